@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+from nvmelab.bench import cache
 from nvmelab.errors import LabError
 from nvmelab.plugin.options import Options, add_options
 from nvmelab.plugin.progress import Progress
@@ -58,7 +59,9 @@ def _isolate() -> None:
     for name in [name for name in os.environ if name.startswith("PYTEST_")]:
         del os.environ[name]
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    sys.dont_write_bytecode = True
+    # Rewriting the tests' assertions takes seconds, and the package may be read-only.
+    with contextlib.suppress(LabError):
+        sys.pycache_prefix = str(cache.root() / "bytecode")
 
 
 def _arguments(options: argparse.Namespace) -> list[str]:
