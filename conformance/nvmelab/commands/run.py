@@ -13,9 +13,9 @@ from nvmelab.bench import cache
 from nvmelab.errors import LabError
 from nvmelab.plugin.options import Options, add_options
 from nvmelab.plugin.progress import Progress
-from nvmelab.plugin.routes import FOLDERS, PACKAGE
+from nvmelab.plugin.routes import PACKAGE
 from nvmelab.plugin.run import COULD_NOT_RUN
-from nvmelab.plugin.selection import Selection
+from nvmelab.plugin.selection import Selection, locations
 from nvmelab.report import terminal
 
 _STATUS = {"passed": 0, "failed": 1, "incomplete": COULD_NOT_RUN}
@@ -62,6 +62,7 @@ def _isolate() -> None:
     # Rewriting the tests' assertions takes seconds, and the package may be read-only.
     with contextlib.suppress(LabError):
         sys.pycache_prefix = str(cache.root() / "bytecode")
+        sys.dont_write_bytecode = False
 
 
 def _arguments(options: argparse.Namespace) -> list[str]:
@@ -73,4 +74,4 @@ def _arguments(options: argparse.Namespace) -> list[str]:
         if key.startswith("nvmelab_") and value is not None:
             values = value if isinstance(value, list) else [value]
             arguments += [f"--{key.removeprefix('nvmelab_')}={each}" for each in values]
-    return [*arguments, *map(str, FOLDERS.values())]
+    return [*arguments, *map(str, locations(options.selectors))]

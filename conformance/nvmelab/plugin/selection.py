@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from nvmelab.errors import LabError
-from nvmelab.plugin.routes import NOWHERE, Case, case_of, name_in_suite
+from nvmelab.plugin.routes import FOLDERS, NOWHERE, Case, case_of, name_in_suite
 
 _SUGGESTIONS = 5
 
@@ -48,6 +48,18 @@ def select(selectors: Sequence[str], cases: Collection[Case]) -> set[Case]:
             )
         chosen |= named
     return chosen
+
+
+def locations(selectors: Sequence[str]) -> list[Path]:
+    """The folders to collect, which are few if each selector starts with the name of one."""
+    folders = {
+        folder.name: folder for folder in sorted(FOLDERS[""].glob("[a-z]*")) if folder.is_dir()
+    }
+    folders |= {prefix: folder for prefix, folder in FOLDERS.items() if prefix}
+    named = {_normalise(selector).partition("/")[0] for selector in selectors}
+    if named and named <= folders.keys():
+        return [folder for name, folder in folders.items() if name in named]
+    return list(FOLDERS.values())
 
 
 def _normalise(selector: str) -> str:
