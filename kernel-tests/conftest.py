@@ -1,20 +1,53 @@
 """Fixtures of the kernel tests. They build on the plugin's `guest`."""
 
 import json
-import re
 
 import pytest
 
 from nvmelab.agent.client import KernelLog
+from nvmelab.bench import version
 from nvmelab.device import BlockNamespace, Controller
+from nvmelab.kernel_tests.expectations import Linux
+from nvmelab.kernel_tests.kernel_log import STORAGE, WatchedLog
+from nvmelab.kernel_tests.witness import Witness
 from nvmelab.paths.kernel import open_path
+from nvmelab.plugin.run import RUN
 
 REGION = 8 << 20
 LARGEST_IO = 64 << 10
-# A busy host makes a guest warn of its clocks and timers, which says nothing about the device.
-_STORAGE = re.compile(r"nvme|\bblk|I/O error|io_uring|ext4|jbd2|DMA|WARNING|BUG", re.IGNORECASE)
 # Linux 6.12 says this at the first passthrough to any controller without SGLs, which are optional.
 _NO_SGLS = "using unchecked data buffer"
+
+
+@pytest.fixture(autouse=True)
+def kernel_log(guest, nvmelab_rig, request):
+    """What Linux logs during the test, which fails on a warning that `may_log` did not foresee."""
+    marks = request.node.iter_markers("may_log")
+    return WatchedLog(nvmelab_rig.messages, [pattern for mark in marks for pattern in mark.args])
+
+
+# Not in the fixture's teardown, where a failure would cost the guest.
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    yield
+    if warnings := item.funcargs["kernel_log"].unforeseen():
+        raise AssertionError("Linux logged a warning: " + "\n".join(warnings))
+
+
+@pytest.fixture
+def linux(guest, pytestconfig):
+    """Looks up what the kernel is expected to do; see `expectations`."""
+    held_to = pytestconfig.stash[RUN].options.expect
+    return Linux(guest, version.last_of(held_to) if held_to else None)
+
+
+@pytest.fixture
+def witness(guest, control):
+    """What reaches the emulator from now on. Other targets skip."""
+    witness = Witness(control)
+    yield witness
+    if not guest.agent.channel.broken:
+        witness.close()
 
 
 @pytest.fixture
@@ -49,7 +82,7 @@ def storage_warnings(controller):
             str(message)
             for message in messages
             if message.is_warning
-            and _STORAGE.search(message.text)
+            and STORAGE.search(message.text)
             and (has_sgls or _NO_SGLS not in message.text)
         ]
 

@@ -1,7 +1,7 @@
 """Linux generates and verifies protection information for I/O on the block node.
 
-Each test formats the namespace, and looks at what is stored by passthrough, which Linux neither
-checks nor changes.
+Each test finds or formats a namespace, and looks at what is stored by passthrough, which Linux
+neither checks nor changes.
 """
 
 import errno
@@ -11,9 +11,14 @@ import pytest
 
 from nvmelab.device import BlockNamespace, Controller
 from nvmelab.device.layouts import laid_out, offers
+from nvmelab.kernel_tests.benches import MANY
+from nvmelab.kernel_tests.kernel_log import FAILED_IO, may_log
+from nvmelab.needs import by_default_on
 from nvmelab.paths.kernel import open_path
 from nvmelab.wire.blocks import Block
 from nvmelab.wire.pi import Check, Tags
+
+pytestmark = by_default_on(MANY)
 
 BLOCKS = 5
 INTEGRITY_ERROR = rf"^\[Errno {errno.EILSEQ}\]"
@@ -49,6 +54,7 @@ def protected(guest, controller, request):
         return (pi.guard_bits, pi.type, bool(layout.spare_size)) == (guard, kind, spare)
 
     candidates = BlockNamespace.usable(controller, seed=request.node.name)
+    candidates = [ns for ns in candidates if suits(ns.layout)] or candidates
     found = (offer for ns in candidates for offer in offers(ns) if suits(offer.layout))
     if not (offer := next(found, None)):
         pytest.skip(
@@ -98,6 +104,7 @@ def test_linux_generates_protection_information(guest, ns, nodes, block, new_war
 
 
 @on(*EACH_POSITION)
+@may_log(FAILED_IO)
 def test_a_wrong_guard_fails_a_read(ns, block):
     """Blocks stored by passthrough can be read, but one with a wrong guard gives EILSEQ."""
     sample = ns.store(ns.spoil(ns.sample(3), Check.GUARD, index=1))
@@ -110,6 +117,7 @@ def test_a_wrong_guard_fails_a_read(ns, block):
 
 
 @on(*EACH_GUARD)
+@may_log(FAILED_IO)
 def test_a_wrong_reference_tag_fails_a_read(ns, block):
     """A block whose reference tag is not its address gives EILSEQ."""
     sample = ns.store(ns.spoil(ns.sample(2), Check.REFERENCE, index=1))

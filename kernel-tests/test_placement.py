@@ -10,12 +10,13 @@ import pytest
 from nvmelab.agent import uapi
 from nvmelab.agent.batch import Batch
 from nvmelab.device.placement import PlacedNamespace
-from nvmelab.needs import FDP, needs
+from nvmelab.kernel_tests.benches import PLACEMENT
+from nvmelab.needs import FDP, by_default_on, needs
 from nvmelab.paths.kernel_base import RING_ENTRIES
 from nvmelab.wire.directives import Directive
 from nvmelab.wire.fdp import EventType, Isolation, Usage
 
-pytestmark = needs(FDP)
+pytestmark = [needs(FDP), by_default_on(PLACEMENT)]
 
 MOST_WRITE_STREAMS = 255
 

@@ -7,6 +7,7 @@ import re
 from nvmelab.agent.client import KernelLog
 from nvmelab.agent.uapi import NVME_IOCTL_ID, NVME_IOCTL_RESET
 from nvmelab.device import BlockNamespace, Controller
+from nvmelab.kernel_tests.kernel_log import may_log
 from nvmelab.paths.kernel import open_path
 
 _ONCE_ONLY = re.compile("effects|unchecked")
@@ -56,6 +57,7 @@ def test_passthrough_causes_no_warning(guest, ns, storage_warnings):
         assert storage_warnings(earlier + log.read()) == []
 
 
+@may_log("resetting controller")
 def test_controller_comes_back_from_a_reset(guest, ns, new_warnings):
     """After the driver resets the controller, the namespace is back with its data."""
     lba, data = ns.fill(blocks=1)

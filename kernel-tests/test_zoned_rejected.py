@@ -4,9 +4,13 @@ import pytest
 
 from nvmelab.device import Controller
 from nvmelab.device.zoned import ZonedNamespace
+from nvmelab.kernel_tests.benches import BARE
+from nvmelab.needs import by_default_on
 from nvmelab.paths.kernel import open_path
 from nvmelab.wire.identify import Csi
 from nvmelab.wire.zns import State, ZnsOpcode
+
+pytestmark = by_default_on(BARE)
 
 
 def is_odd(ns):

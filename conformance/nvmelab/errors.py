@@ -23,5 +23,9 @@ class TargetLost(LabError):
     """A guest, emulator or device died or stopped answering; it must be replaced."""
 
 
+class TimedOut(TargetLost):
+    """Nothing was seen to die, but an answer did not come in time."""
+
+
 class Unsupported(LabError):
     """This path cannot carry the command. The message is the reason for the skip."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import pytest
 
+from nvmelab.bench.request import Bench
 from nvmelab.device import Controller
 from nvmelab.paths.base import Feature
 from nvmelab.wire import admin
@@ -19,6 +20,16 @@ def spec(document: str, *sections: str) -> pytest.MarkDecorator:
 def provisional(why: str) -> pytest.MarkDecorator:
     """Say that a test rests on something other than a specification's text, and on what."""
     return pytest.mark.provisional(why)
+
+
+def on_bench(bench: Bench) -> pytest.MarkDecorator:
+    """Give a kernel test this bench. It skips on a target that cannot be the bench's device."""
+    return pytest.mark.bench(bench)
+
+
+def by_default_on(bench: Bench) -> pytest.MarkDecorator:
+    """For a kernel test that suits any device: it gets the bench unless the user chose a device."""
+    return pytest.mark.bench(bench, by_default=True)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from nvmelab.agent.protocol import REPLY, Reply
-from nvmelab.errors import TargetLost
+from nvmelab.errors import TargetLost, TimedOut
 
 PATIENCE_SECONDS = 45.0
 """How long an agent may be silent. Linux gives up on an I/O command's interrupt after 30 s."""
@@ -48,10 +48,10 @@ class Channel:
         if self._fault:
             raise TargetLost(self._fault, self._machine.logs())
 
-    def lost(self, reason: str) -> TargetLost:
+    def lost(self, reason: str, kind: type[TargetLost] = TargetLost) -> TargetLost:
         """Give the agent up, and return the error to raise."""
         self._fault = reason
-        return TargetLost(reason, self._machine.logs())
+        return kind(reason, self._machine.logs())
 
     @contextlib.contextmanager
     def conversation(self) -> Iterator[None]:
@@ -103,7 +103,7 @@ class Channel:
         if not self._move_bytes():
             self._machine.check()
             if time.monotonic() > deadline:
-                raise self.lost(complaint)
+                raise self.lost(complaint, TimedOut)
         return other in ready
 
     def _move_bytes(self) -> bool:

@@ -1,11 +1,11 @@
 """A booted Linux guest with the agent in it."""
 
 import contextlib
+import dataclasses
 import os
 import shlex
 import socket
 import sys
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from nvmelab.bench import accelerator, initramfs, kernels, rootfs
 from nvmelab.bench.machine import Boot, Machine
 from nvmelab.bench.process import Closing
 from nvmelab.bench.qemu import find_qemu, option_value
-from nvmelab.errors import LabError, TargetLost, logs_as_text
+from nvmelab.errors import LabError, TargetLost, TimedOut, logs_as_text
 
 BOOT_SECONDS = 120
 RUN_SECONDS = 60
@@ -29,8 +29,8 @@ if [ ! -e "$1" ]; then mkdir -p "${{1%/*}}/" && ln -s {SHARE} "$1"; fi
 """
 
 
-class _Stalled(TargetLost):
-    """Nothing died, but the boot did not end."""
+class BootTimedOut(TimedOut):
+    """The guest's agent never spoke."""
 
 
 def prepare(kernel: str) -> Boot:
@@ -49,6 +49,7 @@ class Guest(Closing):
 
     `share` is a host directory to mount at SHARE. `companion` is the process that serves the
     device: when it dies the guest is lost at once, and its logs join the guest's.
+    `kernel_options` come last on Linux's command line, and so override the bench's own.
     """
 
     def __init__(
@@ -57,14 +58,16 @@ class Guest(Closing):
         device_arguments: Sequence[str],
         share: Path | None = None,
         companion: Supervised | None = None,
+        kernel_options: Sequence[str] = (),
     ) -> None:
         boot = prepare(kernel)
         self.accelerator = accelerator.choose(boot)
+        boot = dataclasses.replace(boot, kernel_options=kernel_options)
         self.directory = "/root"
         """Where programs start."""
         try:
             self._start(boot, device_arguments, share, companion)
-        except _Stalled as stall:
+        except BootTimedOut as stall:
             sys.stderr.write(f"nvmelab: booting again, since {stall}\n{logs_as_text(stall.logs)}")
             self._start(boot, device_arguments, share, companion)
 
@@ -85,13 +88,10 @@ class Guest(Closing):
                 stack.enter_context(self._machine)
             self.pid = self._machine.pid
             channel = Channel(ours.fileno(), ours.fileno(), self._machine)
-            started = time.monotonic()
             try:
                 self.agent = Agent(channel, BOOT_SECONDS)
-            except TargetLost as error:
-                if time.monotonic() - started < BOOT_SECONDS:
-                    raise
-                raise _Stalled(str(error), error.logs) from error
+            except TimedOut as error:
+                raise BootTimedOut(f"the guest's boot stalled: {error}", error.logs) from error
             self.release = self.agent.release
             self._kernel_log = KernelLog(self.agent)
             self.boot_messages = self._kernel_log.read()

@@ -6,12 +6,24 @@ set -e
 /busybox mount -t proc proc /proc
 mount -t devtmpfs dev /dev
 
+# Linux gives MODULE.PARAMETER=VALUE only to built-in drivers, and insmod does not look for it.
+read -r options </proc/cmdline
+load() {
+	name=${1#*-}
+	name=${name%.ko}
+	set -f
+	for option in $options; do
+		case $option in
+		"$name".* | "${name%%-*}_${name#*-}".*) set -- "$@" "${option#*.}" ;;
+		esac
+	done
+	set +f
+	insmod "$@"
+}
+
 # Loading nvme returns once the controllers are probed and their namespaces scanned.
 for module in /modules/*.ko; do
-	case $module in
-	*-nvme.ko) insmod "$module" poll_queues=1 ;;
-	*) insmod "$module" ;;
-	esac
+	if [ -e "$module" ]; then load "$module"; fi
 done
 
 mount -t tmpfs changes /changes

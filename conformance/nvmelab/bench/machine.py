@@ -14,7 +14,7 @@ from nvmelab.errors import TargetLost
 PROCESSORS = 2
 MEMORY = "1G"
 KERNEL_OPTIONS = (
-    *("console=ttyS0", "loglevel=5", "hostname=nvmelab"),
+    *("console=ttyS0", "loglevel=5", "hostname=nvmelab", "nvme.poll_queues=1"),
     # With QEMU's -no-reboot, a kernel that is in trouble ends the process at once.
     *("panic=-1", "oops=panic", "reboot=acpi"),
     # These only save time.

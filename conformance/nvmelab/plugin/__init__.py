@@ -22,11 +22,13 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "spec(document, *sections): the requirement under test")
     config.addinivalue_line("markers", "needs(*needs): skip on a path or device that lacks one")
     config.addinivalue_line("markers", "provisional(why): the requirement's text was not read")
+    config.addinivalue_line("markers", "bench(bench, by_default): a device and guest of its own")
+    config.addinivalue_line("markers", "may_log(*patterns): warnings that a kernel test provokes")
     try:
         options = Options.parse(config.option)
     except LabError as error:
         raise pytest.UsageError(str(error)) from error
-    lab = Lab(options.target)
+    lab = Lab(options.target, options.kernel_options)
     config.stash[RUN] = Run(options, lab)
     for plugin in (Planning(options), Execution(options, lab), config.stash[RUN]):
         config.pluginmanager.register(plugin)

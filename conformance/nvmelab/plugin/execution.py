@@ -17,7 +17,7 @@ from nvmelab.plugin.lab import Lab
 from nvmelab.plugin.options import Options
 from nvmelab.plugin.planning import is_skipped, needs_of
 from nvmelab.plugin.rigs import GuestRig, Rig
-from nvmelab.plugin.routes import Route, case_of
+from nvmelab.plugin.routes import STATION, Route, case_of
 
 SECONDS = 60
 """The limit of a test that has no `timeout` mark, unless `--timeout` sets another."""
@@ -79,7 +79,7 @@ class Execution:
             if not item.get_closest_marker("timeout") and item.config.getoption("timeout") is None:
                 item.add_marker(pytest.mark.timeout(SECONDS))
             if not is_skipped(item):
-                self._start_rig(item, case.route)
+                self._start_rig(item)
         return (yield)
 
     @pytest.hookimpl(tryfirst=True)
@@ -125,10 +125,11 @@ class Execution:
         words = {"failed": ("failed", "F", "FAILED"), "error": ("error", "E", "ERROR")}
         return words.get(getattr(report, "nvmelab_outcome", ""))
 
-    def _start_rig(self, item: pytest.Item, route: Route) -> None:
+    def _start_rig(self, item: pytest.Item) -> None:
+        station = item.stash[STATION]
         try:
-            self._lab.switch_to(route.kernel)
+            self._lab.switch_to(station)
         except LabError as error:
             item.stash[_START_FAILURE] = error
-            if not self._lab.has_started(route.kernel):
+            if not self._lab.has_started(station.kernel):
                 item.session.shouldstop = str(error)

@@ -1,12 +1,14 @@
 """Owns the one rig that is alive, and replaces it when it is lost or another is needed."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 
 from nvmelab.bench import guest
 from nvmelab.bench.qemu import find_qemu
+from nvmelab.bench.request import Bench
 from nvmelab.errors import LabError
 from nvmelab.plugin.rigs import DirectRig, GuestRig, Rig
+from nvmelab.plugin.routes import Station
 from nvmelab.report.results import GuestFacts
 from nvmelab.targets.base import Target
 
@@ -15,14 +17,15 @@ ATTEMPTS = 2
 
 
 class Lab:
-    """Rigs are told apart by their kernel, which is None for the direct path."""
+    """Rigs are told apart by their station."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, kernel_options: Sequence[str] = ()) -> None:
         self._target = target
+        self._kernel_options = kernel_options
         self._resources = ExitStack()
-        self._kernel: str | None = None
+        self._station: Station | None = None
         self._started: set[str | None] = set()
-        self._failures: dict[str | None, list[LabError]] = {}
+        self._failures: dict[Station, list[LabError]] = {}
         self.rig: Rig | None = None
         self.device: dict[str, str] = {}
         self.guests: dict[str, GuestFacts] = {}
@@ -38,22 +41,22 @@ class Lab:
     def has_started(self, kernel: str | None) -> bool:
         return kernel in self._started
 
-    def switch_to(self, kernel: str | None) -> None:
-        """Make `rig` a live one with this kernel."""
-        if self.rig and self._kernel == kernel:
+    def switch_to(self, station: Station) -> None:
+        """Make `rig` a live one of this station."""
+        if self.rig and self._station == station:
             return
         self.close()
-        failures = self._failures.setdefault(kernel, [])
+        failures = self._failures.setdefault(station, [])
         if len(failures) >= ATTEMPTS:
             raise LabError(f"not tried, since the target did not come back: {failures[-1]}")
         try:
-            self.rig = self._start(kernel)
+            self.rig = self._start(station)
         except LabError as error:
             self.close()
             failures.append(error)
             raise
-        self._kernel = kernel
-        self._started.add(kernel)
+        self._station = station
+        self._started.add(station.kernel)
         failures.clear()
 
     def close(self) -> None:
@@ -61,17 +64,24 @@ class Lab:
         self.rig = None
         self._resources.close()
 
-    def _start(self, kernel: str | None) -> Rig:
+    def _start(self, station: Station) -> Rig:
         try:
-            rig = self._boot(kernel) if kernel else DirectRig(self._target, self._resources)
+            if station.kernel:
+                rig: Rig = self._boot(station.kernel, station.bench)
+            else:
+                rig = DirectRig(self._target, self._resources)
             self.device = self.device or rig.identity()
         except (AssertionError, OSError) as error:
             raise LabError(f"the target could not be started: {error}") from error
         return rig
 
-    def _boot(self, kernel: str) -> GuestRig:
-        self.announce(f"booting the guest (kernel {kernel})")
-        rig = GuestRig(self._target, kernel, self._resources)
+    def _boot(self, kernel: str, bench: Bench | None) -> GuestRig:
+        target, options, title = self._target, self._kernel_options, f"kernel {kernel}"
+        if bench:
+            target, options = target.for_bench(bench), [*bench.kernel_options, *options]
+            title += f", bench {bench.name}"
+        self.announce(f"booting the guest ({title})")
+        rig = GuestRig(target, kernel, self._resources, options)
         self.guests[kernel] = GuestFacts(
             kernel=kernel,
             release=rig.guest.release,

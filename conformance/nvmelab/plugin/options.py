@@ -2,12 +2,13 @@
 
 import argparse
 import shlex
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from nvmelab import targets
+from nvmelab.bench import version
 from nvmelab.bench.kernels import DEFAULT_KERNEL, KERNELS
 from nvmelab.errors import LabError
 from nvmelab.paths.base import FEATURES
@@ -37,6 +38,13 @@ def add_options(add: Callable[..., object]) -> None:
     option("path", "PATH", f"{', '.join(FEATURES)}; {many} (default: all)", action="append")
     kernels = f"the guest's Linux: {', '.join(KERNELS)}; {many} (default: {DEFAULT_KERNEL})"
     option("kernel", "KERNEL", kernels, action="append")
+    option(
+        "kernel-option",
+        "OPTION",
+        "add to Linux's command line, as in nvme.poll_queues=0; repeatable",
+        action="append",
+    )
+    option("expect", "VERSION", "hold every kernel to what this version of Linux does")
     option("out", "DIR", f"where the report goes (default: {DEFAULT_OUT})", default=DEFAULT_OUT)
 
 
@@ -47,6 +55,9 @@ class Options:
     kernels: list[str]
     """Empty if no path goes through a guest."""
     out: Path
+    kernel_options: Sequence[str] = ()
+    expect: str | None = None
+    """The version of Linux that kernel tests expect, if not each kernel's own."""
 
     @classmethod
     def parse(cls, given: argparse.Namespace) -> Self:
@@ -58,14 +69,19 @@ class Options:
         )
         paths = _choose("path", given.nvmelab_path, FEATURES) or list(FEATURES)
         kernels = _choose("kernel", given.nvmelab_kernel, KERNELS)
+        kernel_options, expect = vars(given)["nvmelab_kernel-option"] or [], given.nvmelab_expect
+        if expect is not None:
+            version.last_of(expect)
         if paths != [DIRECT]:
             kernels = kernels or [DEFAULT_KERNEL]
-        elif kernels:
+        elif kernels or kernel_options or expect:
+            name = "kernel" if kernels else "expect" if expect else "kernel-option"
             raise LabError(
-                "--kernel has no effect on the direct path, which uses no guest: "
+                f"--{name} has no effect on the direct path, which uses no guest: "
                 "leave it out, or add another --path"
             )
-        return cls(target, paths, kernels, Path(given.nvmelab_out).expanduser().absolute())
+        out = Path(given.nvmelab_out).expanduser().absolute()
+        return cls(target, paths, kernels, out, kernel_options, expect)
 
     def routes(self) -> list[Route]:
         """Every route of the run, in order: each kernel's come together, to share a boot."""
@@ -82,6 +98,8 @@ class Options:
             words.append(f"--path={route.path}")
         if route.kernel:
             words.append(f"--kernel={route.kernel}")
+            words += [f"--kernel-option={option}" for option in self.kernel_options]
+            words += [f"--expect={self.expect}"] if self.expect else []
         usual = {"--target=emulator", "--profile=nvm", "--doorbells=trapped"}
         return shlex.join(word for word in words if word not in usual)
 

@@ -2,10 +2,12 @@
 
 import pytest
 
+from nvmelab.bench.request import Bench
+from nvmelab.errors import Unsupported
 from nvmelab.needs import Capability
 from nvmelab.paths.base import FEATURES, Feature
 from nvmelab.plugin.options import Options
-from nvmelab.plugin.routes import KERNEL, NOWHERE, ROUTE_FIXTURE, case_of
+from nvmelab.plugin.routes import KERNEL, NOWHERE, ROUTE_FIXTURE, STATION, Station, case_of
 
 
 def needs_of(item: pytest.Item) -> list[Feature | Capability]:
@@ -22,6 +24,8 @@ def is_skipped(item: pytest.Item) -> bool:
 class Planning:
     def __init__(self, options: Options) -> None:
         self._routes = options.routes()
+        self._kernels = [None, *options.kernels]
+        self._target = options.target
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
@@ -29,7 +33,7 @@ class Planning:
         if ROUTE_FIXTURE not in used:
             return
         routes = [route for route in self._routes if (route.path == KERNEL) != ("path" in used)]
-        if "guest" in used:
+        if "guest" in used or metafunc.definition.get_closest_marker("bench"):
             routes = [route for route in routes if route.kernel]
         metafunc.parametrize(ROUTE_FIXTURE, routes or [NOWHERE], ids=str)
 
@@ -37,18 +41,35 @@ class Planning:
     def pytest_collection_modifyitems(
         self, config: pytest.Config, items: list[pytest.Item]
     ) -> None:
-        ranks = {}
+        ranks: dict[pytest.Item, tuple[int, ...]] = {}
+        benches: dict[Bench | None, int] = {None: 0}
         for item in items:
             if not (case := case_of(item)):
-                ranks[item] = -1
+                ranks[item] = ()
             elif case.route != NOWHERE:
-                ranks[item] = self._routes.index(case.route)
+                station = item.stash[STATION] = Station(case.route.kernel, self._bench_of(item))
+                ranks[item] = (
+                    self._kernels.index(station.kernel),
+                    benches.setdefault(station.bench, len(benches)),
+                    self._routes.index(case.route),
+                )
                 _skip_if_path_cannot(item, case.route.path)
-        if hasattr(config, "workerinput") and max(ranks.values(), default=-1) >= 0:
+        if hasattr(config, "workerinput") and any(ranks.values()):
             raise pytest.UsageError("tests of a device cannot be spread over workers: omit -n")
         if routeless := [item for item in items if item not in ranks]:
             config.hook.pytest_deselected(items=routeless)
         items[:] = sorted(ranks, key=ranks.__getitem__)
+
+    def _bench_of(self, item: pytest.Item) -> Bench | None:
+        mark = item.get_closest_marker("bench")
+        if not mark or (mark.kwargs.get("by_default") and not self._target.is_default):
+            return None
+        bench: Bench = mark.args[0]
+        try:
+            self._target.for_bench(bench)
+        except Unsupported as reason:
+            item.add_marker(pytest.mark.skip(reason=str(reason)))
+        return bench
 
 
 def _skip_if_path_cannot(item: pytest.Item, path: str) -> None:

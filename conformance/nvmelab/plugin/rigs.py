@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Sequence
 from contextlib import ExitStack
 
 from nvmelab.agent.client import KernelMessage
@@ -16,11 +17,14 @@ from nvmelab.plugin.history import LINES, Recorded
 from nvmelab.plugin.routes import KERNEL
 from nvmelab.targets.base import Server, Target
 
-_BACKTRACE = re.compile(r"WARNING: (CPU|\S+ at )|BUG: |Oops: |kernel BUG at |Call Trace:")
+_BACKTRACE = re.compile(
+    r"WARNING: |BUG: |Oops[: ]|kernel BUG at |Call Trace:|general protection fault|UBSAN: "
+    r"|INFO: task .* blocked for more than|refcount_t: |list_(add|del) corruption"
+)
 
 
 class KernelWarning(AssertionError):
-    """Linux logged an oops or a WARNING backtrace during the test."""
+    """Linux logged an oops, a WARNING or a debugging tool's report during the test."""
 
 
 class Rig(ABC):
@@ -95,10 +99,14 @@ class _WatchedGuest(Guest):
 
 
 class GuestRig(Rig):
-    def __init__(self, target: Target, kernel: str, resources: ExitStack) -> None:
+    def __init__(
+        self, target: Target, kernel: str, resources: ExitStack, options: Sequence[str] = ()
+    ) -> None:
         device = target.for_guest(resources)
         super().__init__(device.server)
-        guest = _WatchedGuest(kernel, device.qemu_arguments, companion=device.server)
+        guest = _WatchedGuest(
+            kernel, device.qemu_arguments, companion=device.server, kernel_options=options
+        )
         self.guest = resources.enter_context(guest)
         self._paths: dict[str, Path] = {}
         guest.seen = []
@@ -114,10 +122,14 @@ class GuestRig(Rig):
         super().begin_test()
         self.guest.seen = []
 
+    def messages(self) -> list[KernelMessage]:
+        """All that Linux has logged during this test."""
+        self.guest.kernel_messages()
+        return self.guest.seen
+
     def end_test(self, disturbed: bool) -> None:
         self.guest.check()
-        self.guest.kernel_messages()
-        for message in self.guest.seen:
+        for message in self.messages():
             if _BACKTRACE.match(message.text):
                 raise KernelWarning(f"Linux logged a backtrace: {message.text}")
         # A controller that Linux has given up on would fail every later test.

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import nvmelab
+from nvmelab.bench.request import Bench
 
 DIRECT = "direct"
 KERNEL = "kernel"
@@ -30,6 +31,18 @@ class Route:
 
 NOWHERE = Route("nowhere")
 """The route of a test that needs a guest, in a run without one. It is deselected."""
+
+
+@dataclass(frozen=True)
+class Station:
+    """What has to be started for a test. Tests with equal stations share it."""
+
+    kernel: str | None
+    """None for the direct path."""
+    bench: Bench | None = None
+
+
+STATION = pytest.StashKey[Station]()
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from nvmelab.errors import LabError, logs_as_text
 from nvmelab.plugin.lab import Lab
 from nvmelab.plugin.options import Options
 from nvmelab.plugin.planning import is_skipped
-from nvmelab.plugin.routes import case_of
+from nvmelab.plugin.routes import STATION, Station, case_of
 from nvmelab.report.results import SCHEMA, Result, Results, RunFacts, verdict
 from nvmelab.report.text import printable
 
@@ -41,14 +41,14 @@ class Run:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         option = session.config.option
-        cases = {item: case for item in session.items if (case := case_of(item))}
+        cases = [item for item in session.items if case_of(item)]
         collection_failed = session.testsfailed and not option.continue_on_collection_errors
         if not cases or collection_failed or option.collectonly or option.setuponly:
             return (yield)
         self.planned = len(cases)
         self._catch_signals(session.config)
         try:
-            self._get_ready([c.route.kernel for item, c in cases.items() if not is_skipped(item)])
+            self._get_ready([item.stash[STATION] for item in cases if not is_skipped(item)])
         except LabError as error:
             self.error = error
             message = f"{error}\n{logs_as_text(error.logs)}".removesuffix("\n")
@@ -82,12 +82,12 @@ class Run:
     def pytest_unconfigure(self) -> None:
         self.lab.close()
 
-    def _get_ready(self, kernels: list[str | None]) -> None:
+    def _get_ready(self, stations: list[Station]) -> None:
         out = self.options.out
         try:
-            self.lab.prepare(dict.fromkeys(kernel for kernel in kernels if kernel))
-            if kernels:
-                self.lab.switch_to(kernels[0])
+            self.lab.prepare(dict.fromkeys(each.kernel for each in stations if each.kernel))
+            if stations:
+                self.lab.switch_to(stations[0])
         except OSError as error:
             raise LabError(f"the target could not be started: {error}") from error
         try:

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Protocol
 
+from nvmelab.bench.request import Bench
 from nvmelab.direct.link import Link
 from nvmelab.errors import Unsupported
 
@@ -43,6 +44,17 @@ class Target(ABC):
     def options(self) -> dict[str, str | list[str]]:
         """The other options that choose this device, by their names on the command line."""
         return {}
+
+    @property
+    def is_default(self) -> bool:
+        """Whether the user has left the choice of a device to the suite."""
+        return False
+
+    def for_bench(self, bench: Bench) -> "Target":
+        """The target with the bench's device. Raises `Unsupported` if it cannot be that."""
+        if bench.profile:
+            raise Unsupported(f"only the emulator target can be the device of bench {bench.name}")
+        return self
 
     def firmware_image(self, revision: bytes, size: int) -> bytes:
         """An image that the device accepts, with this 8-byte revision. Only its maker has one."""

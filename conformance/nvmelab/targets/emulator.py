@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nvmelab.bench.emulator import Emulator
 from nvmelab.bench.qemu import vfio_user_device
+from nvmelab.bench.request import Bench
 from nvmelab.direct.vfio_link import VfioUserLink
 from nvmelab.targets.base import DirectDevice, GuestDevice, Target
 
@@ -20,6 +21,15 @@ class EmulatorTarget(Target):
 
     def options(self) -> dict[str, str | list[str]]:
         return {"profile": self.profile, "set": list(self.settings), "doorbells": self.doorbells}
+
+    @property
+    def is_default(self) -> bool:
+        return self.profile == EmulatorTarget.profile and not self.settings
+
+    def for_bench(self, bench: Bench) -> Target:
+        if not bench.profile:
+            return self
+        return replace(self, profile=str(bench.profile), settings=bench.settings)
 
     def firmware_image(self, revision: bytes, size: int) -> bytes:
         return (b"NVMELAB1" + revision).ljust(size, b"\xf1")

@@ -1,0 +1,75 @@
+"""What each version of Linux is expected to do, as data. The `linux` fixture looks it up.
+
+A test module declares its expectations at its top:
+
+    WRITE_STREAMS = since("6.16")
+    ON_A_BLOCK_NODE = ByVersion(errno.EOPNOTSUPP, {"6.12": errno.EINVAL})
+    HAS_SELINUX = Probed(lambda guest: guest.agent.read_files("/sys/fs/selinux/enforce") != {})
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import pytest
+
+from nvmelab.bench import version
+from nvmelab.bench.guest import Guest
+
+_BANNER = "/proc/sys/kernel/version"
+
+
+@dataclass(frozen=True)
+class ByVersion:
+    """`oldest` holds until the first of `changes`, and each of those until the next.
+
+    Name the release that made a change, so that kernels between ours get the right answer. A
+    backport is a change and its reversal: `{"6.12.40": new, "6.13": old, "6.16": new}`.
+    """
+
+    oldest: object
+    changes: Mapping[str, object]
+
+    def at(self, wanted: version.Version):
+        reached = [name for name in self.changes if version.first_of(name) <= wanted]
+        return self.changes[max(reached, key=version.first_of)] if reached else self.oldest
+
+
+def since(first: str) -> ByVersion:
+    """True from this version on."""
+    return ByVersion(False, {first: True})
+
+
+def before(first: str) -> ByVersion:
+    """True until this version, in which it is false."""
+    return ByVersion(True, {first: False})
+
+
+@dataclass(frozen=True)
+class Probed:
+    """What depends on a kernel's configuration, so that the guest has to be asked."""
+
+    probe: Callable[[Guest], object]
+
+
+class Linux:
+    """The guest's kernel. With `--expect`, it is held to the expectations of another version."""
+
+    def __init__(self, guest: Guest, held_to: version.Version | None) -> None:
+        self._guest = guest
+        self.version = version.running(guest.release, guest.agent.read_files(_BANNER)[_BANNER])
+        self._held_to = held_to or self.version
+
+    def expects(self, expectation: ByVersion | Probed):
+        """The value that a test should assert."""
+        if isinstance(expectation, Probed):
+            return expectation.probe(self._guest)
+        return expectation.at(self._held_to)
+
+    def really(self, expectation: ByVersion):
+        """The value for the kernel that is running, whatever `--expect` says."""
+        return expectation.at(self.version)
+
+    def avoid(self, hazard: ByVersion, why: str) -> None:
+        """Skip if the running kernel has a defect that the test would set off."""
+        if self.really(hazard):
+            pytest.skip(why)

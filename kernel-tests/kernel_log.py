@@ -1,0 +1,41 @@
+"""What Linux logs during a test. A warning about storage that was not foreseen fails the test."""
+
+import re
+
+import pytest
+
+# A busy host makes a guest warn of its clocks and timers, which says nothing about the device.
+STORAGE = re.compile(r"nvme|\bblk|I/O error|io_uring|ext4|jbd2|DMA|WARNING|BUG", re.IGNORECASE)
+# Linux 6.12 says the first to any controller that lacks optional kinds of SGL.
+_HARMLESS = r"using unchecked (meta)?data buffer|callbacks suppressed"
+
+FAILED_IO = r"I/O Error \(sct| error, dev nvme"
+"""What the driver and the block layer say of block I/O that fails."""
+
+
+def may_log(*patterns):
+    """Marks a test that provokes warnings which match these regular expressions."""
+    return pytest.mark.may_log(*patterns)
+
+
+class WatchedLog:
+    def __init__(self, messages, allowed):
+        self._messages = messages
+        self._allowed = [_HARMLESS, *allowed]
+
+    def matching(self, pattern):
+        """The text of the test's messages, of any level, that match a regular expression."""
+        return [message.text for message in self._messages() if re.search(pattern, message.text)]
+
+    def allow(self, *patterns):
+        """As the mark `may_log`."""
+        self._allowed += patterns
+
+    def unforeseen(self):
+        return [
+            str(message)
+            for message in self._messages()
+            if message.is_warning
+            and STORAGE.search(message.text)
+            and not any(re.search(pattern, message.text) for pattern in self._allowed)
+        ]
