@@ -9,7 +9,7 @@ COMMANDS = {
     "run": "run the conformance suite and write a report",
     "serve": "serve an emulated SSD on a vfio-user socket",
     "shell": "boot a guest with the device attached",
-    "ctl": "show or change a running emulator: counters, trace, latency and zones",
+    "ctl": "show or change a running emulator: counters, trace, latency, faults and power",
     "perf": "measure IOPS and latency of a vfio-user NVMe device",
     "experiment": "reproduce a published experiment, and plot it",
     "program": "compile a program for a compute namespace, or run the example",

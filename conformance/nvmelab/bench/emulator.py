@@ -8,6 +8,7 @@ from typing import Any
 
 from nvmelab import native
 from nvmelab.bench.control import request
+from nvmelab.bench.faults import Faults
 from nvmelab.bench.process import Closing, Process, RunDirectory
 from nvmelab.errors import LabError, TargetLost
 
@@ -28,6 +29,7 @@ class Emulator(Closing):
         with contextlib.ExitStack() as stack:
             self.socket = stack.enter_context(RunDirectory()).path / "cntrl"
             self.control_socket = self.socket.with_name("control")
+            self.faults = Faults(self.control_socket)
             options = [f"--socket={self.socket}", f"--doorbells={doorbells}"]
             options += [f"--control={self.control_socket}"]
             options += [f"--set={setting}" for setting in settings]

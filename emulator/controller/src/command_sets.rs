@@ -63,7 +63,7 @@ impl CommandSets {
     }
 }
 
-/// Flush, in a set whose changes are complete when their commands are.
+/// Flush, in a set that has nothing on the media.
 pub fn flush_nothing(controller: &mut Controller, request: &mut Request<'_>) -> Result<Reply> {
     controller.subsystem.namespaces.active(request.command.nsid).and(DONE)
 }

@@ -10,11 +10,12 @@ use crate::admin::reachability::Reachability;
 use crate::background::Background;
 use crate::command_sets::CommandSets;
 use crate::compute::execute::Runs;
-use crate::config::{Config, ControllerConfig};
+use crate::config::{Condition, Config, ControllerConfig};
 use crate::dispatch::Table;
 use crate::doorbell::{self, Shadow};
 use crate::error_log::ErrorLog;
 use crate::events::Events;
+use crate::faults::{Afflicted, Rules};
 use crate::host::Host;
 use crate::interrupts::Interrupts;
 use crate::nvm::layout::Staging;
@@ -43,6 +44,9 @@ pub struct Controller {
     pub(crate) timing: Option<Box<Timing>>,
     pub(crate) lateness: Lateness,
     pub(crate) trace: Trace,
+    pub(crate) rules: Rules,
+    pub(crate) condition: Condition,
+    pub(crate) powered: bool,
     pub(crate) live: Live,
 }
 
@@ -58,6 +62,7 @@ pub(crate) struct Live {
     pub download: Download,
     pub delays: Delays,
     pub runs: Runs,
+    pub afflicted: Afflicted,
     pub reachability: Reachability,
     pub streams: Streams,
     pub enabled_fdp_events: EventMasks,
@@ -81,6 +86,7 @@ impl Live {
             download: Download::default(),
             delays: Delays::default(),
             runs: Runs::default(),
+            afflicted: Afflicted::default(),
             reachability: Reachability::default(),
             streams: Streams::default(),
             enabled_fdp_events: subsystem
@@ -102,6 +108,10 @@ pub enum Reset {
     Controller,
     /// A function-level or conventional reset, or a client that has left.
     Function,
+    /// The host has written NSSR (Base §3.7.1).
+    Subsystem,
+    /// The power has come or gone.
+    Power,
 }
 
 impl Controller {
@@ -124,8 +134,15 @@ impl Controller {
             timing: Timing::new(&config.latency),
             lateness: Lateness::default(),
             trace: Trace::default(),
+            rules: Rules::new(),
+            condition: config.condition.clone(),
+            powered: true,
             config: settings,
         };
+        controller.subsystem.namespaces.set_missing(&config.condition.missing_namespaces);
+        for (name, rule) in &config.rules {
+            controller.add_rule(name, rule.clone())?;
+        }
         controller.choose_way();
         Ok(controller)
     }
@@ -136,12 +153,13 @@ impl Controller {
 
     /// Counts a power cycle, and takes up what the last one interrupted.
     pub fn power_on(&mut self, host: &dyn Host) {
+        self.powered = true;
         self.subsystem.sweep();
         self.subsystem.tidy();
         self.subsystem.health.power_on();
         self.resume_self_test();
         self.resume_sanitize();
-        self.reset(host, Reset::Function);
+        self.reset(host, Reset::Power);
     }
 
     /// An orderly end, which does not count as an unsafe shutdown.
@@ -158,10 +176,15 @@ impl Controller {
     pub fn reset(&mut self, host: &dyn Host, kind: Reset) {
         self.advance_background();
         self.abort_short_self_test();
+        let new_firmware = self.subsystem.record().firmware.next_slot.is_some();
         self.activate_pending_firmware();
         self.live = Live::new(&self.config, &self.subsystem);
+        if kind != Reset::Power && !self.live.features.write_cache {
+            // The saved setting has switched the cache off. A failing disk is reported to a write.
+            let _ = self.subsystem.flush();
+        }
         self.timing.iter_mut().for_each(|timing| timing.drain());
-        self.registers.reset(kind);
+        self.registers.reset(kind, new_firmware);
         self.subsystem.namespaces.restore_saved_features(&self.config);
         doorbell::clear_all(host);
     }

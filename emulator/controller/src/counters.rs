@@ -52,11 +52,19 @@ impl Controller {
     pub fn counters(&self) -> Value {
         let subsystem = &self.subsystem;
         let row = |(nsid, _)| NamespaceRow { nsid, usage: subsystem.meter.usage(nsid) };
+        let queues = self.live.queues.pairs().map(|(sq, cq)| {
+            json!({ "sqid": sq.id, "cqid": cq.id, "vector": cq.vector, "commands": sq.fetched })
+        });
+        let raised =
+            self.live.interrupts.raised.iter().enumerate().filter(|(_, count)| **count > 0);
+        let interrupts = raised.map(|(vector, count)| json!({ "vector": vector, "count": count }));
         json!({
             "namespaces": subsystem.namespaces.allocated().map(row).collect::<Vec<_>>(),
             "handles": subsystem.flash.as_deref().map(handles).unwrap_or_default(),
             "flash": subsystem.flash.as_ref().map(|flash| totals(flash, &subsystem.health)),
             "timing": self.lateness,
+            "queues": queues.collect::<Vec<_>>(),
+            "interrupts": interrupts.collect::<Vec<_>>(),
         })
     }
 }

@@ -74,6 +74,10 @@ impl Row {
         Self { takes_directive: true, ..self.changes_data().timed_as(Class::Write) }
     }
 
+    pub fn writes_media(&self) -> bool {
+        self.effects.changes_data()
+    }
+
     /// The command exists only in profiles that pass this test.
     pub const fn only_if(self, enabled: fn(&ControllerConfig) -> bool) -> Self {
         Self { enabled, ..self }
@@ -185,6 +189,12 @@ impl Controller {
         Completion { result, sqhd: 0, sqid, cid: command.cid, status }
     }
 
+    /// Hands a completion over at a time, or now for zero.
+    #[inline]
+    pub(crate) fn deliver(&mut self, completion: Completion, due: u64) {
+        if due == 0 { self.hand_over(completion) } else { self.delay(completion, due) }
+    }
+
     #[inline]
     pub(crate) fn hand_over(&mut self, completion: Completion) {
         self.trace_completion(completion);
@@ -195,15 +205,17 @@ impl Controller {
 
     #[cold]
     fn record_failure(&mut self, sqid: u16, command: &Command, failure: Failure) -> StatusField {
-        let (Failure { status, cause, lba, detail }, Command { opcode, nsid, cid, .. }) =
-            (failure, *command);
+        let (
+            Failure { status, cause, lba, detail, do_not_retry },
+            Command { opcode, nsid, cid, .. },
+        ) = (failure, *command);
         log::debug!("queue {sqid}, opcode {opcode:#04x}, NSID {nsid:#x}: {status:?}: {cause}");
         let passing =
             [Status::AbortRequested, Status::SanitizeInProgress, Status::SelfTestInProgress];
         let field = StatusField::new()
             .with_code(status.0)
             .with_more(true)
-            .with_dnr(!passing.contains(&status));
+            .with_dnr(do_not_retry.unwrap_or(!passing.contains(&status)));
         if status.is_media_error()
             && ![Status::CompareFailure, Status::DeallocatedBlock].contains(&status)
         {

@@ -167,9 +167,9 @@ impl Controller {
         let Live { queues, shadow, interrupts, .. } = &mut self.live;
         let Some((_, cq)) = queues.pair(sqid) else { return Ok(false) };
         let posted = cq.post(host, *shadow)?;
-        if let (1.., Some(vector)) = (posted, cq.vector) {
-            interrupts.note(vector, posted, cq.id == 0);
+        if let (Some(count @ 1..), Some(vector)) = (posted, cq.vector) {
+            interrupts.note(vector, count, cq.id == 0);
         }
-        Ok(posted > 0)
+        Ok(posted.is_some())
     }
 }

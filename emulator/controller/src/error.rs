@@ -14,6 +14,8 @@ pub struct Failure {
     pub lba: u64,
     /// For the error log's Command Specific Information.
     pub detail: u64,
+    /// None leaves it to the status.
+    pub do_not_retry: Option<bool>,
 }
 
 pub type Result<T> = std::result::Result<T, Failure>;
@@ -38,7 +40,7 @@ impl Reply {
 
 impl Failure {
     pub const fn new(status: Status, cause: &'static str) -> Self {
-        Self { status, cause, lba: 0, detail: 0 }
+        Self { status, cause, lba: 0, detail: 0, do_not_retry: None }
     }
 
     pub const fn at(self, lba: u64) -> Self {

@@ -93,7 +93,7 @@ impl Controller {
 
     fn deliver_events(&mut self) {
         while let Some((request, (event, nsid))) = self.live.events.next() {
-            self.complete(0, &request, Ok(qword(event.into(), nsid)));
+            self.finish(0, &request, Ok(qword(event.into(), nsid)), 0);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use nvmelab_media::take_truncation;
 use vm_memory::{Bytes, VolatileMemory, VolatileSlice};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -37,6 +38,12 @@ pub trait Host {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Unreachable(pub u64);
 
+/// Follows each access. If the host had truncated that memory, the access has gone to scratch pages.
+#[inline]
+fn intact(address: u64) -> Result<(), Unreachable> {
+    if take_truncation() { Err(Unreachable(address)) } else { Ok(()) }
+}
+
 impl dyn Host + '_ {
     /// Calls `visit` with each contiguous piece of a range, and the piece's offset in the range.
     #[inline]
@@ -53,6 +60,7 @@ impl dyn Host + '_ {
             let region = self.memory(at, access).ok_or(Unreachable(at))?;
             let count = region.len().min(length - done);
             visit(region.subslice(0, count).map_err(|_| Unreachable(at))?, done);
+            intact(at)?;
             done += count;
         }
         Ok(())
@@ -64,7 +72,12 @@ impl dyn Host + '_ {
         length: usize,
         access: Access,
     ) -> Result<(), Unreachable> {
-        self.pieces(address, length, access, |_, _| ())
+        self.pieces(address, length, access, |piece, _| {
+            // Truncation takes the end first, and shows only when that is touched.
+            if access == Access::Read {
+                let _ = piece.get_ref::<u8>(piece.len() - 1).map(|last| last.load());
+            }
+        })
     }
 
     #[inline]
@@ -92,7 +105,8 @@ impl dyn Host + '_ {
     /// Loads an aligned dword, and with it all that the host stored earlier.
     pub(crate) fn load(&self, address: u64) -> Result<u32, Unreachable> {
         let memory = self.memory(address, Access::Read).ok_or(Unreachable(address))?;
-        memory.load(0, Ordering::Acquire).map_err(|_| Unreachable(address))
+        let value = memory.load(0, Ordering::Acquire).map_err(|_| Unreachable(address))?;
+        intact(address).map(|()| value)
     }
 
     /// Stores an aligned dword, which the host sees only after all earlier stores.
@@ -100,6 +114,6 @@ impl dyn Host + '_ {
         let memory = self.memory(address, Access::Write).ok_or(Unreachable(address))?;
         let dword = memory.get_atomic_ref::<AtomicU32>(0).map_err(|_| Unreachable(address))?;
         dword.store(value, Ordering::Release);
-        Ok(())
+        intact(address)
     }
 }

@@ -18,12 +18,18 @@ pub struct Interrupts {
     vectors: Vec<Vector>,
     /// The vectors with completions that the host has not been told of.
     owed: Vec<u16>,
+    /// By vector.
+    pub raised: Vec<u64>,
 }
 
 impl Interrupts {
     pub fn new(vectors: u16) -> Self {
         let count = usize::from(vectors);
-        Self { vectors: vec![Vector::default(); count], owed: Vec::with_capacity(count) }
+        Self {
+            vectors: vec![Vector::default(); count],
+            owed: Vec::with_capacity(count),
+            raised: vec![0; count],
+        }
     }
 
     /// Records posted completions. Urgent ones, the admin queue's, are never coalesced.
@@ -53,6 +59,7 @@ impl Interrupts {
                 }
             }
             *state = Vector::default();
+            self.raised[usize::from(vector)] += 1;
             host.interrupt(vector);
             false
         });

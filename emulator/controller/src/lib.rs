@@ -3,7 +3,7 @@
 //! The owner forwards BAR0 accesses to [`Controller::read_register`] and
 //! [`Controller::write_register`], calls [`Controller::poll`] while it finds work, and calls
 //! [`Controller::prepare_to_sleep`] before it waits. A Read or Write makes no allocation or system
-//! call, unless the image is synced.
+//! call, unless the image is synced or the power can be cut.
 //!
 //! | Module | Job |
 //! |---|---|
@@ -14,7 +14,8 @@
 //! | `admin`, `nvm`, `zoned`, `kv`, `memory`, `compute` | One table and its handlers for each command set |
 //! | `transfer` | PRPs and SGLs |
 //! | `subsystem` | Namespaces, counters and the record: all that an image keeps |
-//! | `modelled` | A command's way through `placement`, `flash`, `timing` and `trace`, if any is on |
+//! | `modelled` | A command's way through `placement`, `flash`, `timing`, `trace` and `faults`, if any is on |
+//! | `faults`, `power` | Rules and the drive's condition; the write cache and power cuts |
 //! | `background` | Self-tests, sanitize operations and alerts, which end at a time |
 //!
 //! Everything that a host supplies is untrusted. Queue entries and descriptors are copied before
@@ -34,6 +35,7 @@ mod engine;
 mod error;
 mod error_log;
 mod events;
+mod faults;
 mod flash;
 mod fused;
 mod host;
@@ -43,6 +45,7 @@ mod memory;
 mod modelled;
 mod nvm;
 mod placement;
+mod power;
 mod queue;
 mod registers;
 mod subsystem;
@@ -51,10 +54,15 @@ mod trace;
 mod transfer;
 mod zoned;
 
-pub use config::{Config, ConfigError, ControllerConfig, LatencyConfig, NamespaceConfig, Size};
+pub use config::{
+    Condition, Config, ConfigError, ControllerConfig, LatencyConfig, NamespaceConfig, Percent,
+    RuleConfig, Size,
+};
 pub use controller::{Controller, Reset};
 pub use engine::{Rest, Workspace};
+pub use faults::RuleStatus;
 pub use host::{Access, Host, Trouble};
+pub use power::PowerCut;
 pub use subsystem::{StartError, Storage};
 pub use trace::{TraceEntry, TracePage};
 pub use zoned::changes::ZoneFate;

@@ -1,4 +1,4 @@
-//! The way that a command takes when the drive has a flash model, latency or a trace.
+//! The way that a command takes when the drive has a flash model, latency, a trace or faults.
 
 use std::ops::Range;
 
@@ -33,8 +33,11 @@ impl Controller {
     }
 
     pub(crate) fn choose_way(&mut self) {
-        self.subsystem.meter.listing =
-            self.timing.is_some() || self.subsystem.flash.is_some() || self.trace.is_on();
+        self.subsystem.meter.listing = self.timing.is_some()
+            || self.subsystem.flash.is_some()
+            || self.trace.is_on()
+            || !self.rules.is_empty()
+            || self.condition.read_only;
     }
 
     /// As [`Self::execute`].
@@ -46,12 +49,29 @@ impl Controller {
         sqid: u16,
         command: &Command,
     ) -> bool {
-        let now = if self.timing.is_some() { self.clock.now() } else { 0 };
         self.trace_command(sqid, command);
+        if !self.rules.is_empty() {
+            return self.execute_by_rules(host, scratch, sqid, command);
+        }
+        let ending = self.run_modelled(host, scratch, sqid, command);
+        ending.is_none_or(|(outcome, due)| self.finish(sqid, command, outcome, due))
+    }
+
+    /// Returns the outcome and when it is due, with zero for now, unless the handler keeps the command.
+    #[inline]
+    pub(crate) fn run_modelled(
+        &mut self,
+        host: &dyn Host,
+        scratch: &mut Scratch,
+        sqid: u16,
+        command: &Command,
+    ) -> Option<(Result<u64>, u64)> {
+        let now = if self.timing.is_some() { self.clock.now() } else { 0 };
         self.subsystem.meter.touches.clear();
         scratch.length = 0;
         let (mut class, mut media) = (if sqid == 0 { Class::Admin } else { Class::Other }, now);
         let outcome = self.choose_row(sqid, command).and_then(|row| {
+            self.require_writable_media(row, sqid, command)?;
             let wish = self.read_directive(row, command)?;
             class = if sqid == 0 { class } else { row.class };
             let reply = self.run(row, host, scratch, sqid, command)?;
@@ -62,11 +82,10 @@ impl Controller {
             Ok(reply)
         });
         let result = match outcome {
-            Ok(Reply::Held) => return true,
+            Ok(Reply::Held) => return None,
             Ok(Reply::Value(result)) => Ok(result),
             Err(failure) => Err(failure),
         };
-        let completion = self.conclude(sqid, command, result);
         let bytes = if result.is_ok() { scratch.length as u64 } else { 0 };
         // The lowest bit of an opcode is set if its data comes from the host.
         let transfer = Transfer { bytes, from_host: command.opcode & 1 == 1 };
@@ -75,11 +94,8 @@ impl Controller {
             // A Memory Copy has read blocks.
             media = timing.due(Class::Read, Transfer::default(), now, media);
         }
-        match self.timing.as_mut().map(|timing| timing.due(class, transfer, now, media)) {
-            Some(due) if due > now => self.delay(completion, due),
-            _ => self.hand_over(completion),
-        }
-        result.is_ok()
+        let due = self.timing.as_mut().map(|timing| timing.due(class, transfer, now, media));
+        Some((result, due.filter(|due| *due > now).unwrap_or(0)))
     }
 
     /// Takes what a command did to the flash, and returns when the flash has done its part.
@@ -111,7 +127,7 @@ impl Controller {
 }
 
 impl Subsystem {
-    fn touch(
+    pub(crate) fn touch(
         &mut self,
         Touch { nsid, work, bytes }: &Touch,
         point: u32,

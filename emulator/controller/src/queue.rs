@@ -58,6 +58,7 @@ pub struct SubmissionQueue {
     pub doorbell: Doorbell,
     /// The first half of a fused operation whose second has yet to be fetched.
     pub fused: Option<Command>,
+    pub fetched: u64,
     ring: Ring,
     head: u32,
     tail: u32,
@@ -67,7 +68,17 @@ pub struct SubmissionQueue {
 impl SubmissionQueue {
     pub fn new(id: u16, base: u64, entries: u32, cqid: u16) -> Self {
         let (ring, doorbell) = (Ring { base, entries }, Doorbell::tail_of(id));
-        Self { id, cqid, doorbell, fused: None, ring, head: 0, tail: 0, health: Health::Sound }
+        Self {
+            id,
+            cqid,
+            doorbell,
+            fused: None,
+            fetched: 0,
+            ring,
+            head: 0,
+            tail: 0,
+            health: Health::Sound,
+        }
     }
 
     pub fn check_memory(&self, host: &dyn Host) -> Result<(), Unreachable> {
@@ -106,6 +117,7 @@ impl SubmissionQueue {
         let (first, second) = into.split_at_mut(until_wrap.min(into.len()));
         host.read(self.ring.address::<Command>(self.head), first.as_mut_bytes())?;
         host.read(self.ring.base, second.as_mut_bytes())?;
+        self.fetched += into.len() as u64;
         self.head = into.iter().fold(self.head, |head, _| self.ring.after(head));
         Ok(())
     }
@@ -121,7 +133,8 @@ pub struct CompletionQueue {
     tail: u32,
     phase: bool,
     health: Health,
-    /// Completions that the host cannot see yet. Adding one never fails.
+    /// Completions that the host cannot see yet. Adding one never fails. Until one is posted,
+    /// its phase tag is set only if it is to raise no interrupt.
     pending: VecDeque<Completion>,
     /// How many more have been promised a slot, and are waiting for their time or their program.
     pub delayed: usize,
@@ -216,16 +229,23 @@ impl CompletionQueue {
         self.pending.retain(|completion| completion.sqid != sqid);
     }
 
-    /// Posts as many pending completions as fit, and returns how many.
+    /// Posts as many pending completions as fit, and returns how many of them call for an
+    /// interrupt. None if it has posted none.
     #[inline]
-    pub fn post(&mut self, host: &dyn Host, shadow: Option<Shadow>) -> Result<usize, Unreachable> {
+    pub fn post(
+        &mut self,
+        host: &dyn Host,
+        shadow: Option<Shadow>,
+    ) -> Result<Option<usize>, Unreachable> {
         if self.pending.is_empty() {
-            return Ok(0);
+            return Ok(None);
         }
         let was_starved = self.starved;
         let count = self.free(host, shadow, self.pending.len())?.min(self.pending.len());
         self.starved |= was_starved;
+        let mut silent = 0;
         for mut completion in self.pending.drain(..count) {
+            silent += usize::from(completion.status.phase());
             completion.status.set_phase(self.phase);
             let address = self.ring.address::<Completion>(self.tail);
             let [body @ .., last]: [u32; 4] = zerocopy::transmute!(completion);
@@ -235,7 +255,7 @@ impl CompletionQueue {
             self.tail = self.ring.after(self.tail);
             self.phase ^= self.tail == 0;
         }
-        Ok(count)
+        Ok((count > 0).then_some(count - silent))
     }
 }
 
@@ -277,6 +297,12 @@ impl Queues {
         let sq = self.sqs.get_mut(usize::from(sqid))?.as_mut()?;
         let cq = self.cqs[usize::from(sq.cqid)].as_mut()?;
         Some((sq, cq))
+    }
+
+    /// Each submission queue, with its completion queue.
+    pub fn pairs(&self) -> impl Iterator<Item = (&SubmissionQueue, &CompletionQueue)> {
+        let sqs = self.sqs.iter().flatten();
+        sqs.filter_map(|sq| Some((sq, self.cqs[usize::from(sq.cqid)].as_ref()?)))
     }
 
     pub fn sqs(&mut self) -> impl Iterator<Item = &mut SubmissionQueue> {

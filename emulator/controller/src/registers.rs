@@ -1,9 +1,11 @@
 //! BAR0: properties (Base §3.1.4), and enabling and shutting down (Base §3.5, §3.6).
 
-use nvmelab_spec::command::{dwords, qword};
-use nvmelab_spec::registers::{Aqa, Cap, Cc, Csts, DOORBELLS, Register};
+use std::time::{Duration, Instant};
 
-use crate::config::Revision;
+use nvmelab_spec::command::{dwords, qword};
+use nvmelab_spec::registers::{Aqa, Cap, Cc, Csts, DOORBELLS, RESET_SUBSYSTEM, Register};
+
+use crate::config::{Ready, Revision};
 use crate::controller::{Controller, Reset};
 use crate::doorbell;
 use crate::host::{Host, Trouble, Unreachable};
@@ -22,14 +24,29 @@ pub struct Registers {
     aqa: Aqa,
     asq: u64,
     acq: u64,
+    /// Until then, CSTS.RDY reads as zero.
+    ready_at: Option<Instant>,
 }
 
 impl Registers {
-    pub fn reset(&mut self, kind: Reset) {
+    pub fn reset(&mut self, kind: Reset, new_firmware: bool) {
+        let csts = Csts::new().with_nssro(match kind {
+            Reset::Controller | Reset::Function => self.csts.nssro(),
+            Reset::Subsystem => !new_firmware,
+            Reset::Power => false,
+        });
         *self = match kind {
-            Reset::Controller => Self { cc: Cc::new(), csts: Csts::new(), ..*self },
-            Reset::Function => Self::default(),
+            Reset::Controller => Self { cc: Cc::new(), csts, ready_at: None, ..*self },
+            _ => Self { csts, ..Self::default() },
         };
+    }
+
+    pub fn is_shut_down(&self) -> bool {
+        self.csts.shst() == Csts::SHST_COMPLETE
+    }
+
+    fn status(&self) -> Csts {
+        self.csts.with_rdy(self.csts.rdy() && self.ready_at.is_none_or(|at| at <= Instant::now()))
     }
 
     pub fn page_size(&self) -> usize {
@@ -67,7 +84,7 @@ impl Controller {
     /// Writes BAR0. Anything but whole, aligned dwords is undefined (PCIe §3.1.2), and ignored.
     pub fn write_register(&mut self, host: &dyn Host, offset: u64, data: &[u8]) {
         let (values, rest) = data.as_chunks();
-        if !offset.is_multiple_of(4) || !rest.is_empty() {
+        if !offset.is_multiple_of(4) || !rest.is_empty() || !self.powered {
             return;
         }
         for (value, at) in values.iter().zip((offset..).step_by(4)) {
@@ -84,6 +101,7 @@ impl Controller {
             .with_mqes(u16::try_from(self.config.queue_entries - 1).unwrap_or(u16::MAX))
             .with_cqr(true)
             .with_to(READY_TIMEOUT)
+            .with_nssrs(self.config.subsystem_reset)
             .with_ncss(true)
             .with_iocss(true)
             .with_mpsmax(MPSMAX)
@@ -93,11 +111,12 @@ impl Controller {
     fn read_dword(&self, register: Register) -> u32 {
         let registers = &self.registers;
         match register {
+            _ if !self.powered => u32::MAX,
             Register::Cap => dwords(self.cap().into())[0],
             Register::CapHigh => dwords(self.cap().into())[1],
             Register::Vs => self.config.version.base().into(),
             Register::Cc => registers.cc.into(),
-            Register::Csts => registers.csts.into(),
+            Register::Csts => registers.status().into(),
             Register::Aqa => registers.aqa.into(),
             Register::Asq => dwords(registers.asq)[0],
             Register::AsqHigh => dwords(registers.asq)[1],
@@ -109,9 +128,13 @@ impl Controller {
     }
 
     fn write_dword(&mut self, host: &dyn Host, register: Register, value: u32) {
-        let Registers { aqa, asq, acq, .. } = &mut self.registers;
+        let Registers { aqa, asq, acq, csts, .. } = &mut self.registers;
         match register {
             Register::Cc => self.write_cc(host, Cc::from(value & Cc::WRITABLE)),
+            Register::Csts if Csts::from(value).nssro() => csts.set_nssro(false),
+            Register::Nssr if value == RESET_SUBSYSTEM && self.config.subsystem_reset => {
+                self.reset(host, Reset::Subsystem);
+            }
             Register::Aqa => *aqa = Aqa::from(value & Aqa::WRITABLE),
             Register::Asq => *asq = qword(value, dwords(*asq)[1]) & QUEUE_BASE_MASK,
             Register::AsqHigh => *asq = qword(dwords(*asq)[0], value),
@@ -146,6 +169,12 @@ impl Controller {
             self.registers.csts.set_cfs(true);
             return;
         }
+        let delay = match self.condition.ready {
+            Ready::After(time) => Duration::from_nanos(time.0),
+            Ready::Never => return,
+            Ready::Fatal => return self.fail_fatally(),
+        };
+        self.registers.ready_at = Some(Instant::now() + delay);
         doorbell::clear_all(host);
         let Registers { aqa, asq, acq, .. } = self.registers;
         let cq = CompletionQueue::new(0, acq, u32::from(aqa.acqs()) + 1, Some(0));
@@ -155,7 +184,7 @@ impl Controller {
         }
         self.live.queues.add_cq(cq);
         self.live.queues.add_sq(sq);
-        self.registers.csts = Csts::new().with_rdy(true);
+        self.registers.csts = Csts::new().with_rdy(true).with_nssro(self.registers.csts.nssro());
         self.subsystem.namespaces.all_sets = self.registers.cc.css() == Cc::CSS_ALL;
         self.start_reachability();
         self.subsystem.health.set_active(true);

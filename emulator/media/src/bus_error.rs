@@ -3,15 +3,19 @@
 //! Reserving space ahead of a write does not prevent the signal on a copy-on-write filesystem, nor
 //! for a failing disk or a truncated file. So the handler lends the faulting address a page of
 //! scratch memory, which lets the copy finish, and leaves a flag for the mapping's owner.
+//!
+//! A client can truncate its memory too. That is given up for good, from the faulting page on.
 
 #![expect(unsafe_code)]
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::io;
 use std::ops::Range;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering, compiler_fence};
 
+use rustix::io::Errno;
 use rustix::mm::{MapFlags, ProtFlags};
 
 struct Slot {
@@ -19,11 +23,32 @@ struct Slot {
     start: AtomicUsize,
     end: AtomicUsize,
     faulted: AtomicBool,
+    shrinks: AtomicBool,
 }
 
-static SLOTS: [Slot; 1024] = [const {
-    Slot { start: AtomicUsize::new(0), end: AtomicUsize::new(0), faulted: AtomicBool::new(false) }
-}; 1024];
+/// For an image's files, and as many regions as a client may map.
+const MOST: usize = 1024 + 32768;
+const HUGE_PAGES: [usize; 2] = [2 << 20, 1 << 30];
+
+static SLOTS: [Slot; MOST] = [const {
+    Slot {
+        start: AtomicUsize::new(0),
+        end: AtomicUsize::new(0),
+        faulted: AtomicBool::new(false),
+        shrinks: AtomicBool::new(false),
+    }
+}; MOST];
+
+thread_local! {
+    static TRUNCATED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread has run past the end of a shrinking watch since this was last asked.
+#[inline]
+pub fn take_truncation() -> bool {
+    compiler_fence(Ordering::SeqCst);
+    TRUNCATED.get() && TRUNCATED.replace(false)
+}
 
 /// While this lives, a bus error in its range is survived.
 pub struct Watch(&'static Slot);
@@ -32,7 +57,8 @@ impl Watch {
     /// # Safety
     ///
     /// The caller owns the mapping at `range`, and accepts that any page of it turns to zeroes.
-    pub unsafe fn new(range: Range<usize>) -> io::Result<Self> {
+    /// If it `shrinks`, the range ends at the first page that faults, and all beyond turns to zeroes.
+    pub unsafe fn new(range: Range<usize>, shrinks: bool) -> io::Result<Self> {
         static INSTALL: Once = Once::new();
         // SAFETY: zeroes are a valid `sigaction`, and the handler is async-signal-safe.
         INSTALL.call_once(|| unsafe {
@@ -47,8 +73,14 @@ impl Watch {
         };
         let slot = SLOTS.iter().find(claim).ok_or(io::ErrorKind::OutOfMemory)?;
         slot.faulted.store(false, Ordering::Relaxed);
+        slot.shrinks.store(shrinks, Ordering::Relaxed);
         slot.end.store(range.end, Ordering::Release);
         Ok(Self(slot))
+    }
+
+    #[inline]
+    pub fn end(&self) -> usize {
+        self.0.end.load(Ordering::Relaxed)
     }
 
     /// Whether an access by this thread has faulted since this was last asked.
@@ -66,6 +98,33 @@ impl Drop for Watch {
     }
 }
 
+impl Slot {
+    /// Puts scratch memory at an address that has faulted, and returns whether it could.
+    fn lend(&self, address: *mut c_void) -> bool {
+        let shrinks = self.shrinks.load(Ordering::Relaxed);
+        let last = if shrinks { self.end.load(Ordering::Relaxed) } else { address.addr() + 1 };
+        // Only a mapping of huge pages refuses a size as invalid, and its ends are aligned to them.
+        for size in [rustix::param::page_size()].into_iter().chain(HUGE_PAGES) {
+            let page = address.map_addr(|at| at & !(size - 1));
+            let length = last.next_multiple_of(size) - page.addr();
+            let flags = MapFlags::PRIVATE | MapFlags::FIXED | MapFlags::NORESERVE;
+            let rights = ProtFlags::READ | ProtFlags::WRITE;
+            // SAFETY: the pages' owner has agreed to this in `Watch::new`.
+            match unsafe { rustix::mm::mmap_anonymous(page, length, rights, flags) } {
+                Err(Errno::INVAL) => continue,
+                Err(_) => return false,
+                Ok(_) if shrinks => {
+                    self.end.store(page.addr(), Ordering::Relaxed);
+                    TRUNCATED.set(true);
+                }
+                Ok(_) => self.faulted.store(true, Ordering::Relaxed),
+            }
+            return true;
+        }
+        false
+    }
+}
+
 extern "C" fn on_bus_error(_: c_int, info: &libc::siginfo_t, _: *mut c_void) {
     // SAFETY: SIGBUS carries an address.
     let address = unsafe { info.si_addr() };
@@ -73,19 +132,8 @@ extern "C" fn on_bus_error(_: c_int, info: &libc::siginfo_t, _: *mut c_void) {
         (slot.start.load(Ordering::Acquire)..slot.end.load(Ordering::Acquire))
             .contains(&address.addr())
     };
-    if let Some(slot) = SLOTS.iter().find(covers) {
-        let size = rustix::param::page_size();
-        let (page, rights) =
-            (address.map_addr(|at| at & !(size - 1)), ProtFlags::READ | ProtFlags::WRITE);
-        // SAFETY: the page's owner has agreed to this in `Watch::new`.
-        if unsafe {
-            rustix::mm::mmap_anonymous(page, size, rights, MapFlags::PRIVATE | MapFlags::FIXED)
-        }
-        .is_ok()
-        {
-            slot.faulted.store(true, Ordering::Relaxed);
-            return;
-        }
+    if SLOTS.iter().find(covers).is_some_and(|slot| slot.lend(address)) {
+        return;
     }
     // SAFETY: both are async-signal-safe. The signal arrives again on return, and is fatal.
     unsafe {

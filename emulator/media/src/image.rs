@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::counters::{self, Counters};
+use crate::journal::{self, Journal};
 use crate::region::{Region, part_sizes};
 
 const FORMAT: u64 = 1;
@@ -18,6 +19,7 @@ const STATE: &str = "state.json";
 const NEW_STATE: &str = "state.new";
 const COUNTERS: &str = "counters";
 const STORE_PREFIX: &str = "store-";
+const JOURNAL_PREFIX: &str = "journal-";
 /// Present from before an image's first file is made until its state has been saved.
 const UNFINISHED: &str = "unfinished";
 const LARGEST_STATE: u64 = 16 << 20;
@@ -185,10 +187,21 @@ impl Image {
         Region::in_files(bytes, parts)
     }
 
+    /// A store's journal, which is made if there is none.
+    pub fn journal(&self, store: u64) -> io::Result<Journal> {
+        let name = format!("{JOURNAL_PREFIX}{store}");
+        let file = self.open(&name, journal::BYTES).or_else(|_| {
+            self.create(&name).and_then(|file| file.set_len(journal::BYTES as u64).map(|()| file))
+        })?;
+        Region::in_files(journal::BYTES, vec![file]).map(Journal)
+    }
+
     /// Removes the stores that are not in use, and what an interrupted change has left.
     pub fn sweep(&self, stores: &BTreeSet<u64>) {
         let unused = |name: &str| {
-            let (store, part) = name.strip_prefix(STORE_PREFIX)?.split_once('.')?;
+            let of_journal = name.strip_prefix(JOURNAL_PREFIX).map(|store| (store, "0"));
+            let (store, part) =
+                of_journal.or_else(|| name.strip_prefix(STORE_PREFIX)?.split_once('.'))?;
             Some(part.parse::<usize>().is_ok() && !stores.contains(&store.parse().ok()?))
         };
         for name in self.names().unwrap_or_default() {

@@ -10,11 +10,14 @@ mod bus_error;
 mod counters;
 pub mod flash;
 mod image;
+mod journal;
 mod pairs;
 mod region;
+mod snapshot;
 mod space;
 mod store;
 
+pub use bus_error::{Watch, take_truncation};
 pub use counters::Counters;
 pub use image::{Image, ImageError};
 pub use pairs::{CHUNK, Key, PairGeometry, PairStore, Value};

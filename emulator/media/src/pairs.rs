@@ -285,6 +285,12 @@ impl PairStore {
         outcome
     }
 
+    /// Flips bits in one of the bytes that [`Self::places`] has listed.
+    pub fn flip(&mut self, place: u64, bits: u8) -> Result<(), DiskFault> {
+        self.region.bytes_mut()[index(place)] ^= bits;
+        self.region.settle()
+    }
+
     /// Whether a value of this length fits, in the place of `old`.
     pub fn has_room(&self, old: Option<Value>, length: usize) -> bool {
         let freed = old.map_or(0, |old| charge(old.length()));

@@ -77,7 +77,7 @@ impl Region {
         let mut region = Self::anonymous(bytes)?;
         let addresses = region.bytes().as_ptr_range();
         // SAFETY: the region owns this memory, and `settle` discards what a fault has spoilt.
-        let watch = unsafe { Watch::new(addresses.start.addr()..addresses.end.addr()) }?;
+        let watch = unsafe { Watch::new(addresses.start.addr()..addresses.end.addr(), false) }?;
         region.backing = Some(Backing { parts, watch, reported: false });
         region.map_files()?;
         Ok(region)

@@ -5,6 +5,7 @@ use std::io;
 use std::ops::Range;
 
 use crate::bitmap::Bitmap;
+use crate::journal::Journal;
 use crate::region::{HUGE_PAGE, Region};
 use crate::{DiskFault, index};
 
@@ -72,6 +73,7 @@ pub struct BlockStore {
     unreadable: Bitmap,
     /// Deallocated ranges whose memory has been kept, oldest first, and their sum in blocks.
     recycled: (VecDeque<Range<u64>>, u64),
+    pub(crate) journal: Option<Box<Journal>>,
 }
 
 impl BlockStore {
@@ -84,8 +86,21 @@ impl BlockStore {
         let [metadata_offset, written, unreadable, annex_offset, _] = geometry.offsets();
         let [written, unreadable] =
             [written, unreadable].map(|at| Bitmap::open(&region, at, geometry.blocks));
-        let recycled = Default::default();
-        Self { geometry, metadata_offset, annex_offset, region, written, unreadable, recycled }
+        let (recycled, journal) = Default::default();
+        Self {
+            geometry,
+            metadata_offset,
+            annex_offset,
+            region,
+            written,
+            unreadable,
+            recycled,
+            journal,
+        }
+    }
+
+    pub fn geometry(&self) -> Geometry {
+        self.geometry
     }
 
     /// Lets `visit` read or change the annex, which starts as zeroes.
@@ -186,6 +201,8 @@ impl BlockStore {
         blocks: Range<u64>,
         fill: impl FnOnce(&mut [u8]),
     ) -> Result<(), DiskFault> {
+        // Unwritten meanwhile, so that an interruption leaves no block half cleared.
+        self.mark(&blocks, false, false)?;
         let Blocks { data, metadata } = self.places(&blocks);
         self.region.zero(data);
         self.region.zero(metadata.clone());
@@ -243,6 +260,8 @@ impl BlockStore {
 
     /// Waits until the host's disk has everything. A store in memory has nothing to wait for.
     pub fn sync(&self) -> Result<(), DiskFault> {
+        // An old record on the disk would undo what is synced here.
+        self.journal.iter().try_for_each(|journal| journal.0.sync())?;
         self.region.sync()
     }
 

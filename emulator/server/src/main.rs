@@ -20,7 +20,7 @@ const COULD_NOT_RUN: u8 = 2;
 enum Subcommand {
     /// Serve an emulated SSD on a vfio-user socket
     Serve(serve::Options),
-    /// Show or change a running emulator: counters, trace, latency and zones
+    /// Show or change a running emulator: counters, trace, latency, faults and power
     Ctl(ctl::Options),
     /// Measure IOPS and latency of a vfio-user NVMe device
     Perf(perf::Options),

@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use nvmelab_controller::{Config, LatencyConfig};
+use nvmelab_controller::Config;
 use toml::{Table, Value};
 
 macro_rules! stock {
@@ -16,7 +16,7 @@ macro_rules! stock {
 const STOCK: &[(&str, &str)] =
     stock!["nvm", "null", "pi", "zns", "kv", "fdp", "optane", "tlc", "compute", "all"];
 /// The keys whose values are words from a list, in which letter case does not matter.
-const CHOICES: &[&str] = &["kind", "collector"];
+const CHOICES: &[&str] = &["kind", "collector", "drop", "corrupt", "then"];
 const LARGEST_FILE: u64 = 1 << 20;
 const MOST_KEY_PARTS: usize = 8;
 
@@ -90,14 +90,16 @@ fn parse(text: &str, settings: &[String]) -> Result<Config> {
     Ok(config)
 }
 
-/// A `[latency]` table with some of its keys changed. It has yet to be checked.
-pub fn latency(base: Table, settings: &[String]) -> Result<LatencyConfig> {
-    let full = |setting: &String| match normalise(setting).starts_with("latency.") {
+/// A profile of one table, such as `["latency"]`, with some keys changed. It has yet to be checked.
+pub fn section(path: &[&str], base: Table, settings: &[String]) -> Result<Config> {
+    let prefix = format!("{}.", path.join("."));
+    let full = |setting: &String| match normalise(setting).starts_with(&prefix) {
         true => setting.clone(),
-        false => format!("latency.{setting}"),
+        false => format!("{prefix}{setting}"),
     };
     let settings: Vec<_> = settings.iter().map(full).collect();
-    Ok(interpret_table(Table::from_iter([("latency".into(), base.into())]), &settings)?.latency)
+    let nest = |table: Table, key: &&str| Table::from_iter([((*key).into(), table.into())]);
+    interpret_table(path.iter().rfold(base, nest), &settings)
 }
 
 fn interpret_table(table: Table, settings: &[String]) -> Result<Config> {
@@ -109,6 +111,10 @@ fn interpret_table(table: Table, settings: &[String]) -> Result<Config> {
             numbered,
             "namespace: give each namespace a table with its NSID, as in [namespace.1]"
         );
+    }
+    if let Some(rules) = table.get("fault") {
+        let named = rules.as_table().is_some_and(|table| table.values().all(Value::is_table));
+        ensure!(named, "fault: give each rule a table with a name, as in [fault.bad_sector]");
     }
     for setting in settings {
         apply(&mut table, setting).with_context(|| format!("setting {setting}"))?;
@@ -129,6 +135,8 @@ fn in_plain_words(message: &str) -> String {
         ("expected u8", "expected a whole number from 0 to 255"),
         ("expected u16", "expected a whole number from 0 to 65535"),
         ("expected u32", "expected a whole number from 0 to 4294967295"),
+        ("expected i32", "expected a whole number"),
+        ("expected a sequence", "expected a list, as in [1, 2]"),
         ("expected u64", "expected a whole number, with no quotes"),
         ("expected a boolean", "expected true or false"),
         ("expected a string", "expected text in quotes"),
@@ -142,7 +150,7 @@ fn in_plain_words(message: &str) -> String {
 }
 
 /// Letter case does not matter in a key, nor does `-` for `_`.
-fn normalise(key: &str) -> String {
+pub fn normalise(key: &str) -> String {
     key.trim().to_lowercase().replace('-', "_")
 }
 
@@ -158,7 +166,9 @@ fn normalise_keys(table: Table) -> Result<Table> {
 
 fn normalise_value(key: &str, value: Value) -> Result<Value> {
     Ok(match value {
-        Value::String(word) if CHOICES.contains(&key) => word.trim().to_lowercase().into(),
+        Value::String(word) if CHOICES.contains(&key) => {
+            word.trim().to_lowercase().replace(['_', ' '], "-").into()
+        }
         Value::Table(table) => Value::Table(normalise_keys(table)?),
         Value::Array(items) => Value::Array(
             items.into_iter().map(|item| normalise_value(key, item)).collect::<Result<_>>()?,

@@ -47,7 +47,8 @@ pub fn run(options: &Options) -> Result<()> {
         DoorbellMode::Trapped => Doorbells::Trapped,
         DoorbellMode::Mapped => Doorbells::Mapped,
     };
-    let config = profile::load(&options.profile, &options.overrides)?;
+    let mut config = profile::load(&options.profile, &options.overrides)?;
+    config.expect_power_cuts(options.control.is_some())?;
     let stop = Stop::on_signals()?;
     let controller = match &options.image {
         Some(path) => {

@@ -162,7 +162,9 @@ pub struct Event {
 impl Event {
     pub const INVALID_DOORBELL_REGISTER: Self = Self::of(0, 0x00, 0x01);
     pub const INVALID_DOORBELL_VALUE: Self = Self::of(0, 0x01, 0x01);
+    pub const RELIABILITY: Self = Self::of(1, 0x00, 0x02);
     pub const TEMPERATURE_THRESHOLD: Self = Self::of(1, 0x01, 0x02);
+    pub const SPARE_BELOW_THRESHOLD: Self = Self::of(1, 0x02, 0x02);
     pub const ATTACHED_NAMESPACE_CHANGED: Self = Self::of(2, 0x00, 0x04);
     pub const FIRMWARE_ACTIVATION: Self = Self::of(2, 0x01, 0x03);
     pub const LBA_STATUS_ALERT: Self = Self::of(2, 0x05, 0x0e);

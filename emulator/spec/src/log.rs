@@ -82,7 +82,9 @@ wire_struct! {
 pub struct CriticalWarning {
     pub spare: bool,
     pub temperature: bool,
-    #[bits(6)]
+    pub degraded: bool,
+    pub read_only: bool,
+    #[bits(4)]
     __: u8,
 }
 
@@ -93,7 +95,8 @@ wire_struct! {
         available_spare: u8,
         available_spare_threshold: u8,
         percentage_used: u8,
-        bytes_6: [u8; 26],
+        endurance_group_warning: u8,
+        bytes_7: [u8; 25],
         data_units_read: u128,
         data_units_written: u128,
         host_reads: u128,

@@ -13,6 +13,7 @@ pub enum Register {
     Vs = 0x08,
     Cc = 0x14,
     Csts = 0x1c,
+    Nssr = 0x20,
     Aqa = 0x24,
     Asq = 0x28,
     AsqHigh = 0x2c,
@@ -20,6 +21,9 @@ pub enum Register {
     AcqHigh = 0x34,
     Crto = 0x68,
 }
+
+/// What a host writes to NSSR to reset the subsystem: "NVMe".
+pub const RESET_SUBSYSTEM: u32 = 0x4e56_4d65;
 
 /// The offset of the first doorbell in BAR0.
 pub const DOORBELLS: u64 = 0x1000;
@@ -103,7 +107,8 @@ pub struct Csts {
     pub cfs: bool,
     #[bits(2)]
     pub shst: u8,
-    #[bits(28)]
+    pub nssro: bool,
+    #[bits(27)]
     __: u32,
 }
 

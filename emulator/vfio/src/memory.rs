@@ -9,6 +9,7 @@ use std::ptr::NonNull;
 
 use memmap2::{MmapOptions, MmapRaw};
 use nvmelab_controller::Access;
+use nvmelab_media::Watch;
 use nvmelab_spec::PAGE_SIZE;
 use nvmelab_spec::registers::DOORBELLS;
 use rustix::fs::{MemfdFlags, SealFlags};
@@ -18,9 +19,15 @@ pub struct Region {
     address: u64,
     length: usize,
     /// None if the client keeps this memory to itself.
-    mapping: Option<NonNull<u8>>,
+    mapping: Option<Mapping>,
     readable: bool,
     writable: bool,
+}
+
+struct Mapping {
+    start: NonNull<u8>,
+    /// Its end moves down if the client truncates the file.
+    watch: Watch,
 }
 
 impl Region {
@@ -34,6 +41,11 @@ impl Region {
         readable: bool,
         writable: bool,
     ) -> Self {
+        let mapping = mapping.and_then(|start| {
+            let range = start.addr().get()..start.addr().get() + length;
+            // SAFETY: the mapping is ours, and `Memory::slice` keeps below the watch's end.
+            Some(Mapping { start, watch: unsafe { Watch::new(range, true) }.ok()? })
+        });
         Self { address, length, mapping, readable, writable }
     }
 
@@ -56,8 +68,8 @@ pub struct Memory {
 impl Memory {
     pub fn insert(&mut self, region: Region) {
         match self.regions.binary_search_by_key(&region.address, |other| other.address) {
-            // The library passes on a client's repeated mapping.
-            Ok(index) => self.regions[index] = region,
+            // The library passes on a client's repeated mapping, and keeps the first.
+            Ok(_) => {}
             Err(index) => self.regions.insert(index, region),
         }
     }
@@ -85,9 +97,10 @@ impl Memory {
     pub fn slice(&self, address: u64, access: Access) -> Option<VolatileSlice<'_>> {
         let (region, offset) = self.find(address)?;
         let allowed = if access == Access::Read { region.readable } else { region.writable };
-        let mapping = region.mapping.filter(|_| allowed)?;
+        let Mapping { start, watch } = region.mapping.as_ref().filter(|_| allowed)?;
+        let rest = watch.end().checked_sub(start.addr().get() + offset).filter(|rest| *rest > 0)?;
         // SAFETY: the offset is inside the region, which cannot be removed while it is borrowed.
-        Some(unsafe { VolatileSlice::new(mapping.as_ptr().add(offset), region.length - offset) })
+        Some(unsafe { VolatileSlice::new(start.as_ptr().add(offset), rest) })
     }
 
     /// Whether the client has memory here, but has not shared it.

@@ -6,20 +6,28 @@ use nvmelab_spec::log::{EnduranceGroup, LogCdw10, LogCdw11, LogId, Smart, Teleme
 use super::{ENDURANCE_GROUP, Page, padded, page};
 use crate::controller::Controller;
 use crate::error::{Result, require_field};
-use crate::subsystem::health::{Counter, TEMPERATURE};
+use crate::subsystem::health::{Counter, SPARE_THRESHOLD};
 
-/// Nothing wears out.
-const AVAILABLE_SPARE: u8 = 100;
-const SPARE_THRESHOLD: u8 = 10;
 pub const TELEMETRY_BLOCK: usize = 512;
+
+/// The same bits as the controller's, but a group has no temperature.
+fn group_warning(controller: &Controller) -> u8 {
+    controller.critical_warning().with_temperature(false).into()
+}
 
 pub fn smart(controller: &mut Controller, _: &Command) -> Result<Page> {
     let power_on_hours = controller.subsystem.health.power_on_hours().into();
     let count = |counter| u128::from(controller.subsystem.health.get(counter));
     Ok(page(&Smart {
-        critical_warning: controller.live.features.critical_warning().into(),
-        temperature: TEMPERATURE,
-        available_spare: AVAILABLE_SPARE,
+        critical_warning: controller.critical_warning().into(),
+        endurance_group_warning: if controller.config.endurance_group {
+            group_warning(controller)
+        } else {
+            0
+        },
+        temperature: controller.condition.kelvins(),
+        percentage_used: controller.condition.percentage_used,
+        available_spare: controller.condition.available_spare,
         available_spare_threshold: SPARE_THRESHOLD,
         data_units_read: count(Counter::SectorsRead).div_ceil(1000),
         data_units_written: count(Counter::SectorsWritten).div_ceil(1000),
@@ -43,7 +51,9 @@ pub fn endurance_group(controller: &mut Controller, command: &Command) -> Result
     let count = |counter| u128::from(subsystem.health.get(counter));
     let billions = |counter| (count(counter) * 512).div_ceil(1_000_000_000);
     Ok(page(&EnduranceGroup {
-        available_spare: AVAILABLE_SPARE,
+        critical_warning: group_warning(controller),
+        percentage_used: controller.condition.percentage_used,
+        available_spare: controller.condition.available_spare,
         available_spare_threshold: SPARE_THRESHOLD,
         data_read: billions(Counter::SectorsRead),
         data_written: billions(Counter::SectorsWritten),

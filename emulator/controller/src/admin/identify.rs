@@ -139,8 +139,7 @@ fn of_namespaces(
         }
         Cns::AttachedControllers => {
             require_field(nsid != ALL_NAMESPACES, "name one namespace")?;
-            let attached =
-                namespaces.valid(nsid)?.is_some_and(|namespace| namespace.record.attached);
+            let attached = namespaces.valid(nsid)?.is_some_and(|namespace| namespace.is_attached());
             Ok(if attached {
                 short_list(CONTROLLER_ID, IdentifyCdw10::from(command.cdw10).cntid())
             } else {
@@ -209,8 +208,10 @@ fn in_set_terms(controller: &Controller, namespace: &Namespace, csi: Csi) -> Res
 }
 
 fn independent(controller: &Controller, namespace: &Namespace) -> Result<Page> {
-    let (nsattr, endgid) =
-        (namespace.record.write_protected.into(), controller.config.endurance_group.into());
+    let (nsattr, endgid) = (
+        controller.is_write_protected(&namespace.record).into(),
+        controller.config.endurance_group.into(),
+    );
     let endgid = if Sets::OF_STORAGE.contains(namespace.csi()) { endgid } else { 0 };
     let reported = controller.config.has_reachability();
     let rgrpid = if reported { reachability::group_of(namespace.csi()) } else { 0 };

@@ -7,7 +7,7 @@ mod health_logs;
 mod identify;
 mod identify_controller;
 mod logs;
-mod namespaces;
+pub mod namespaces;
 mod queues;
 pub mod reachability;
 mod sanitize;
@@ -82,16 +82,19 @@ pub const ABORTED: Failure = Failure::new(Status::AbortRequested, "by Abort");
 const CONTROLLER_ID: u16 = 0;
 pub const ENDURANCE_GROUP: u16 = 1;
 
-/// Base §5.1.1. Commands take effect as they are fetched, so there are only event requests
-/// and running programs to abort.
+/// Base §5.1.1. Commands take effect as they are fetched, so there are only event requests,
+/// running programs and held commands to abort.
 fn abort(controller: &mut Controller, request: &mut Request<'_>) -> Result<Reply> {
     let target = AbortCdw10::from(request.command.cdw10);
     let events = &mut controller.live.events;
     let found = (target.sqid() == 0).then(|| events.withdraw(target.cid())).flatten();
     if let Some(command) = &found {
-        controller.complete(0, command, Err(ABORTED));
+        controller.finish(0, command, Err(ABORTED), 0);
     }
-    Reply::dword(found.is_none() && !controller.abort_program(target.sqid(), target.cid()))
+    let (sqid, cid) = (target.sqid(), target.cid());
+    let aborted =
+        found.is_some() || controller.abort_program(sqid, cid) || controller.abort_held(sqid, cid);
+    Reply::dword(!aborted)
 }
 
 /// Pads text with a byte, to the width of its field.

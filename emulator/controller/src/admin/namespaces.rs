@@ -21,7 +21,7 @@ const RESERVED_SELECT: Failure = Failure::invalid_field("SEL is reserved");
 
 impl Controller {
     /// Lists a namespace as changed, and sends the notices that the host has asked for.
-    pub(super) fn announce(&mut self, nsid: u32, change: Change) {
+    pub(crate) fn announce(&mut self, nsid: u32, change: Change) {
         let mask = self.live.features.event_mask;
         if !matches!(change, Change::Attributes { .. }) {
             self.forget_events_of(nsid);
@@ -52,7 +52,7 @@ impl Controller {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Change {
+pub enum Change {
     Attributes { attached: bool },
     Attachment,
     Deleted { attached: bool },

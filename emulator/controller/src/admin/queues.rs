@@ -102,8 +102,9 @@ pub fn delete_sq(controller: &mut Controller, request: &mut Request<'_>) -> Resu
     let (sq, cq) = queues.pair(id).ok_or(NO_SUCH_QUEUE)?;
     sq.doorbell.clear(request.host);
     cq.discard(id);
-    cq.delayed -=
-        controller.live.delays.discard(id) + execute::discard(&mut controller.live.runs, id);
+    cq.delayed -= controller.live.delays.discard(id)
+        + execute::discard(&mut controller.live.runs, id)
+        + controller.live.afflicted.discard(id);
     queues.remove_sq(id);
     DONE
 }

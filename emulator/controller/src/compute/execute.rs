@@ -124,17 +124,10 @@ impl Controller {
             cq.delayed -= 1;
         }
         let outcome = outcome.map_err(|failure| failure.with_detail(run.effort.position));
-        let completion = self.conclude(sqid, &command, outcome);
-        let aborted = completion.status.code() == Status::AbortRequested.0;
-        match self
-            .timing
-            .as_mut()
-            .filter(|_| !aborted)
-            .map(|timing| timing.program_due(started, run.effort))
-        {
-            Some(due) if due > started => self.delay(completion, due),
-            _ => self.hand_over(completion),
-        }
+        let aborted = outcome.is_err_and(|failure| failure.status == Status::AbortRequested);
+        let timing = self.timing.as_mut().filter(|_| !aborted);
+        let due = timing.map(|timing| timing.program_due(started, run.effort));
+        self.finish(sqid, &command, outcome, due.filter(|due| *due > started).unwrap_or(0));
     }
 
     /// Stops a running program for Abort, and returns whether there was one.

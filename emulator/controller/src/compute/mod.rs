@@ -29,7 +29,7 @@ pub const COMMANDS: &[Row] = &[
 const RANGE_GRANULARITY: u16 = 2;
 
 pub struct ComputeNamespace {
-    limits: ComputeLimits,
+    pub limits: ComputeLimits,
     /// By program index. The device-defined programs are first.
     slots: Vec<Option<Slot>>,
     /// A run holds a reference to its set, which is then in use.

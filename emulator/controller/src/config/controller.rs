@@ -11,6 +11,7 @@ use super::{KvFormat, LbaFormat, Size};
 const MAX_IO_QUEUES: u16 = 511;
 /// 65536 of the smallest blocks.
 pub(super) const LARGEST_TRANSFER: Size = Size(32 << 20);
+const LARGEST_CACHE: Size = Size(4 << 30);
 
 /// The revision of the Base Specification that the controller claims.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -79,6 +80,8 @@ controller_config! {
     atomic_boundary: Size = Size(0),
     /// None leaves Zone Append to `max_transfer`.
     max_append: Option<Size> = None,
+    /// See [`super::Config::expect_power_cuts`].
+    cache_size: Option<Size> = None,
     /// When false, Read and Write are checked and completed, but touch no data.
     move_data: bool = true,
 
@@ -86,6 +89,7 @@ controller_config! {
     copy_formats_enabled: bool = false,
 
     write_cache: bool = true,
+    subsystem_reset: bool = true,
     sgl: bool = true,
     shadow_doorbells: bool = true,
     compare: bool = true,
@@ -163,6 +167,13 @@ impl ControllerConfig {
             "controller.capacity",
             || "it is only for new namespaces; remove it, or set controller.namespace_management",
         )?;
+        let cache = self.cache_size.unwrap_or_default();
+        check_range("controller.cache_size", cache, Size(0)..=LARGEST_CACHE)?;
+        check(
+            cache.is_zero() || self.can_lose_writes(),
+            "controller.cache_size",
+            || "nothing is cached; remove it, or set controller.write_cache and move_data",
+        )?;
         if let Some(limit) = self.max_append {
             check_power_of_two("controller.max_append", limit, Size(8192)..=self.max_transfer)?;
             check(
@@ -183,6 +194,10 @@ impl ControllerConfig {
         )?;
         check_list("formats", &self.formats, |format, key| format.validate(key, self))?;
         check_list("kv_formats", &self.kv_formats, |format, key| format.validate(key, self))
+    }
+
+    pub(super) fn can_lose_writes(&self) -> bool {
+        self.write_cache && self.move_data
     }
 
     pub fn has_set(&self, csi: Csi) -> bool {

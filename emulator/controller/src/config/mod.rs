@@ -2,11 +2,14 @@
 
 mod check;
 mod compute;
+mod condition;
 mod controller;
+mod fault;
 mod flash;
 mod format;
 mod kv_format;
 mod latency;
+mod names;
 mod namespace;
 mod size;
 mod units;
@@ -19,14 +22,18 @@ use serde::{Deserialize, Serialize};
 pub use self::check::ConfigError;
 use self::check::{Checked, check, check_range};
 pub use self::compute::ComputeLimits;
+pub use self::condition::{Condition, Ready};
 use self::controller::Derived;
 pub use self::controller::{ControllerConfig, Revision};
+pub use self::fault::{Dropped, MAX_RULES, Part, RuleConfig, Then, sends_data};
 pub use self::flash::{FdpConfig, FlashConfig, Handles, MAX_PLACEMENT_HANDLES};
 pub use self::format::{Format, LbaFormat};
 pub use self::kv_format::KvFormat;
 pub use self::latency::{Distribution, LatencyConfig};
+pub use self::names::TABLES;
 pub use self::namespace::{Kind, NamespaceConfig};
 pub use self::size::Size;
+pub use self::units::Percent;
 pub use self::zoning::Zoning;
 
 /// The highest NSID.
@@ -35,6 +42,7 @@ pub const MAX_NAMESPACES: u32 = 256;
 const MAX_CAPACITY: Size = Size(32 << 40);
 /// Left for new namespaces by default: enough for one with addresses above 2^32.
 const SPARE_CAPACITY: u64 = 4 << 40;
+const USUAL_CACHE: Size = Size(16 << 20);
 const MAX_FORMATS: usize = 64;
 /// The most formats that a host sees unless it asks for extended ones (NVM §5.5).
 pub const PLAIN_FORMATS: u8 = 16;
@@ -52,6 +60,11 @@ pub struct Config {
     pub fdp: Option<FdpConfig>,
     #[serde(skip_serializing_if = "LatencyConfig::is_off")]
     pub latency: LatencyConfig,
+    #[serde(skip_serializing_if = "Condition::is_healthy")]
+    pub condition: Condition,
+    /// By name.
+    #[serde(rename = "fault", skip_serializing_if = "BTreeMap::is_empty")]
+    pub rules: BTreeMap<String, RuleConfig>,
 }
 
 impl Config {
@@ -63,6 +76,21 @@ impl Config {
             derived: Derived { streams, fdp, memory, compute },
             ..self.controller.clone()
         }
+    }
+
+    /// Gives the write cache its usual size if a rule can cut the power, or else a `controlled`
+    /// drive's user. Where neither can, writes are spared the cost of being revocable.
+    pub fn expect_power_cuts(&mut self, controlled: bool) -> Checked {
+        let expected = controlled || self.rules.values().any(RuleConfig::cuts_power);
+        if expected && self.controller.can_lose_writes() {
+            self.controller.cache_size.get_or_insert(USUAL_CACHE);
+        }
+        let unused = !expected && self.controller.cache_size.is_some_and(|size| !size.is_zero());
+        check(
+            !unused,
+            "controller.cache_size",
+            || "nothing can cut the power; remove it, or add --control, or a rule that does",
+        )
     }
 
     /// The controller's formats, followed by any other that a namespace starts with.
@@ -134,6 +162,14 @@ impl Config {
         )?;
         self.validate_flash()?;
         self.latency.validate(&controller)?;
+        self.condition.validate()?;
+        for nsid in &self.condition.missing_namespaces {
+            check(self.namespaces.contains_key(nsid), "condition.missing_namespaces", || {
+                format!("there is no namespace {nsid}; name one that the profile has")
+            })?;
+        }
+        check_range("fault (how many)", self.rules.len(), 0..=MAX_RULES)?;
+        self.rules.iter().try_for_each(|(name, rule)| rule.validate(name, &controller))?;
 
         let formats = self.formats();
         check_range(

@@ -4,28 +4,27 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-use serde_json::Value;
-
 use super::Size;
 
 /// Reads and writes a type as text. A bare number is read as its digits.
 macro_rules! as_text {
     ($($type:ty),*) => {$(
-        impl Serialize for $type {
-            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 serializer.collect_str(self)
             }
         }
 
-        impl<'de> Deserialize<'de> for $type {
-            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                let value = Value::deserialize(deserializer)?;
-                value.as_str().unwrap_or(&value.to_string()).trim().parse().map_err(de::Error::custom)
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let value = serde_json::Value::deserialize(deserializer)?;
+                value.as_str().unwrap_or(&value.to_string()).trim().parse().map_err(serde::de::Error::custom)
             }
         }
     )*};
 }
+
+pub(super) use as_text;
 
 as_text!(Time, Bandwidth, Percent);
 
@@ -120,6 +119,12 @@ fn shifted(number: &str, zeroes: usize) -> Option<u64> {
 pub struct Percent(u64);
 
 impl Percent {
+    pub const LEAST: Self = Self(1);
+
+    pub fn fraction(self) -> f64 {
+        self.0 as f64 / 10_000.0
+    }
+
     pub const fn whole(percent: u64) -> Self {
         Self(percent * 100)
     }

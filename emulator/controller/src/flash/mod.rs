@@ -229,6 +229,23 @@ impl Flash {
         self.translation.settle()
     }
 
+    /// Gives a place to each page of some bytes that has none, for data that a power cut has
+    /// brought back. The host has not written it again, so it is not counted.
+    pub fn map_again(
+        &mut self,
+        nsid: u32,
+        bytes: &Range<u64>,
+        health: &mut Health,
+    ) -> Result<(), DiskFault> {
+        for page in self.extent(nsid).map_or(0..0, |extent| extent.pages_of(bytes)) {
+            if self.translation.locate(page).is_none() {
+                self.translation.write(0, page)?;
+                self.collect(health, &mut Media::untimed())?;
+            }
+        }
+        Ok(())
+    }
+
     /// Gives a point an empty unit, and returns whether it left one unfinished.
     pub fn close(
         &mut self,

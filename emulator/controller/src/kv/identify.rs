@@ -35,7 +35,7 @@ pub fn namespace(
         nuse: pairs.store.used(),
         kvfc: formats.find(|(_, format)| **format == pairs.shape.kv_format).map_or(0, |(n, _)| n),
         novg: CHUNK.try_into().unwrap_or(0),
-        nsattr: record.write_protected.into(),
+        nsattr: controller.is_write_protected(record).into(),
         endgid: controller.config.endurance_group.into(),
         ..capabilities(controller)
     }

@@ -7,18 +7,18 @@ use nvmelab_spec::kv::{KeyCdw11, Opcode};
 use nvmelab_spec::{Command, Status};
 use zerocopy::IntoBytes;
 
-use crate::command_sets;
 use crate::controller::Controller;
 use crate::dispatch::Row;
 use crate::error::{DONE, Failure, Reply, Result, require, require_field};
 use crate::host::Access;
+use crate::power::{Cache, PairChange};
 use crate::subsystem::meter::{Meter, Work};
 use crate::subsystem::shape::PairShape;
 use crate::timing::Class;
 use crate::transfer::Request;
 
 pub const COMMANDS: &[Row] = &[
-    Row::new(Opcode::Flush.0, command_sets::flush_nothing).timed_as(Class::Flush),
+    Row::new(Opcode::Flush.0, flush).timed_as(Class::Flush),
     Row::new(Opcode::Store.0, store).changes_data().timed_as(Class::Write),
     Row::new(Opcode::Retrieve.0, retrieve).timed_as(Class::Read),
     Row::new(Opcode::List.0, list),
@@ -33,6 +33,7 @@ const LIST_HEADER: usize = 4;
 pub struct PairNamespace {
     pub shape: PairShape,
     pub store: PairStore,
+    pub cache: Cache<PairChange>,
 }
 
 impl PairNamespace {
@@ -44,6 +45,14 @@ impl PairNamespace {
         let fits = allowed.contains(&key.bytes().len());
         require(fits, Status::InvalidKeySize, "the key is empty, or too long for the format")?;
         Ok(key)
+    }
+
+    /// For a value of this length, in the place of `old`.
+    pub fn require_room(&self, old: Option<Value>, length: usize) -> Result<()> {
+        let most = self.shape.kv_format.max_keys as usize;
+        let allowed = old.is_some() || most == 0 || self.store.count() < most;
+        require(allowed, Status::CapacityExceeded, "the format allows no more keys")?;
+        require(self.store.has_room(old, length), Status::CapacityExceeded, "it is full")
     }
 }
 
@@ -71,15 +80,13 @@ fn store(controller: &mut Controller, request: &mut Request<'_>) -> Result<Reply
     match old {
         Some(_) => require(!options.only_if_absent(), Status::KeyExists, "the key exists")?,
         None if options.only_if_present() => return Err(ABSENT),
-        None => require(
-            format.max_keys == 0 || namespace.store.count() < format.max_keys as usize,
-            Status::CapacityExceeded,
-            "the format allows no more keys",
-        )?,
+        None => {}
     }
-    require(namespace.store.has_room(old, length), Status::CapacityExceeded, "it is full")?;
+    namespace.require_room(old, length)?;
     let mut buffer = request.data(length, Access::Read)?;
-    namespace.store.write(key, command.cdw10, subsystem.sync, |piece| buffer.receive(piece))?;
+    namespace.revocably((key, length), controller.live.features.write_cache, |namespace| {
+        namespace.store.write(key, command.cdw10, subsystem.sync, |piece| buffer.receive(piece))
+    })?;
     note_freed(&mut subsystem.meter, command.nsid, &namespace.store, old);
     subsystem.meter.note_pieces(
         command.nsid,
@@ -138,9 +145,15 @@ fn list(controller: &mut Controller, request: &mut Request<'_>) -> Result<Reply>
 fn delete(controller: &mut Controller, request: &mut Request<'_>) -> Result<Reply> {
     let (command, subsystem) = (request.command, &mut controller.subsystem);
     let namespace = subsystem.namespaces.writable(command.nsid)?.pairs_mut()?;
-    let old = namespace.store.delete(&key_of(command)?, subsystem.sync)?;
+    let (key, cached) = (key_of(command)?, controller.live.features.write_cache);
+    let old = namespace.revocably((key, 0), cached, |it| it.store.delete(&key, subsystem.sync))?;
     note_freed(&mut subsystem.meter, command.nsid, &namespace.store, old);
     if old.is_some() || !namespace.shape.error_on_absent_delete { DONE } else { Err(ABSENT) }
+}
+
+fn flush(controller: &mut Controller, request: &mut Request<'_>) -> Result<Reply> {
+    controller.subsystem.namespaces.active(request.command.nsid)?.pairs_mut()?.cache.flush();
+    DONE
 }
 
 fn exist(controller: &mut Controller, request: &mut Request<'_>) -> Result<Reply> {

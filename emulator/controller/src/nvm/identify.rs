@@ -33,6 +33,17 @@ impl Atomicity {
         let stretch = |lba: u64| lba.checked_div(self.boundary);
         blocks.end - blocks.start <= self.unit && stretch(blocks.start) == stretch(blocks.end - 1)
     }
+
+    /// A write that is atomic, or else its pieces between the multiples of the unit.
+    pub fn split(&self, blocks: &Range<u64>) -> Vec<Range<u64>> {
+        if self.covers(blocks) {
+            return vec![blocks.clone()];
+        }
+        let units = blocks.start / self.unit..blocks.end.div_ceil(self.unit);
+        units
+            .map(|nth| blocks.start.max(nth * self.unit)..blocks.end.min((nth + 1) * self.unit))
+            .collect()
+    }
 }
 
 fn zero_based(count: u64) -> u16 {
@@ -100,7 +111,7 @@ pub fn namespace(
         nabsn: boundary,
         nabspf: boundary,
         nvmcap: record.size.0.into(),
-        nsattr: record.write_protected.into(),
+        nsattr: controller.is_write_protected(record).into(),
         endgid: config.endurance_group.into(),
         ..capabilities(controller)
     };

@@ -126,7 +126,7 @@ impl Layout {
 
     /// How much of each block's metadata crosses to or from the host.
     #[inline]
-    fn metadata_moved(&self, expected: &Expected) -> usize {
+    pub fn metadata_moved(&self, expected: &Expected) -> usize {
         if expected.prinfo.pract() && self.is_all_protection() { 0 } else { self.metadata_size }
     }
 

@@ -165,13 +165,4 @@ impl BlockNamespace {
             Ok(())
         })
     }
-
-    /// Ends a change to the media. `sync` is the subsystem's; without it there is nothing to do.
-    #[inline]
-    pub fn commit(&self, sync: bool, features: &Features, fua: bool) -> Result<()> {
-        if sync && (fua || !features.write_cache) {
-            self.store.sync()?;
-        }
-        Ok(())
-    }
 }

@@ -2,13 +2,15 @@
 
 use std::ops::Range;
 
-use nvmelab_media::{BlockStore, DiskFault, Geometry, Region};
+use nvmelab_media::{BlockStore, Geometry, Region};
 use nvmelab_spec::Status;
 use nvmelab_spec::feature::ErrorRecovery;
 
 use super::layout::Layout;
 use crate::config::{LbaFormat, Size};
 use crate::error::{Failure, Result};
+use crate::power::{BlockChange, Cache};
+use crate::subsystem::meter::Work;
 use crate::subsystem::shape::BlockShape;
 use crate::zoned::Zones;
 
@@ -31,6 +33,7 @@ pub struct BlockNamespace {
     pub store: BlockStore,
     pub error_recovery: ErrorRecovery,
     pub zones: Option<Zones>,
+    pub cache: Cache<BlockChange>,
 }
 
 impl BlockNamespace {
@@ -39,6 +42,7 @@ impl BlockNamespace {
         size: Size,
         formats: &[LbaFormat],
         region: Region,
+        cache: Size,
     ) -> std::io::Result<Self> {
         let geometry = shape.geometry(size);
         let mut store = BlockStore::over(geometry, region);
@@ -50,6 +54,7 @@ impl BlockNamespace {
             store,
             error_recovery: shape.saved_error_recovery.into(),
             zones: zones.transpose()?,
+            cache: Cache::new(cache),
         })
     }
 
@@ -64,13 +69,13 @@ impl BlockNamespace {
     }
 
     /// Deallocates blocks, except in read-only zones. Write pointers stay where they are.
-    pub fn discard(&mut self, blocks: Range<u64>) -> std::result::Result<(), DiskFault> {
-        match &self.zones {
-            Some(zones) => {
-                zones.changeable(blocks).try_for_each(|part| self.store.deallocate(part))
-            }
-            None => self.store.deallocate(blocks),
-        }
+    pub fn discard(&mut self, blocks: Range<u64>) -> Result<()> {
+        let Some(zones) = &self.zones else {
+            let deallocate = |this: &mut Self| Ok(this.store.deallocate(blocks.clone())?);
+            return self.revocably(Work::Deallocate, &blocks, deallocate);
+        };
+        zones.changeable(blocks.clone()).try_for_each(|part| self.store.deallocate(part))?;
+        self.force(false, &blocks)
     }
 
     /// Runs `write` on some blocks if their zone allows that, and then moves its write pointer.
@@ -83,7 +88,12 @@ impl BlockNamespace {
         if let Some(zones) = &self.zones {
             zones.check_write(&blocks).map_err(|failure| failure.at(blocks.start))?;
         }
-        write(self, blocks.clone())?;
+        self.revocably(Work::Write, &blocks, |this| {
+            this.store.begin_change(&blocks);
+            let outcome = write(this, blocks.clone());
+            this.store.end_change();
+            outcome
+        })?;
         self.zones.as_mut().map_or(Ok(()), |zones| zones.note_write(&mut self.store, &blocks))
     }
 }

@@ -1,10 +1,12 @@
 //! End-to-end protection information (NVM §5.3).
 
+use std::ops::Range;
+
 use crc_fast::{CrcAlgorithm, Digest};
 use nvmelab_spec::nvm::{ApplicationTag, IoCdw12, Prinfo};
 use nvmelab_spec::{Command, Status};
 
-use crate::config::Format;
+use crate::config::{Format, Part};
 use crate::error::{Failure, Result, require};
 
 /// An application tag that turns the checks off for its block.
@@ -86,6 +88,17 @@ impl Protection {
             reference_mask: ones(reference_bits),
             storage_mask: u128::from(storage_tag_mask) << reference_bits & ones(tag_bits),
         })
+    }
+
+    /// The whole bytes that a field has in a block's metadata.
+    pub fn field(&self, part: Part) -> Range<usize> {
+        let end = self.offset + self.size;
+        let tags = end - self.tag_bits as usize / 8;
+        match part {
+            Part::Guard => self.offset..tags - 2,
+            Part::ApplicationTag => tags - 2..tags,
+            _ => end - self.reference_mask.count_ones() as usize / 8..end,
+        }
     }
 
     /// Type 1 ties the reference tag to the address (NVM §5.3.3).

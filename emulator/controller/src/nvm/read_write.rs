@@ -19,7 +19,7 @@ pub fn read(controller: &mut Controller, request: &mut Request<'_>) -> Result<Re
     let (blocks, expected) = (namespace.extent(command)?, Expected::of(command));
     let mut wire = namespace.layout.wire(request, count(&blocks), &expected, Access::Write)?;
     if IoCdw12::from(command.cdw12).fua() {
-        namespace.commit(subsystem.sync, features, true)?;
+        namespace.force(subsystem.sync, &blocks)?;
     }
     if controller.config.move_data {
         namespace.read(blocks.clone(), &expected, |layout, piece| wire.send(layout, piece))?;
@@ -36,7 +36,7 @@ pub fn verify(controller: &mut Controller, request: &mut Request<'_>) -> Result<
     let (blocks, expected) = (namespace.extent(command)?, Expected::of(command));
     require_field(!namespace.layout.generates(&expected), "Verify does not take PRACT")?;
     if IoCdw12::from(command.cdw12).fua() {
-        namespace.commit(subsystem.sync, features, true)?;
+        namespace.force(subsystem.sync, &blocks)?;
     }
     namespace.read(blocks.clone(), &expected, |_, _| Ok(()))?;
     subsystem.health.add(Counter::SectorsRead, namespace.bytes(&blocks) as u64 / 512);
@@ -65,14 +65,11 @@ pub fn write(controller: &mut Controller, request: &mut Request<'_>) -> Result<R
     DONE
 }
 
-/// A write is in the store when it completes, so at most the host's disk is left to wait for.
 pub fn flush(controller: &mut Controller, request: &mut Request<'_>) -> Result<Reply> {
     let (features, subsystem) = (&controller.live.features, &mut controller.subsystem);
     match request.command.nsid {
         ALL_NAMESPACES => subsystem.flush()?,
-        nsid => {
-            subsystem.namespaces.for_io(nsid, features)?.commit(subsystem.sync, features, true)?
-        }
+        nsid => subsystem.namespaces.for_io(nsid, features)?.flush(subsystem.sync)?,
     }
     DONE
 }

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use nvmelab_media::Counters;
 
-/// Temperatures are in kelvins. The drive stays at 35 °C.
-pub const TEMPERATURE: u16 = 308;
+pub const SPARE_THRESHOLD: u8 = 10;
+/// In kelvins, like the next.
 pub const WARNING_TEMPERATURE: u16 = 343;
 pub const CRITICAL_TEMPERATURE: u16 = 358;
 

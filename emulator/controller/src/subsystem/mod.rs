@@ -16,7 +16,7 @@ use self::health::{Counter, Health};
 use self::meter::Meter;
 use self::namespace::{Namespace, Namespaces};
 use self::record::Record;
-use crate::config::{Config, ConfigError, KvFormat, LbaFormat, Zoning};
+use crate::config::{Config, ConfigError, KvFormat, LbaFormat, Size, Zoning};
 use crate::error::{Failure, Result};
 use crate::flash::Flash;
 use crate::nvm::BlockNamespace;
@@ -55,6 +55,8 @@ pub struct Subsystem {
     pub meter: Meter,
     pub flash: Option<Box<Flash>>,
     pub sync: bool,
+    /// For each namespace.
+    cache_size: Size,
     image: Option<Image>,
 }
 
@@ -72,6 +74,7 @@ impl Subsystem {
             meter: Meter::default(),
             flash: None,
             sync: false,
+            cache_size: config.controller.cache_size.unwrap_or_default(),
             image: None,
         };
         let Storage::Image { path, sync } = storage else {
@@ -114,7 +117,7 @@ impl Subsystem {
         }
         for (&nsid, namespace) in &record.namespaces {
             let store = image.open_store(namespace.store, namespace.store_size())?;
-            let namespace = Namespace::new(*namespace, &self.formats, store);
+            let namespace = Namespace::new(*namespace, &self.formats, store, self.cache_size);
             self.namespaces.insert(nsid, namespace.map_err(ImageError::from)?);
         }
         for (_, namespace) in self.namespaces.allocated() {
@@ -216,6 +219,7 @@ impl Subsystem {
                     *wanted,
                     &self.formats,
                     self.create_store(wanted.store, wanted.store_size())?,
+                    self.cache_size,
                 )?;
                 old.map_or(Ok(()), |old| new.inherit(old))?;
                 prepare(nsid, &mut new)?;
@@ -232,7 +236,23 @@ impl Subsystem {
         self.record = record;
         self.update_flash();
         self.sweep();
+        self.take_up_journals();
         Ok(())
+    }
+
+    /// Gives one to each store of blocks in an image, and undoes the write that it shows unfinished.
+    fn take_up_journals(&mut self) {
+        let Some(image) = &self.image else { return };
+        for (nsid, namespace) in self.namespaces.allocated_mut() {
+            let number = namespace.record.store;
+            if let Ok(BlockNamespace { store, .. }) = namespace.blocks_mut()
+                && !store.has_journal()
+                && let Err(error) =
+                    image.journal(number).and_then(|journal| Ok(store.take_up(journal)?))
+            {
+                log::warn!("NSID {nsid} has no journal, so a kill can tear a write: {error}");
+            }
+        }
     }
 
     fn create_store(&self, store: u64, bytes: usize) -> io::Result<Region> {
@@ -251,6 +271,7 @@ impl Subsystem {
 
     /// Undoes what a killed emulator left half done.
     pub fn tidy(&mut self) {
+        self.take_up_journals();
         if let Some(flash) = &mut self.flash {
             flash.tidy(&mut self.health, |nsid| {
                 self.namespaces.get(nsid).is_none_or(Namespace::is_empty)
@@ -269,12 +290,8 @@ impl Subsystem {
         self.capacity - self.record.allocated()
     }
 
-    /// Commits all that has been written, which takes work only with `sync`.
-    pub fn flush(&self) -> Result<()> {
-        if self.sync {
-            let mut blocks = self.namespaces.allocated().filter_map(|(_, ns)| ns.blocks().ok());
-            blocks.try_for_each(|namespace| namespace.store.sync())?;
-        }
-        Ok(())
+    /// Commits all that has been written.
+    pub fn flush(&mut self) -> Result<()> {
+        self.namespaces.allocated_mut().try_for_each(|(_, namespace)| namespace.flush(self.sync))
     }
 }

@@ -1,5 +1,6 @@
 //! A namespace of any kind, and the table of them by NSID.
 
+use std::collections::BTreeSet;
 use std::io;
 
 use nvmelab_media::{DiskFault, Mark, PairGeometry, PairStore, Region};
@@ -14,6 +15,7 @@ use crate::config::{ControllerConfig, LbaFormat, MAX_NAMESPACES, Size};
 use crate::error::{Failure, Result, require};
 use crate::kv::PairNamespace;
 use crate::nvm::BlockNamespace;
+use crate::power::Cache;
 
 const WRONG_KIND: Failure = Failure::invalid_field("the namespace is of another command set");
 
@@ -53,28 +55,50 @@ pub enum Contents {
 pub struct Namespace {
     pub record: NamespaceRecord,
     pub contents: Contents,
+    /// It has gone away, by a fault, and is inactive until it comes back.
+    pub missing: bool,
 }
 
 impl Namespace {
     /// Takes up whatever a store holds, without changing it.
-    pub fn new(record: NamespaceRecord, formats: &[LbaFormat], store: Region) -> io::Result<Self> {
+    pub fn new(
+        record: NamespaceRecord,
+        formats: &[LbaFormat],
+        store: Region,
+        cache: Size,
+    ) -> io::Result<Self> {
         let contents = match record.shape {
             Shape::Blocks(shape) => {
-                Contents::Blocks(BlockNamespace::new(shape, record.size, formats, store)?)
+                Contents::Blocks(BlockNamespace::new(shape, record.size, formats, store, cache)?)
             }
             Shape::Pairs(shape) => {
                 let store = PairStore::over(shape.geometry(record.size), store)?;
-                Contents::Pairs(PairNamespace { shape, store })
+                Contents::Pairs(PairNamespace { shape, store, cache: Cache::new(cache) })
             }
             Shape::Memory { memory } => Contents::Memory(Region::anonymous(memory.bytes())?),
             Shape::Compute { compute } => Contents::Compute(ComputeNamespace::new(compute)),
         };
-        Ok(Self { record, contents })
+        Ok(Self { record, contents, missing: false })
     }
 
     #[inline]
     pub fn csi(&self) -> Csi {
         self.record.shape.csi()
+    }
+
+    #[inline]
+    pub fn is_attached(&self) -> bool {
+        self.record.attached && !self.missing
+    }
+
+    /// Commits all that has been written. Pairs wait for this machine's disk as they are stored.
+    pub fn flush(&mut self, sync: bool) -> Result<()> {
+        match &mut self.contents {
+            Contents::Blocks(blocks) => blocks.flush(sync)?,
+            Contents::Pairs(pairs) => pairs.cache.flush(),
+            Contents::Memory(_) | Contents::Compute(_) => {}
+        }
+        Ok(())
     }
 
     /// Whether it has nothing on the media.
@@ -125,6 +149,7 @@ impl Namespace {
 
     /// Takes from the namespace that it replaces what erasing does not change.
     pub(super) fn inherit(&mut self, old: &Self) -> std::result::Result<(), DiskFault> {
+        self.missing = old.missing;
         let (Ok(new), Ok(old)) = (self.blocks_mut(), old.blocks()) else { return Ok(()) };
         new.error_recovery = old.error_recovery;
         match (&mut new.zones, &old.zones) {
@@ -170,7 +195,7 @@ impl Namespaces {
 
     #[inline]
     fn is_active(&self, namespace: &Namespace) -> bool {
-        namespace.record.attached && self.is_selected(namespace.csi())
+        namespace.is_attached() && self.is_selected(namespace.csi())
     }
 
     #[inline]
@@ -219,15 +244,21 @@ impl Namespaces {
         (1..).zip(&self.slots).filter_map(|(nsid, slot)| Some((nsid, slot.as_deref()?)))
     }
 
+    pub fn allocated_mut(&mut self) -> impl Iterator<Item = (u32, &mut Namespace)> {
+        (1..).zip(&mut self.slots).filter_map(|(nsid, slot)| Some((nsid, slot.as_deref_mut()?)))
+    }
+
+    pub fn set_missing(&mut self, nsids: &BTreeSet<u32>) {
+        self.allocated_mut()
+            .for_each(|(nsid, namespace)| namespace.missing = nsids.contains(&nsid));
+    }
+
     pub fn attached(&self) -> impl Iterator<Item = (u32, &Namespace)> {
         self.allocated().filter(|(_, namespace)| self.is_active(namespace))
     }
 
     pub fn attached_mut(&mut self) -> impl Iterator<Item = (u32, &mut Namespace)> {
-        let allocated = (1..)
-            .zip(&mut self.slots)
-            .filter_map(|(nsid, slot)| Some((nsid, slot.as_deref_mut()?)));
-        allocated.filter(|(_, namespace)| namespace.record.attached)
+        self.allocated_mut().filter(|(_, namespace)| namespace.is_attached())
     }
 
     /// Those of the active namespaces that have logical blocks.

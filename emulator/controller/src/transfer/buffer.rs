@@ -35,6 +35,21 @@ impl Segments {
         }
     }
 
+    /// Flips bits in one byte of a buffer that has been sent.
+    pub fn flip(&self, host: &dyn Host, mut offset: u64, bits: u8) -> Result<()> {
+        for Segment { address, length } in &self.0 {
+            match (offset.checked_sub(*length as u64), address) {
+                (Some(rest), _) => offset = rest,
+                (None, None) => break,
+                (None, Some(address)) => {
+                    let at = address.checked_add(offset).ok_or(Unreachable(*address))?;
+                    return Ok(host.write(at, &[host.read_value::<u8>(at)? ^ bits])?);
+                }
+            }
+        }
+        Ok(())
+    }
+
     pub fn push_bit_bucket(&mut self, length: usize) {
         self.0.push(Segment { address: None, length });
     }

@@ -22,8 +22,8 @@ pub struct Limits {
 /// Segment lists that keep their capacity from one command to the next.
 #[derive(Default)]
 pub struct Scratch {
-    data: Segments,
-    metadata: Segments,
+    pub data: Segments,
+    pub metadata: Segments,
     /// Of the last data buffer.
     pub length: usize,
 }

@@ -50,7 +50,7 @@ impl Controller {
         if number >= zones.count() {
             return Err(format!("there is no zone {number}; use 0 to {}", zones.count() - 1));
         }
-        let zone = zones.get(number);
+        let (zone, blocks) = (zones.get(number), zones.writable(number));
         let stored = match fate {
             ZoneFate::New => zones.wipe(store, number, State::Empty),
             ZoneFate::Offline => zones.wipe(store, number, State::Offline),
@@ -77,7 +77,11 @@ impl Controller {
             zones.note_change(number);
             self.announce_zones(nsid);
         }
-        Ok(())
+        // A power cut must not take the zone back to before this.
+        let namespace = self.subsystem.namespaces.existing(nsid);
+        namespace
+            .and_then(|namespace| namespace.blocks_mut()?.force(false, &blocks))
+            .map_err(|failure| failure.cause.into())
     }
 
     /// Write protection finishes the active zones (ZNS §2.1.1.4.1). Other namespaces have none.

@@ -13,7 +13,7 @@ use nvmelab_spec::command::qword;
 use nvmelab_spec::nvm::IoCdw12;
 use nvmelab_spec::zoned::Opcode;
 
-pub use self::table::Zones;
+pub use self::table::{Zone, Zones};
 use crate::controller::Controller;
 use crate::dispatch::Row;
 use crate::error::{Failure, Reply, Result, require, require_field};

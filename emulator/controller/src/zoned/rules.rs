@@ -145,6 +145,27 @@ impl Zones {
         })
     }
 
+    /// Takes a zone back to where a power cut has left it: as it was `before` a write, which got as
+    /// far as `lba`. Returns false if the resources that it had then are gone.
+    pub fn rewind(
+        &mut self,
+        store: &mut BlockStore,
+        number: usize,
+        before: Zone,
+        lba: u64,
+    ) -> std::result::Result<bool, nvmelab_media::DiskFault> {
+        let written = if before.has_zrwa() { before.written() } else { lba - self.start(number) };
+        let zone = before.with_state(State::Closed).with_written(written).at_rest();
+        let room = self.get(number).state().is_active()
+            || !zone.state().is_active()
+            || (self.require_room_to_activate().is_ok()
+                && (!zone.has_zrwa() || within(self.zoning.zrwa_count, self.zrwas as usize + 1)));
+        if room {
+            self.set(store, number, zone)?;
+        }
+        Ok(room)
+    }
+
     /// Moves a write pointer, which opens its zone or fills it.
     #[inline]
     pub fn advance(&mut self, store: &mut BlockStore, number: usize, written: u64) -> Result<()> {

@@ -44,6 +44,14 @@ pub fn send(controller: &mut Controller, request: &mut Request<'_>) -> Result<Re
         _ => zones.move_one(store, zones.starting_at(lba)?, target_of(action)?)?,
     }
     subsystem.meter.note(command.nsid, Work::Erase, 0..zones.wiped * zones.zoning.zone_capacity.0);
+    let blocks = match cdw13.select_all() {
+        true => 0..u64::MAX,
+        false => zones.writable(zones.number_of(lba)),
+    };
+    // These outlast a power cut, and so must the writes that came before them.
+    if ![SendAction::Open, SendAction::Close].contains(&action) {
+        namespace.force(false, &blocks)?;
+    }
     namespace.commit(subsystem.sync, features, false)?;
     DONE
 }

@@ -75,7 +75,7 @@ impl Zone {
     }
 
     /// As a shutdown or a loss of power leaves it.
-    fn at_rest(self) -> Self {
+    pub(super) fn at_rest(self) -> Self {
         let blank = self.written() == 0 && !self.attributes().extension() && !self.has_zrwa();
         match self.state().is_active() {
             true if blank => Self::new(),

@@ -1,5 +1,6 @@
 //! `nvmelab ctl`: a client of the control socket.
 
+mod faults;
 mod tables;
 
 use std::io::{self, BufRead, BufReader, Write};
@@ -60,6 +61,8 @@ enum Action {
         #[arg(value_name = "STATE", value_parser = fate)]
         fate: ZoneFate,
     },
+    #[command(flatten)]
+    Faults(faults::Action),
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -130,6 +133,7 @@ pub fn run(options: &Options) -> Result<()> {
                 }
             }
         }
+        Action::Faults(action) => action.run(&mut client, options.json, &mut out)?,
         Action::Trace { mode } => trace(&mut client, *mode, options.json, &mut out)?,
         &Action::Zone { nsid, zone, fate } => {
             client.ask(&Request::Zone { nsid, zone, r#become: fate })?

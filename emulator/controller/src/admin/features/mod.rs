@@ -4,7 +4,6 @@ mod per_namespace;
 mod table;
 mod values;
 
-use nvmelab_spec::admin::Event;
 use nvmelab_spec::feature::{Capabilities, FeatureCdw10, FeatureId, Select};
 use nvmelab_spec::{ALL_NAMESPACES, Status};
 
@@ -139,10 +138,9 @@ impl Controller {
         if self.live.features.write_cache && !new.write_cache {
             self.subsystem.flush()?;
         }
+        let warned = self.wanted_warnings();
         let old = std::mem::replace(&mut self.live.features, new);
-        if self.live.features.reports_temperature() && !old.reports_temperature() {
-            self.raise(Event::TEMPERATURE_THRESHOLD);
-        }
+        self.announce_warnings(warned);
         if !old.event_mask.lba_status() {
             self.schedule_lba_alert();
         }

@@ -7,14 +7,13 @@ use nvmelab_spec::feature::{
     Arbitration, EventMask, HostBehavior, InterruptCoalescing, InterruptVector,
     LbaStatusAttributes, NumberOfQueues, PowerManagement, TemperatureThreshold, Timestamp,
 };
-use nvmelab_spec::log::CriticalWarning;
 use zerocopy::FromBytes;
 
 use crate::admin::{Page, page};
 use crate::config::ControllerConfig;
 use crate::engine::BURST;
 use crate::error::{Failure, Result, require, require_field};
-use crate::subsystem::health::{TEMPERATURE, WARNING_TEMPERATURE};
+use crate::subsystem::health::WARNING_TEMPERATURE;
 
 /// The highest workload hint that is defined.
 const LAST_WORKLOAD_HINT: u8 = 2;
@@ -102,15 +101,9 @@ impl Features {
         )
     }
 
-    pub fn critical_warning(&self) -> CriticalWarning {
+    pub fn is_past_threshold(&self, kelvins: u16) -> bool {
         let [over, under] = self.thresholds;
-        CriticalWarning::new().with_temperature(TEMPERATURE >= over || TEMPERATURE <= under)
-    }
-
-    /// Whether the temperature is past a threshold, and the host wants to hear of that.
-    pub fn reports_temperature(&self) -> bool {
-        self.critical_warning().temperature()
-            && CriticalWarning::from(self.event_mask.smart()).temperature()
+        kelvins >= over || kelvins <= under
     }
 
     pub(super) fn set_arbitration(&mut self, cdw11: u32) -> Result<u32> {

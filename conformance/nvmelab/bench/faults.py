@@ -1,0 +1,97 @@
+"""Faults and power cuts on a running emulator. docs/faults.md explains the keys."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from nvmelab.bench.control import request
+from nvmelab.bench.process import Closing
+
+
+class Rule(Closing):
+    """A rule that is in force until it is closed, or its `with` block ends."""
+
+    def __init__(self, control: Path, name: str) -> None:
+        self._control = control
+        self.name = name
+
+    @property
+    def matched(self) -> int:
+        return self._count("matched")
+
+    @property
+    def fired(self) -> int:
+        return self._count("fired")
+
+    @property
+    def held(self) -> int:
+        """How many commands it is holding now."""
+        return self._count("held")
+
+    def release(self) -> int:
+        """Run the commands that it holds, and return how many there were."""
+        return int(request(self._control, "fault-release", name=self.name))
+
+    def close(self) -> None:
+        """Remove it, which releases what it holds."""
+        if self._status():
+            request(self._control, "fault-remove", name=self.name)
+
+    def _status(self) -> dict[str, Any] | None:
+        return next((r for r in request(self._control, "faults") if r["name"] == self.name), None)
+
+    def _count(self, what: str) -> int:
+        if not (status := self._status()):
+            raise LookupError(f"the rule {self.name} has been removed: ask before closing it")
+        return int(status[what])
+
+
+class Faults:
+    """The faults of the emulator that has this control socket. Refusals raise `ControlRefused`."""
+
+    def __init__(self, control: Path | str) -> None:
+        self._control = Path(control)
+
+    def add(self, name: str | None = None, **keys: object) -> Rule:
+        """Put a rule in force, with the keys of a `[fault.NAME]` table. `lba` may be a range."""
+        if isinstance(blocks := keys.get("lba"), range):
+            keys["lba"] = f"{blocks.start}-{blocks.stop - 1}"
+        name = name or f"rule_{uuid.uuid4().hex[:8]}"
+        return Rule(self._control, request(self._control, "fault-add", name=name, rule=keys))
+
+    def rules(self) -> list[Rule]:
+        return [Rule(self._control, rule["name"]) for rule in request(self._control, "faults")]
+
+    def clear(self) -> None:
+        """Remove every rule."""
+        request(self._control, "fault-remove")
+
+    def set_condition(self, **keys: object) -> dict[str, Any]:
+        """Change keys of `[condition]`, and return the table as it was."""
+        before: dict[str, Any] = request(self._control, "condition")
+        request(self._control, "condition", replace=before | keys)
+        return before
+
+    @contextmanager
+    def condition(self, **keys: object) -> Iterator[None]:
+        """Change keys of `[condition]` for the length of a `with` block."""
+        before = self.set_condition(**keys)
+        try:
+            yield
+        finally:
+            self.set_condition(**before)
+
+    def fatal(self) -> None:
+        """Set the controller's fatal status."""
+        request(self._control, "fatal")
+
+    def power_cut(
+        self, seed: int = 1, keep: str = "50%", stay_off: bool = False
+    ) -> list[dict[str, int]]:
+        """Returns `nsid`, `kept` and `lost` for each namespace that had something in its cache."""
+        return list(request(self._control, "power-cut", seed=seed, keep=keep, stay_off=stay_off))
+
+    def power_on(self) -> None:
+        request(self._control, "power-on")

@@ -1,0 +1,58 @@
+//! The changes to one namespace that a power cut may undo.
+//!
+//! A change reaches the store at once. What is volatile is the knowledge that it stays, so the
+//! cache holds what the change replaced, and flushing is forgetting.
+
+use std::collections::VecDeque;
+
+use crate::config::Size;
+
+/// What the smallest change takes of a cache, so that their number is bounded.
+const LEAST: u64 = 512;
+
+pub struct Cache<Change> {
+    size: u64,
+    used: u64,
+    /// Each with what it takes.
+    oldest_first: VecDeque<(u64, Change)>,
+}
+
+impl<Change> Cache<Change> {
+    pub fn new(Size(size): Size) -> Self {
+        Self { size, used: 0, oldest_first: VecDeque::new() }
+    }
+
+    #[inline]
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// If there is no room, the oldest changes reach the media.
+    pub fn push(&mut self, bytes: u64, change: Change) {
+        self.used += bytes.max(LEAST);
+        self.oldest_first.push_back((bytes.max(LEAST), change));
+        while self.used > self.size && self.retire_if(|_| true) {}
+    }
+
+    /// Forgets the oldest change if it passes a test, and returns whether it did.
+    pub fn retire_if(&mut self, test: impl FnOnce(&Change) -> bool) -> bool {
+        let oldest = self.oldest_first.pop_front_if(|(_, change)| test(change));
+        oldest.map(|(bytes, _)| self.used -= bytes).is_some()
+    }
+
+    pub fn newest_first(&mut self) -> impl Iterator<Item = &mut Change> {
+        self.oldest_first.iter_mut().rev().map(|(_, change)| change)
+    }
+
+    /// Empties it, and gives the changes oldest first.
+    pub fn take(&mut self) -> Vec<Change> {
+        self.used = 0;
+        self.oldest_first.drain(..).map(|(_, change)| change).collect()
+    }
+
+    #[inline]
+    pub fn flush(&mut self) {
+        self.used = 0;
+        self.oldest_first.clear();
+    }
+}
