@@ -14,19 +14,28 @@ bool request_is_buffered(void);
 void reply_with(const void *data, size_t size);
 void send_reply(int result);
 void flush_replies(void);
+/* Carries on with this socket for both, and forgets what was buffered. */
+void change_channel(int socket);
+
+/* main.c */
+/* Maps a new arena, and makes the greeting the data of the next reply. */
+void greet(void);
 
 /* Each returns the result of its reply. */
 typedef int handler(const struct request *request, char *data);
 
 /* arena.c */
 void map_arena(struct greeting *greeting);
-handler arena_store, arena_fill, arena_load;
+handler arena_map, arena_store, arena_fill, arena_load;
 
 /* files.c */
 handler file_open, file_close, file_ioctl, file_drain, read_files;
 
 /* ring.c */
 handler ring_open, ring_submit;
+
+/* process.c */
+handler process_fork, process_relay, system_call;
 
 /* program.c */
 handler run_program;

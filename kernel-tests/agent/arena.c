@@ -7,25 +7,59 @@
 #include "agent.h"
 
 #define ARENA_SIZE (128u << 20)
+#define MAX_REGIONS 64
 
-static char *arena;
+static struct region {
+	uint64_t address, size;
+} regions[MAX_REGIONS];
+static unsigned region_count;
+
+/* A child does not inherit it, so a buffer that is pinned for a device is never copied away. */
+static int add_region(uint64_t size, int flags, int descriptor, uint64_t offset)
+{
+	if (region_count == MAX_REGIONS)
+		return -ENOMEM;
+	void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, descriptor, offset);
+
+	if (start == MAP_FAILED || madvise(start, size, MADV_DONTFORK))
+		return -errno;
+	regions[region_count++] = (struct region){ (uintptr_t)start, size };
+	return 0;
+}
 
 void map_arena(struct greeting *greeting)
 {
-	arena = mmap(NULL, ARENA_SIZE, PROT_READ | PROT_WRITE,
-		     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	if (arena == MAP_FAILED || madvise(arena, ARENA_SIZE, MADV_DONTFORK))
+	region_count = 0;
+	if (add_region(ARENA_SIZE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))
 		err(1, "cannot map the arena");
-	greeting->arena_address = (uintptr_t)arena;
+	greeting->arena_address = regions[0].address;
 	greeting->arena_size = ARENA_SIZE;
 }
 
-/* NULL unless the whole range is in the arena. */
+int arena_map(const struct request *request, char *data)
+{
+	int descriptor;
+
+	if (request->length != sizeof(descriptor))
+		return -EINVAL;
+	memcpy(&descriptor, data, sizeof(descriptor));
+	int error = add_region(request->arg[0], request->arg[1], descriptor, request->arg[2]);
+
+	if (!error)
+		reply_with(&regions[region_count - 1].address, sizeof(uint64_t));
+	return error;
+}
+
+/* NULL unless the whole range is in one region. */
 static char *locate(uint64_t address, uint64_t size)
 {
-	uint64_t offset = address - (uintptr_t)arena;
+	for (struct region *region = regions; region < regions + region_count; region++) {
+		uint64_t offset = address - region->address;
 
-	return offset <= ARENA_SIZE && size <= ARENA_SIZE - offset ? arena + offset : NULL;
+		if (offset <= region->size && size <= region->size - offset)
+			return (char *)address;
+	}
+	return NULL;
 }
 
 int arena_store(const struct request *request, char *data)

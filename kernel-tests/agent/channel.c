@@ -103,3 +103,11 @@ void flush_replies(void)
 	}
 	output.used = 0;
 }
+
+void change_channel(int socket)
+{
+	if (dup2(socket, STDIN_FILENO) < 0 || dup2(socket, STDOUT_FILENO) < 0)
+		err(1, "cannot change the channel");
+	close(socket);
+	input_start = input_end = output.used = 0;
+}

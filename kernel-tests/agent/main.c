@@ -17,10 +17,14 @@ static handler *const handlers[] = {
 	[OP_READ_FILES] = read_files,
 	[OP_RING_OPEN] = ring_open,
 	[OP_RING_SUBMIT] = ring_submit,
+	[OP_MAP] = arena_map,
+	[OP_SYSCALL] = system_call,
+	[OP_FORK] = process_fork,
+	[OP_RELAY] = process_relay,
 	[OP_RUN] = run_program,
 };
 
-static void greet(void)
+void greet(void)
 {
 	struct greeting greeting;
 	struct utsname system;
@@ -29,13 +33,13 @@ static void greet(void)
 	uname(&system);
 	memcpy(greeting.kernel_release, system.release, sizeof(greeting.kernel_release));
 	reply_with(&greeting, sizeof(greeting));
-	send_reply(0);
 }
 
 int main(void)
 {
 	signal(SIGPIPE, SIG_IGN);
 	greet();
+	send_reply(0);
 	for (;;) {
 		struct request request;
 		char *data = receive(&request);

@@ -41,6 +41,10 @@ enum operation {
 	OP_READ_FILES,	/* [glob pattern] -> [path, contents, path, contents...] */
 	OP_RING_OPEN,	/* entries, setup flags -> ring */
 	OP_RING_SUBMIT, /* ring, completions to wait for [SQEs] -> [CQEs] */
+	OP_MAP,		/* size, mmap flags, offset [descriptor: 4 bytes] -> [address]; joins the arena */
+	OP_SYSCALL,	/* number [six arguments of 8 bytes] -> what it returned */
+	OP_FORK,	/* -> child [its greeting]; it exits when that descriptor is shut down */
+	OP_RELAY,	/* child [a request, but not OP_RUN] -> its reply, or ECHILD if it has died */
 	OP_RUN,		/* variables, on a terminal, window [directory, variables..., argv...] */
 
 	/* For the running program. They get no reply, and are dropped once it has ended. */

@@ -22,10 +22,14 @@ class Operation(enum.IntEnum):
     READ_FILES = 7
     RING_OPEN = 8
     RING_SUBMIT = 9
-    RUN = 10
-    INPUT = 11
-    RESIZE = 12
-    KILL = 13
+    MAP = 10
+    SYSCALL = 11
+    FORK = 12
+    RELAY = 13
+    RUN = 14
+    INPUT = 15
+    RESIZE = 16
+    KILL = 17
 
 
 class Event(enum.IntEnum):
