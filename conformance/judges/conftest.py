@@ -3,7 +3,3 @@
 import pytest
 
 pytest.register_assert_rewrite("court", "fio_output")
-
-
-def pytest_configure(config):
-    config.addinivalue_line("markers", "slow: a judge's case that is not in the quick set")

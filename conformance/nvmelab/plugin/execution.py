@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import pytest
 
 from nvmelab.bench.emulator import Emulator
+from nvmelab.bench.faults import Faults
 from nvmelab.bench.guest import Guest
 from nvmelab.device import Controller
 from nvmelab.errors import LabError, TargetLost
@@ -49,6 +50,19 @@ class Execution:
         if not isinstance(nvmelab_rig.server, Emulator):
             pytest.skip("only the emulator target has a control socket")
         return nvmelab_rig.server.control
+
+    @pytest.fixture
+    def faults(self, nvmelab_rig: Rig) -> Iterator[Faults]:
+        """The emulator's faults. Rules that the test adds end with it. Skips on other targets."""
+        if not isinstance(nvmelab_rig.server, Emulator):
+            pytest.skip("only the emulator target can be given faults")
+        faults = nvmelab_rig.server.faults
+        before = {rule.name for rule in faults.rules()}
+        yield faults
+        if self._lab.rig:
+            for rule in faults.rules():
+                if rule.name not in before:
+                    rule.close()
 
     @pytest.fixture
     def firmware_image(self) -> Callable[[bytes, int], bytes]:
