@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable
 
-from benchmarks import command_sets, compute, flash, latency, plain
+from benchmarks import command_sets, compute, faults, flash, latency, plain
 
 PARTS: dict[str, Callable[[], None]] = {
     "throughput": plain.throughput,
@@ -18,6 +18,7 @@ PARTS: dict[str, Callable[[], None]] = {
     "profiles": latency.profiles,
     "amplification": flash.amplification,
     "flash-cost": flash.flash_cost,
+    "fault-cost": faults.fault_cost,
     "beside-program": compute.beside_program,
 }
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks.measure import PAGE, ROUNDS, compare, fill, perf, table, time_start
+from benchmarks.measure import PAGE, ROUNDS, compare, fill, perf, table, time_start, uncut
 from nvmelab import native
 from nvmelab.bench.emulator import Emulator
 from nvmelab.device import Controller
@@ -71,7 +71,7 @@ def _key_costs(directory: Path) -> Iterator[tuple[str, list[float]]]:
     drives, lists = [], []
     for keys in (KEYS // 10, KEYS):
         image, settings = directory / f"keys-{keys}", [f"namespace.1.size={2 * keys * SMALL_VALUE}"]
-        with Emulator("kv", settings, "mapped", image) as emulator:
+        with uncut("kv", settings, "mapped", image) as emulator:
             fill(emulator, f"--size={SMALL_VALUE}", f"--span={keys * SMALL_VALUE}")
             lists.append(_list_microseconds(emulator, keys))
         drives.append(_options(image, settings))
@@ -87,7 +87,7 @@ def _zone_costs(directory: Path) -> Iterator[tuple[str, list[float]]]:
         shape = [f"size={zones * PAGE}", f"zone_size={PAGE}", f"zone_capacity={PAGE}"]
         shape += ["zrwa_size=", "zrwa_granularity=", "zrwa_count="]
         settings = [f"namespace.1.{setting}" for setting in shape]
-        with Emulator("zns", settings, "mapped", image) as emulator:
+        with uncut("zns", settings, "mapped", image) as emulator:
             fill(emulator, f"--span={zones * PAGE}")
         drives.append(_options(image, settings))
     yield from _starts("zns", drives)

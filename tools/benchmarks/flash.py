@@ -9,9 +9,9 @@ from benchmarks.measure import (
     overwrite,
     resident_mebibytes,
     table,
+    uncut,
     watch_amplification,
 )
-from nvmelab.bench.emulator import Emulator
 
 SPARES = (7, 28)
 NO_DATA = "controller.move_data=false"
@@ -29,7 +29,7 @@ def closed_form(spare: float) -> float:
 def amplification() -> None:
     rows = []
     for spare in SPARES:
-        with Emulator("fdp", [f"flash.spare={spare}%"]) as emulator:
+        with uncut("fdp", [f"flash.spare={spare}%"]) as emulator:
             overwrite(emulator, 3, seed=1)
             since = watch_amplification(emulator)
             overwrite(emulator, 2, seed=2)
@@ -40,7 +40,7 @@ def amplification() -> None:
 
 
 def _aged_mebibytes(*settings: str) -> float:
-    with Emulator("nvm", [f"namespace.1.size={LARGE}", NO_DATA, *settings]) as emulator:
+    with uncut("nvm", [f"namespace.1.size={LARGE}", NO_DATA, *settings]) as emulator:
         overwrite(emulator, 1, seed=1, size=128 << 10)
         return resident_mebibytes(emulator.pid)
 
@@ -57,8 +57,8 @@ def flash_cost() -> None:
     )
     work = ("--size=4k", "--pattern=randwrite", "--span=1G")
     with (
-        Emulator("nvm", ["flash.spare=28%"], "mapped") as modelled,
-        Emulator("nvm", [], "mapped") as unmodelled,
+        uncut("nvm", ["flash.spare=28%"], "mapped") as modelled,
+        uncut("nvm", [], "mapped") as unmodelled,
     ):
         for emulator in (modelled, unmodelled):
             load(emulator, "--fill", *work)

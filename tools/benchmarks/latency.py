@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Iterator
 from typing import Any
 
-from benchmarks.measure import PAGE, fill, load, overwrite, table, watch_amplification
+from benchmarks.measure import PAGE, fill, load, overwrite, table, uncut, watch_amplification
 from nvmelab.bench.emulator import Emulator
 
 ROUNDS = 3
@@ -40,7 +40,7 @@ PUBLIC = (
 def depth_one() -> None:
     runs: dict[int, list[Any]] = {setting: [] for setting in SETTINGS_US}
     work = ("--size=4k", "--span=64M", "--depth=1")
-    with Emulator("nvm", doorbells="mapped") as emulator:
+    with uncut("nvm", doorbells="mapped") as emulator:
         fill(emulator, *work)
         for _ in range(ROUNDS):
             for setting, reports in runs.items():
@@ -88,7 +88,7 @@ def _depth_rows() -> Iterator[tuple[str, float, float]]:
         return float(load(emulator, f"--depth={DEPTH}", *work, seconds=seconds)["iops"])
 
     settings = ["namespace.1.size=512M", "flash.spare=28%"]
-    with Emulator("nvm", settings, "mapped") as emulator:
+    with uncut("nvm", settings, "mapped") as emulator:
         fill(emulator)
         fill(emulator)  # From here on, writing takes erases.
         rates: dict[str, list[float]] = {name: [] for name, *_ in cases}
@@ -120,7 +120,7 @@ def depth_many() -> None:
 
 
 def _profile_rows(profile: str, column: int) -> Iterator[tuple[str, ...]]:
-    with Emulator(profile, doorbells="mapped") as emulator:
+    with uncut(profile, doorbells="mapped") as emulator:
         latency = emulator.control("latency")
         for figure, pattern, size, depth, *public in PUBLIC:
             emulator.control("latency", replace={})

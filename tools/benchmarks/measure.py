@@ -22,6 +22,16 @@ ROUNDS = 5
 PAGE = 4096
 
 
+def uncut(
+    profile: str,
+    settings: Sequence[str] = (),
+    doorbells: str = "trapped",
+    image: Path | None = None,
+) -> Emulator:
+    """An emulator that is as fast as one without a control socket, so ready for no power cut."""
+    return Emulator(profile, [*settings, "controller.cache_size=0"], doorbells, image)
+
+
 def perf(*options: str, seconds: float = 1) -> Any:
     argv = [native.executable(), "perf", "--json", f"--seconds={seconds}", *options]
     return json.loads(subprocess.check_output(argv))
