@@ -35,10 +35,10 @@ def pytest_runtest_call(item):
 
 
 @pytest.fixture
-def linux(guest, pytestconfig):
+def linux(guest, request):
     """Looks up what the kernel is expected to do; see `expectations`."""
-    held_to = pytestconfig.stash[RUN].options.expect
-    return Linux(guest, version.last_of(held_to) if held_to else None)
+    held_to = request.config.stash[RUN].options.expect
+    return Linux(guest, version.last_of(held_to) if held_to else None, request.node)
 
 
 @pytest.fixture

@@ -3,10 +3,11 @@
 A test module declares its expectations at its top:
 
     WRITE_STREAMS = since("6.16")
-    ON_A_BLOCK_NODE = ByVersion(errno.EOPNOTSUPP, {"6.12": errno.EINVAL})
+    ON_A_BLOCK_NODE = ByVersion(-errno.EOPNOTSUPP, {"6.12": -errno.EINVAL})
     HAS_SELINUX = Probed(lambda guest: guest.agent.read_files("/sys/fs/selinux/enforce") != {})
 """
 
+import errno
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ import pytest
 
 from nvmelab.bench import version
 from nvmelab.bench.guest import Guest
+from nvmelab.plugin.attempt import EXPECTED
 
 _BANNER = "/proc/sys/kernel/version"
 
@@ -54,16 +56,23 @@ class Probed:
 class Linux:
     """The guest's kernel. With `--expect`, it is held to the expectations of another version."""
 
-    def __init__(self, guest: Guest, held_to: version.Version | None) -> None:
-        self._guest = guest
+    def __init__(
+        self, guest: Guest, held_to: version.Version | None, test: pytest.Function
+    ) -> None:
+        self._guest, self._test = guest, test
         self.version = version.running(guest.release, guest.agent.read_files(_BANNER)[_BANNER])
         self._held_to = held_to or self.version
 
     def expects(self, expectation: ByVersion | Probed):
-        """The value that a test should assert."""
+        """The value that a test should assert. The report shows it, if the module has named it."""
         if isinstance(expectation, Probed):
-            return expectation.probe(self._guest)
-        return expectation.at(self._held_to)
+            value = expectation.probe(self._guest)
+        else:
+            value = expectation.at(self._held_to)
+        for name, declared in vars(self._test.module).items():
+            if declared is expectation:
+                self._test.stash.setdefault(EXPECTED, {})[name] = _shown(value)
+        return value
 
     def really(self, expectation: ByVersion):
         """The value for the kernel that is running, whatever `--expect` says."""
@@ -73,3 +82,11 @@ class Linux:
         """Skip if the running kernel has a defect that the test would set off."""
         if self.really(hazard):
             pytest.skip(why)
+
+
+def _shown(value) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int) and -value in errno.errorcode:
+        return f"-{errno.errorcode[-value]}"
+    return str(getattr(value, "name", value))

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import re
 import shlex
 import socket
 import sys
@@ -13,7 +14,7 @@ from nvmelab.agent import program
 from nvmelab.agent.channel import Channel, Supervised
 from nvmelab.agent.client import Agent, KernelLog, KernelMessage
 from nvmelab.agent.nodes import Nodes
-from nvmelab.bench import accelerator, initramfs, kernels, rootfs
+from nvmelab.bench import accelerator, initramfs, kernel_files, kernels, rootfs
 from nvmelab.bench.machine import Boot, Machine
 from nvmelab.bench.process import Closing
 from nvmelab.bench.qemu import find_qemu, option_value
@@ -39,7 +40,7 @@ def prepare(kernel: str) -> Boot:
     accelerator.known()  # Refuses a bad setting before anything is fetched.
     find_qemu()
     rootfs.ROOT.get()
-    boot = Boot(entry.get() / kernels.VMLINUX, initramfs.get(entry))
+    boot = Boot(entry.get() / kernel_files.VMLINUX, initramfs.get(entry))
     accelerator.choose(boot)
     return boot
 
@@ -98,6 +99,7 @@ class Guest(Closing):
             """The kernel's log up to the end of the namespace scan."""
             self._unread = list(self.boot_messages)
             self.nodes = Nodes.of(self.agent)
+            self._require_parameters(boot.kernel_options)
             self._require_controller()
             if share:
                 self._mount(share)
@@ -136,6 +138,16 @@ class Guest(Closing):
     def close(self) -> None:
         self._resources.close()
 
+    def _require_parameters(self, options: Sequence[str]) -> None:
+        given = {option.partition("=")[0].replace("-", "_") for option in " ".join(options).split()}
+        for message in self.boot_messages:
+            found = re.fullmatch(r"(\w+): unknown parameter '(.+)' ignored", message.text)
+            if found and f"{found[1]}.{found[2].replace('-', '_')}" in given:
+                raise LabError(
+                    f"the module {found[1]} of Linux {self.release} has no parameter {found[2]}: "
+                    "correct the kernel option, or leave it out"
+                )
+
     def _require_controller(self) -> None:
         if self.nodes.state() != "live":
             raise TargetLost("Linux could not bring up the NVMe controller", self.logs())
@@ -155,7 +167,7 @@ def _fixtures(boot: Boot, port: int, share: Path | None) -> list[str]:
     ]
     images = {
         "root": rootfs.ROOT.get() / rootfs.IMAGE,
-        "modules": boot.vmlinux.with_name(kernels.MODULES_IMAGE),
+        "modules": boot.vmlinux.with_name(kernel_files.MODULES_IMAGE),
     }
     for name, image in images.items():
         drive = f"file={option_value(image)},id={name},if=none,format=raw,readonly=on"

@@ -4,7 +4,7 @@ import functools
 import shutil
 from pathlib import Path
 
-from nvmelab.bench import agent_binary, cache, kernels, tools
+from nvmelab.bench import agent_binary, cache, kernel_files, tools
 from nvmelab.bench.process import run_tool
 
 INIT = Path(__file__).with_name("init.sh")
@@ -14,9 +14,9 @@ IMAGE = "initramfs.cpio"
 
 def get(kernel: cache.Entry) -> Path:
     agent = agent_binary.agent_entry()
-    modules, program = kernel.get() / kernels.BOOT_DIRECTORY, agent.get() / agent_binary.NAME
+    modules, program = kernel.get() / kernel_files.BOOT_DIRECTORY, agent.get() / agent_binary.NAME
     # A kernel that was deleted and fetched again has the same key, but may be a newer one.
-    fetched = (kernel.path / kernels.VMLINUX).stat().st_mtime_ns
+    fetched = (kernel.path / kernel_files.VMLINUX).stat().st_mtime_ns
     recipe = (kernel.key, fetched, agent.key, INIT.read_bytes(), MOUNT_POINTS)
     build = functools.partial(_build, modules, program)
     return cache.Entry("initramfs", f"the initramfs of {kernel.title}", recipe, build).get() / IMAGE

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from nvmelab import offload
 from nvmelab.bench import clang
-from nvmelab.bench.kernels import DEFAULT_KERNEL, KERNELS
+from nvmelab.bench.kernels import CHOICES, DEFAULT_KERNEL
 from nvmelab.device import CommandFailed
 from nvmelab.errors import LabError
 
@@ -31,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="your own version of filter.c",
     )
     example.add_argument(
-        "--kernel", default=DEFAULT_KERNEL, help=f"{', '.join(KERNELS)} (default: %(default)s)"
+        "--kernel", default=DEFAULT_KERNEL, help=f"{CHOICES} (default: %(default)s)"
     )
     example.set_defaults(action=_example)
 

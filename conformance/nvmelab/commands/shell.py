@@ -14,7 +14,7 @@ from pathlib import Path
 from nvmelab.agent.program import Program, Streams, stream
 from nvmelab.bench.emulator import Emulator
 from nvmelab.bench.guest import SHARE, Guest
-from nvmelab.bench.kernels import DEFAULT_KERNEL, KERNELS
+from nvmelab.bench.kernels import CHOICES, DEFAULT_KERNEL
 from nvmelab.bench.qemu import vfio_user_device
 from nvmelab.errors import LabError
 
@@ -37,7 +37,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="override a key of the profile; may be repeated",
     )
     parser.add_argument(
-        "--kernel", default=DEFAULT_KERNEL, help=f"{', '.join(KERNELS)} (default: %(default)s)"
+        "--kernel", default=DEFAULT_KERNEL, help=f"{CHOICES} (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--kernel-option",
+        action="append",
+        default=[],
+        metavar="OPTION",
+        help="add to Linux's command line, as in nvme.poll_queues=0; may be repeated",
     )
     parser.add_argument(
         "--share",
@@ -64,7 +71,7 @@ def main(options: argparse.Namespace) -> int:
 
     with Emulator(options.profile, options.settings) as emulator:
         device = vfio_user_device(emulator.socket)
-        with Guest(options.kernel, device, options.share, companion=emulator) as guest:
+        with Guest(options.kernel, device, options.share, emulator, options.kernel_option) as guest:
             try:
                 if not command and os.isatty(STDIN) and os.isatty(STDOUT):
                     status = _interact(guest)

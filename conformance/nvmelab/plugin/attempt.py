@@ -8,9 +8,12 @@ import pytest
 from nvmelab.errors import LabError, Unsupported
 from nvmelab.plugin.options import Options
 from nvmelab.plugin.rigs import KernelWarning, Rig
-from nvmelab.plugin.routes import Case, name_in_suite
+from nvmelab.plugin.routes import STATION, Case, name_in_suite
 from nvmelab.report.results import Evidence, Outcome, Reference, Result
 from nvmelab.report.text import printable
+
+EXPECTED = pytest.StashKey[dict[str, str]]()
+"""The expectations that a kernel test looked up, as text by name."""
 
 _GRAVITY: list[Outcome] = ["passed", "skipped", "failed", "error"]
 _WRONG_ANSWERS = (AssertionError, OSError, pytest.fail.Exception)
@@ -73,6 +76,7 @@ class Attempt:
             rerun=options.rerun(self._case.selector, self._case.route),
         )
         provisional = self._item.get_closest_marker("provisional")
+        bench = self._item.stash[STATION].bench
         return Result(
             id=self._case.id,
             parameters=self._case.parameters,
@@ -86,6 +90,8 @@ class Attempt:
             provisional=provisional.args[0] if provisional else None,
             duration=round(self._duration, 4),
             evidence=evidence if self.went_wrong else None,
+            bench=bench.name if bench else None,
+            expected=self._item.stash.get(EXPECTED, {}),
         )
 
     def _take_failure(

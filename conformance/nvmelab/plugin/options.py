@@ -1,6 +1,7 @@
 """The options that `nvmelab run` and pytest share."""
 
 import argparse
+import os
 import shlex
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Self
 
 from nvmelab import targets
 from nvmelab.bench import version
-from nvmelab.bench.kernels import DEFAULT_KERNEL, KERNELS
+from nvmelab.bench.kernels import CHOICES, DEFAULT_KERNEL, KERNELS, canonical
 from nvmelab.errors import LabError
 from nvmelab.paths.base import FEATURES
 from nvmelab.plugin.routes import DIRECT, KERNEL, Route
@@ -36,7 +37,7 @@ def add_options(add: Callable[..., object]) -> None:
     )
     many = "repeatable or comma-separated"
     option("path", "PATH", f"{', '.join(FEATURES)}; {many} (default: all)", action="append")
-    kernels = f"the guest's Linux: {', '.join(KERNELS)}; {many} (default: {DEFAULT_KERNEL})"
+    kernels = f"the guest's Linux: {CHOICES}; {many} (default: {DEFAULT_KERNEL})"
     option("kernel", "KERNEL", kernels, action="append")
     option(
         "kernel-option",
@@ -68,7 +69,7 @@ class Options:
             given.nvmelab_doorbells,
         )
         paths = _choose("path", given.nvmelab_path, FEATURES) or list(FEATURES)
-        kernels = _choose("kernel", given.nvmelab_kernel, KERNELS)
+        kernels = _kernels(given.nvmelab_kernel or [])
         kernel_options, expect = vars(given)["nvmelab_kernel-option"] or [], given.nvmelab_expect
         if expect is not None:
             version.last_of(expect)
@@ -102,6 +103,14 @@ class Options:
             words += [f"--expect={self.expect}"] if self.expect else []
         usual = {"--target=emulator", "--profile=nvm", "--doorbells=trapped"}
         return shlex.join(word for word in words if word not in usual)
+
+
+def _kernels(given: list[str]) -> list[str]:
+    """Each once: Debian's from the oldest, then the user's own in the order given."""
+    # A path may have a comma in it.
+    lists = ([value] if os.path.lexists(value) else value.split(",") for value in given)
+    names = dict.fromkeys(canonical(name) for names in lists for name in names)
+    return [*(name for name in KERNELS if name in names), *(n for n in names if n not in KERNELS)]
 
 
 def _choose(what: str, given: list[str] | None, known: Collection[str]) -> list[str]:

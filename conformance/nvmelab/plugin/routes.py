@@ -1,7 +1,9 @@
 """Where a test runs, and what it is called."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 
@@ -26,7 +28,8 @@ class Route:
     kernel: str | None = None
 
     def __str__(self) -> str:
-        return f"{self.path}-{self.kernel}" if self.kernel else self.path
+        """In characters that pytest leaves alone in a test's id."""
+        return f"{self.path}-{quote(os.fsencode(self.kernel))}" if self.kernel else self.path
 
 
 NOWHERE = Route("nowhere")

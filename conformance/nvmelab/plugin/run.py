@@ -138,6 +138,8 @@ class Run:
             guests=list(self.lab.guests.values()),
             planned=self.planned,
             stopped=stopped,
+            kernel_options=list(self.options.kernel_options),
+            expect=self.options.expect,
         )
         results = Results(
             schema=SCHEMA,

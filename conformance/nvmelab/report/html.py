@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 
 import jinja2
 from markupsafe import Markup
@@ -11,6 +12,8 @@ from nvmelab.report.results import OUTCOMES, Result, Results, by_route, name_of,
 from nvmelab.report.text import printable
 
 _UNCITED = "No specification cited"
+_WHOLE_GUEST = "kernel"
+"""The path of the kernel tests."""
 
 
 @dataclass
@@ -19,6 +22,15 @@ class Row:
 
     test: Result
     cells: dict[str, tuple[int, Result]] = field(default_factory=dict)
+
+    def differences(self, route: str) -> dict[str, str]:
+        """What was expected on this route, and not on all the others."""
+        expected = {name: test.get("expected", {}) for name, (_, test) in self.cells.items()}
+        return {
+            name: value
+            for name, value in expected[route].items()
+            if any(other.get(name) != value for other in expected.values())
+        }
 
 
 def render(results: Results) -> str:
@@ -34,12 +46,17 @@ def render(results: Results) -> str:
     tests = results["tests"]
     skips = Counter(test["reason"] for test in tests if test["outcome"] == "skipped")
     doubts = {test["id"]: test["provisional"] for test in tests if test["provisional"]}
+    of_devices = [each for each in enumerate(tests) if each[1]["path"] != _WHOLE_GUEST]
+    of_linux = [each for each in enumerate(tests) if each[1]["path"] == _WHOLE_GUEST]
     return environment.get_template("index.html").render(
         results,
         outcomes=OUTCOMES,
         routes=by_route(tests),
         problems=[(place, test) for place, test in enumerate(tests) if test["evidence"]],
-        documents=_matrix(tests),
+        documents=_matrix(_rows(of_devices)),
+        paths=list(by_route(test for _, test in of_devices)),
+        topics=_topics(_rows(of_linux)),
+        kernels={route_of(test): test["kernel"] for _, test in of_linux},
         doubts=Counter(doubts.values()),
         skips=skips,
         notes={reason: number for number, reason in enumerate(skips, start=1)},
@@ -51,13 +68,26 @@ def _shown(value: object) -> object:
     return printable(str(value)) if is_text else value
 
 
-def _matrix(tests: list[Result]) -> dict[str, dict[str, list[Row]]]:
-    """The rows by document and section. A test stands under the first section that it cites."""
+def _rows(placed: list[tuple[int, Result]]) -> list[Row]:
     rows: dict[str, Row] = {}
-    for place, test in enumerate(tests):
+    for place, test in placed:
         rows.setdefault(name_of(test), Row(test)).cells[route_of(test)] = place, test
+    return list(rows.values())
+
+
+def _topics(rows: list[Row]) -> dict[str, list[Row]]:
+    """The rows by the name of their file."""
+    topics: dict[str, list[Row]] = {}
+    for row in rows:
+        file = PurePosixPath(row.test["id"].partition("::")[0])
+        topics.setdefault(file.stem.removeprefix("test_").replace("_", " "), []).append(row)
+    return dict(sorted(topics.items()))
+
+
+def _matrix(rows: list[Row]) -> dict[str, dict[str, list[Row]]]:
+    """The rows by document and section. A test stands under the first section that it cites."""
     documents: dict[str, dict[str, list[Row]]] = {}
-    for row in sorted(rows.values(), key=_reading_order):
+    for row in sorted(rows, key=_reading_order):
         document, section = _home(row)
         documents.setdefault(document, {}).setdefault(section, []).append(row)
     return documents

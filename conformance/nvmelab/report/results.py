@@ -1,7 +1,7 @@
 """The contents of results.json, from which the other reports are made. See docs/suite.md."""
 
 from collections.abc import Iterable
-from typing import Literal, TypedDict, get_args
+from typing import Literal, NotRequired, TypedDict, get_args
 
 SCHEMA = 1
 
@@ -35,6 +35,8 @@ class Result(TypedDict):
     provisional: str | None
     duration: float
     evidence: Evidence | None
+    bench: NotRequired[str | None]
+    expected: NotRequired[dict[str, str]]
 
 
 class GuestFacts(TypedDict):
@@ -55,6 +57,8 @@ class RunFacts(TypedDict):
     guests: list[GuestFacts]
     planned: int
     stopped: str | None
+    kernel_options: NotRequired[list[str]]
+    expect: NotRequired[str | None]
 
 
 class Results(TypedDict):
