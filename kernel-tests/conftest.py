@@ -1,13 +1,19 @@
 """Fixtures of the kernel tests. They build on the plugin's `guest`."""
 
+import functools
 import json
+from pathlib import PurePosixPath
 
 import pytest
 
 from nvmelab.agent.client import KernelLog
+from nvmelab.agent.process import Process
 from nvmelab.bench import version
 from nvmelab.device import BlockNamespace, Controller
+from nvmelab.device.protected import ProtectedNamespace
+from nvmelab.kernel_tests.disk import Disk
 from nvmelab.kernel_tests.expectations import Linux
+from nvmelab.kernel_tests.faults import Faults
 from nvmelab.kernel_tests.kernel_log import STORAGE, WatchedLog
 from nvmelab.kernel_tests.witness import Witness
 from nvmelab.paths.kernel import open_path
@@ -57,9 +63,53 @@ def controller(guest):
 
 
 @pytest.fixture
-def ns(controller, request):
-    """An NVM namespace that may be overwritten."""
-    return BlockNamespace.usable(controller, seed=request.node.name)[0]
+def ns_of(controller, request):
+    """Gives the NVM namespace with an NSID, as a `ProtectedNamespace` if it is one."""
+
+    def find(nsid):
+        ns = ProtectedNamespace(controller, nsid, request.node.name)
+        return ns if ns.layout.protection else BlockNamespace(controller, nsid, ns.seed)
+
+    return find
+
+
+@pytest.fixture
+def ns(controller, ns_of, request):
+    """An NVM namespace that may be overwritten: the first, unless `benches.each` names one."""
+    if nsid := getattr(request, "param", None):
+        return ns_of(nsid)
+    # Asking about every namespace, as `usable` does, takes a while where there are dozens.
+    active = (BlockNamespace(controller, n, request.node.name) for n in controller.active_nsids())
+    first = next((ns for ns in active if ns.csi == ns.CSI and not ns.obstacle()), None)
+    return first or BlockNamespace.usable(controller)[0]
+
+
+@pytest.fixture
+def process(guest):
+    """A process of root's, which ends with the test."""
+    with Process(guest.agent) as process:
+        yield process
+
+
+@pytest.fixture
+def faults(guest, control, process):
+    """Adds fault rules. They go before `process` does, which may be waiting for a command."""
+    faults = Faults(control)
+    yield faults
+    if not guest.agent.channel.broken:
+        faults.clear()
+
+
+@pytest.fixture
+def open_disk(guest, process):
+    """Opens the block node of a namespace."""
+    return functools.partial(Disk, guest, process)
+
+
+@pytest.fixture
+def disk(open_disk, ns):
+    """The block node of `ns`, open for direct I/O."""
+    return open_disk(ns)
 
 
 @pytest.fixture
@@ -67,7 +117,8 @@ def nodes(guest, ns):
     """The nodes of `ns`, as `generic` and `block`."""
     found = guest.nodes.namespaces().get(ns.nsid)
     assert found, f"Linux made no node for namespace {ns.nsid}"
-    if not found.block or guest.output(["blockdev", "--getsize64", found.block]) == "0\n":
+    size = f"/sys/block/{PurePosixPath(found.block or 'none').name}/size"
+    if guest.agent.read_files(size).get(size, "0") == "0":
         pytest.skip(f"this kernel does no block I/O in blocks of {ns.block_size} bytes")
     return found
 

@@ -46,6 +46,10 @@ def before(first: str) -> ByVersion:
     return ByVersion(True, {first: False})
 
 
+# Those that several modules need.
+PI_AFTER_OTHER_METADATA = since("6.9")
+
+
 @dataclass(frozen=True)
 class Probed:
     """What depends on a kernel's configuration, so that the guest has to be asked."""

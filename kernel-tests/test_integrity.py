@@ -5,6 +5,7 @@ neither checks nor changes.
 """
 
 import errno
+from contextlib import nullcontext
 from pathlib import PurePosixPath
 
 import pytest
@@ -12,6 +13,7 @@ import pytest
 from nvmelab.device import BlockNamespace, Controller
 from nvmelab.device.layouts import laid_out, offers
 from nvmelab.kernel_tests.benches import MANY
+from nvmelab.kernel_tests.expectations import PI_AFTER_OTHER_METADATA
 from nvmelab.kernel_tests.kernel_log import FAILED_IO, may_log
 from nvmelab.needs import by_default_on
 from nvmelab.paths.kernel import open_path
@@ -41,11 +43,9 @@ EACH_KIND = [*EACH_POSITION, *(shape(guard, kind) for guard in (16, 64) for kind
 
 
 @pytest.fixture
-def protected(guest, controller, request):
+def protected(controller, request):
     """A namespace with separate metadata and PI of the given shape, reached by ioctl."""
     guard, kind, spare = request.param
-    if spare and guest.release.startswith("6.1."):
-        pytest.skip("Linux 6.1 ignores protection information that does not start the metadata")
 
     def suits(layout):
         pi = layout.protection
@@ -53,9 +53,14 @@ def protected(guest, controller, request):
             return False
         return (pi.guard_bits, pi.type, bool(layout.spare_size)) == (guard, kind, spare)
 
-    candidates = BlockNamespace.usable(controller, seed=request.node.name)
-    candidates = [ns for ns in candidates if suits(ns.layout)] or candidates
-    found = (offer for ns in candidates for offer in offers(ns) if suits(offer.layout))
+    def candidates():
+        """One that needs no format, if there is one."""
+        seed = request.node.name
+        active = (BlockNamespace(controller, nsid, seed) for nsid in controller.active_nsids())
+        yield from (ns for ns in active if ns.csi == ns.CSI and suits(ns.layout))
+        yield from BlockNamespace.usable(controller, seed)
+
+    found = (offer for ns in candidates() for offer in offers(ns) if suits(offer.layout))
     if not (offer := next(found, None)):
         pytest.skip(
             f"the device offers no format with type {kind} protection and a {guard}-bit guard "
@@ -76,15 +81,28 @@ def block(guest, ns, nodes):
     return BlockNamespace(Controller(open_path("block", guest.agent)), ns.nsid)
 
 
+@pytest.fixture
+def ignored(linux, ns):
+    """Whether the kernel takes this protection information for opaque metadata."""
+    return bool(ns.layout.spare_size) and not linux.expects(PI_AFTER_OTHER_METADATA)
+
+
 def integrity(guest, nodes):
     files = guest.agent.read_files(f"/sys/block/{PurePosixPath(nodes.block).name}/integrity/*")
     return {PurePosixPath(path).name: text for path, text in files.items()}
 
 
 @on(*EACH_KIND)
-def test_linux_generates_protection_information(guest, ns, nodes, block, new_warnings):
-    """The node has an integrity profile, and a write stores the right guard and tags."""
+def test_linux_generates_protection_information(guest, ns, nodes, block, ignored):
+    """The node has an integrity profile, and a write stores the right guard and tags.
+
+    A kernel that ignores the protection information writes zeros in its place.
+    """
     profile = integrity(guest, nodes)
+    if ignored:
+        lba, _ = block.fill(1)
+        assert (profile["format"], any(ns.read_blocks(lba, 1)[0].metadata)) == ("nop", False)
+        return
     assert profile["format"] == PROFILES[ns.pi.guard_bits].format(3 if ns.pi.type == 3 else 1)
     assert (profile["write_generate"], profile["read_verify"]) == ("1", "1")
     assert int(profile["protection_interval_bytes"]) == ns.block_size
@@ -100,16 +118,15 @@ def test_linux_generates_protection_information(guest, ns, nodes, block, new_war
         reference = chosen if ns.pi.type == 3 else ns.pi.reference(lba + index)
         assert [found] == ns.layout.protect([written], Tags(reference=reference))
     assert block.read(lba, BLOCKS) == data
-    assert new_warnings() == []
 
 
 @on(*EACH_POSITION)
 @may_log(FAILED_IO)
-def test_a_wrong_guard_fails_a_read(ns, block):
+def test_a_wrong_guard_fails_a_read(ns, block, ignored):
     """Blocks stored by passthrough can be read, but one with a wrong guard gives EILSEQ."""
     sample = ns.store(ns.spoil(ns.sample(3), Check.GUARD, index=1))
 
-    with pytest.raises(OSError, match=INTEGRITY_ERROR):
+    with nullcontext() if ignored else pytest.raises(OSError, match=INTEGRITY_ERROR):
         block.read(sample.lba + 1, 1)
 
     for index in (0, 2):

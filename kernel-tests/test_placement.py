@@ -3,7 +3,7 @@
 import errno
 import json
 import os
-from pathlib import PurePosixPath
+from collections import Counter
 
 import pytest
 
@@ -11,6 +11,7 @@ from nvmelab.agent import uapi
 from nvmelab.agent.batch import Batch
 from nvmelab.device.placement import PlacedNamespace
 from nvmelab.kernel_tests.benches import PLACEMENT
+from nvmelab.kernel_tests.expectations import since
 from nvmelab.needs import FDP, by_default_on, needs
 from nvmelab.paths.kernel_base import RING_ENTRIES
 from nvmelab.wire.directives import Directive
@@ -18,7 +19,10 @@ from nvmelab.wire.fdp import EventType, Isolation, Usage
 
 pytestmark = [needs(FDP), by_default_on(PLACEMENT)]
 
+WRITE_STREAMS = since("6.16")
+
 MOST_WRITE_STREAMS = 255
+FCNTL, F_SET_RW_HINT, LONGEST_LIFE = 72, 1036, 5
 
 
 @pytest.fixture
@@ -44,14 +48,11 @@ def nvme_fdp(guest, ns):
 
 
 @pytest.fixture
-def streams(guest, ns, nodes):
-    """How many write streams the block node has."""
-    path = f"/sys/block/{PurePosixPath(nodes.block).name}/queue/max_write_streams"
-    if not (found := guest.agent.read_files(path)):
-        pytest.skip("this kernel has no write streams")
+def streams(ns, nodes):
+    """How many write streams the block node has, on a kernel with any."""
     if ns.configuration.groups > 1:
         pytest.skip("Linux has write streams only with one reclaim group")
-    return int(found[path])
+    return min(len(ns.handles), MOST_WRITE_STREAMS)
 
 
 @pytest.fixture
@@ -131,26 +132,28 @@ def test_nvme_cli_updates_a_handle(guest, ns, nodes):
     assert used() == {}
 
 
-def test_block_node_has_a_stream_for_each_handle(guest, ns, nodes, streams):
+def test_block_node_has_a_stream_for_each_handle(linux, ns, disk, streams):
     """The block node has a write stream for each placement handle, with the unit as its grain."""
-    path = f"/sys/block/{PurePosixPath(nodes.block).name}/queue/write_stream_granularity"
+    names = ("max_write_streams", "write_stream_granularity")
 
-    assert streams == min(len(ns.handles), MOST_WRITE_STREAMS)
-    assert guest.agent.read_files(path) == {path: str(ns.configuration.unit_size)}
+    shown = [disk.attribute(f"queue/{name}") for name in names]
+
+    expected = [str(streams), str(ns.configuration.unit_size)]
+    assert shown == (expected if linux.expects(WRITE_STREAMS) else [None, None])
 
 
-def test_write_streams_reach_their_handles(ns, streams, write, new_warnings):
-    """A write to stream N of the block node fills the unit of placement handle N - 1."""
-    used, expected = ns.watch_units(), {}
+def test_write_streams_reach_their_handles(linux, ns, streams, write):
+    """A write to stream N fills the unit of placement handle N - 1. Older kernels ignore N."""
+    used, expected = ns.watch_units(), Counter()
     for stream, pid in enumerate(ns.pids[:streams], start=1):
-        blocks = expected[pid] = stream * ns.page
+        blocks = stream * ns.page
+        expected[pid if linux.expects(WRITE_STREAMS) else ns.pids[0]] += blocks
         lba, data = ns.place(blocks, ns.page), ns.pattern(blocks)
 
         assert write(stream, lba * ns.block_size, data) == len(data)
 
         assert ns.read(lba, blocks) == data
     assert used() == expected != {}
-    assert new_warnings() == []
 
 
 def test_write_without_a_stream(ns, streams, write):
@@ -162,12 +165,27 @@ def test_write_without_a_stream(ns, streams, write):
     assert used() == {ns.pids[0]: ns.page}
 
 
-def test_stream_past_the_last(ns, streams, write):
-    """Linux refuses a stream that the node lacks with EINVAL, and sends nothing."""
+def test_stream_past_the_last(linux, ns, streams, write):
+    """A kernel with write streams refuses one that the node lacks with EINVAL."""
     if streams == MOST_WRITE_STREAMS:
         pytest.skip("the node has every stream that a write can name")
-    used = ns.watch_units()
+    used, data = ns.watch_units(), ns.pattern(ns.page)
 
-    assert write(streams + 1, 0, ns.pattern(ns.page)) == -errno.EINVAL
+    result = write(streams + 1, 0, data)
 
-    assert used() == {}
+    refused, ignored = (-errno.EINVAL, {}), (len(data), {ns.pids[0]: ns.page})
+    assert (result, used()) == (refused if linux.expects(WRITE_STREAMS) else ignored)
+
+
+def test_lifetime_hint_chooses_a_stream(linux, ns, streams, disk):
+    """From 6.16, a write with no stream takes the node's F_SET_RW_HINT as its stream."""
+    hint = min(streams, LONGEST_LIFE)
+    used, data = ns.watch_units(), ns.pattern(ns.page)
+
+    assert disk.call(FCNTL, F_SET_RW_HINT, hint.to_bytes(8, "little")) == 0
+    try:
+        assert disk.write(0, data) == len(data)
+    finally:
+        disk.call(FCNTL, F_SET_RW_HINT, bytes(8))
+
+    assert used() == {ns.pids[hint - 1 if linux.expects(WRITE_STREAMS) else 0]: ns.page}

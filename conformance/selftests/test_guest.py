@@ -8,7 +8,7 @@ import pytest
 
 from nvmelab.bench import accelerator
 from nvmelab.bench.emulator import Emulator
-from nvmelab.bench.guest import Guest, prepare
+from nvmelab.bench.guest import BootTimedOut, Guest, prepare
 from nvmelab.bench.kernels import DEFAULT_KERNEL
 from nvmelab.bench.qemu import vfio_user_device
 from nvmelab.errors import LabError, TargetLost
@@ -98,7 +98,7 @@ def test_the_verdict_on_kvm_is_remembered_and_can_be_overridden(tmp_path, monkey
 def test_a_boot_that_stalls_is_tried_once_more(monkeypatch, capsys):
     monkeypatch.setattr("nvmelab.bench.guest.BOOT_SECONDS", 0.2)
 
-    with pytest.raises(TargetLost, match="did not answer"):
+    with pytest.raises(BootTimedOut, match="boot stalled"):
         Guest("latest", [])
 
     assert capsys.readouterr().err.count("booting again") == 1

@@ -128,3 +128,19 @@ def test_junit_counts_every_result_and_an_unfinished_run_as_an_error(tmp_path, s
     totals = [int(root.get(name)) for name in ("tests", "failures", "errors", "skipped")]
     assert totals == [4 + extra, 1, 1 + extra, 1]
     assert len(root.findall(".//testcase")) == 4 + extra
+
+
+def test_kernels_stand_side_by_side_with_what_differs(tmp_path):
+    written = results()
+    for kernel, answer in (("6.1", "no"), (HOSTILE, HOSTILE)):
+        test = result("test_atomic", "passed", "1", "kernel")
+        expected = {"ATOMIC_WRITES": answer, "THE_SAME": "yes"}
+        written["tests"].append(test | {"kernel": kernel, "expected": expected})
+
+    report.write(written, tmp_path)
+
+    table = (tmp_path / "index.html").read_text().partition("Linux, by kernel")[2]
+    assert table.count("::test_atomic") == 1
+    assert table.index("atomic writes: no") < table.index("atomic writes: &lt;script&gt;")
+    assert "the same" not in table
+    assert "<script>" not in table

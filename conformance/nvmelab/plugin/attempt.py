@@ -119,7 +119,8 @@ class Attempt:
         if not call.excinfo or not isinstance(call.excinfo.value, (LabError, *_WRONG_ANSWERS)):
             return report.longreprtext
         frames = call.excinfo.traceback
-        kept = frames.filter(lambda frame: self._is_test_code(Path(frame.path))) or frames[-1:]
+        unhooked = frames.filter(lambda frame: not frame.name.startswith("pytest_"))
+        kept = unhooked.filter(lambda frame: self._is_test_code(Path(frame.path))) or frames[-1:]
         return str(call.excinfo.getrepr(style="short", tbfilter=lambda _: kept, chain=False))
 
     def _is_test_code(self, file: Path) -> bool:
