@@ -30,7 +30,11 @@ static int add_region(uint64_t size, int flags, int descriptor, uint64_t offset)
 void map_arena(struct greeting *greeting)
 {
 	region_count = 0;
-	if (add_region(ARENA_SIZE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))
+	/*
+	 * Below 4 GiB, since a kernel that is built for x32 may cut the pointers of a deferred NVMe
+	 * command to 32 bits: see docs/linux-passthrough.md.
+	 */
+	if (add_region(ARENA_SIZE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_32BIT, -1, 0))
 		err(1, "cannot map the arena");
 	greeting->arena_address = regions[0].address;
 	greeting->arena_size = ARENA_SIZE;
