@@ -1,0 +1,1 @@
+"""How large, scattered and unaligned a transfer may be."""

@@ -1,0 +1,1 @@
+"""Polled completion and polled submission."""

@@ -1,0 +1,1 @@
+"""NVMe passthrough by io_uring."""
