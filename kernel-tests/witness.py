@@ -22,6 +22,7 @@ class Seen:
     status: int | None = None
     """None unless it has completed."""
     completed_us: float | None = None
+    controller: int = 0
 
     @property
     def fields(self):
@@ -57,10 +58,11 @@ class Witness:
         """Every command, in the order fetched."""
         commands, latest = [], {}
         for entry in self._entries():
-            key = entry["sqid"], entry["cid"]
+            controller = entry.get("controller", 0)
+            key = controller, entry["sqid"], entry["cid"]
             if entry["event"] == "command":
                 words = (entry[name] for name in ("nsid", "opcode", "name", "detail", "time_us"))
-                latest[key] = Seen(*key, *words)
+                latest[key] = Seen(*key[1:], *words, controller=controller)
                 commands.append(latest[key])
             elif command := latest.pop(key, None):
                 command.status, command.completed_us = entry["status"], entry["time_us"]

@@ -1,6 +1,7 @@
 """The emulator as a supervised child."""
 
 import contextlib
+import functools
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -39,6 +40,14 @@ class Emulator(Closing):
             self.pid = self._process.pid
             self._await_socket()
             self._resources = stack.pop_all()
+
+    @functools.cached_property
+    def sockets(self) -> list[Path]:
+        """One for each controller. The first is `socket`."""
+        # It answers only once it listens on them all.
+        self.control("faults")
+        second = self.socket.with_name(f"{self.socket.name}.1")
+        return [self.socket, second] if second.exists() else [self.socket]
 
     def control(self, command: str, **fields: object) -> Any:
         """The result of a command on the control socket. Raises `ControlRefused` for an error."""

@@ -55,10 +55,10 @@ def host_qemu() -> Qemu | None:
     return qemu if usable else None
 
 
-def vfio_user_device(socket: Path) -> list[str]:
-    """The arguments that attach the device at a vfio-user socket."""
+def vfio_user_device(socket: Path, *others: Path) -> list[str]:
+    """The arguments that attach the device at a vfio-user socket, and at any others."""
     device = {"driver": "vfio-user-pci", "socket": {"type": "unix", "path": str(socket)}}
-    return ["-device", json.dumps(device)]
+    return ["-device", json.dumps(device), *(vfio_user_device(*others) if others else ())]
 
 
 def option_value(path: Path) -> str:

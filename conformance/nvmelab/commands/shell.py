@@ -70,7 +70,7 @@ def main(options: argparse.Namespace) -> int:
     _occupy_standard_descriptors()
 
     with Emulator(options.profile, options.settings) as emulator:
-        device = vfio_user_device(emulator.socket)
+        device = vfio_user_device(*emulator.sockets)
         with Guest(options.kernel, device, options.share, emulator, options.kernel_option) as guest:
             try:
                 if not command and os.isatty(STDIN) and os.isatty(STDOUT):

@@ -16,6 +16,8 @@ class EmulatorTarget(Target):
     profile: str = "nvm"
     settings: Sequence[str] = ()
     doorbells: str = "trapped"
+    every_controller: bool = False
+    """Whether a guest gets them all. If so, Linux chooses which one a command reaches."""
 
     name = "emulator"
 
@@ -29,7 +31,9 @@ class EmulatorTarget(Target):
     def for_bench(self, bench: Bench) -> Target:
         if not bench.profile:
             return self
-        return replace(self, profile=str(bench.profile), settings=bench.settings)
+        return replace(
+            self, profile=str(bench.profile), settings=bench.settings, every_controller=True
+        )
 
     def firmware_image(self, revision: bytes, size: int) -> bytes:
         return (b"NVMELAB1" + revision).ljust(size, b"\xf1")
@@ -46,7 +50,8 @@ class EmulatorTarget(Target):
 
     def for_guest(self, resources: ExitStack) -> GuestDevice:
         emulator = resources.enter_context(self._start())
-        return GuestDevice(vfio_user_device(emulator.socket), emulator)
+        sockets = emulator.sockets if self.every_controller else [emulator.socket]
+        return GuestDevice(vfio_user_device(*sockets), emulator)
 
     def _start(self) -> Emulator:
         return Emulator(self.profile, self.settings, self.doorbells)
