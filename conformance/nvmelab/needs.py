@@ -105,4 +105,7 @@ ENDURANCE_GROUPS = Capability("support endurance groups", lambda c: c.id.enduran
 EXTENDED_FORMATS = Capability("support extended LBA formats", lambda c: c.id.extended_formats)
 DIRECTIVES = Capability("support directives", lambda c: c.id.oacs & Oacs.DIRECTIVES)
 FDP = Capability("support Flexible Data Placement", lambda c: c.id.fdp)
+MULTIPLE_CONTROLLERS = Capability("share its subsystem", lambda c: c.id.multiple_controllers)
+ANA = Capability("report Asymmetric Namespace Access", lambda c: c.id.ana)
+RESERVATIONS = Capability("support reservations", lambda c: c.id.oncs & Oncs.RESERVATIONS)
 GRANULARITY = Capability("report namespace granularity", lambda c: c.id.namespace_granularity)

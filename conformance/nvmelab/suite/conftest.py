@@ -1,10 +1,14 @@
 """The objects that device tests hold, built on the plugin's `path`."""
 
-from contextlib import ExitStack
+from collections import deque
+from contextlib import ExitStack, closing
 
 import pytest
 
+from nvmelab.bench.emulator import Emulator
 from nvmelab.device import BlockNamespace, Controller, Namespace
+from nvmelab.paths.direct import DirectPath
+from nvmelab.wire.registers import Csts, Register
 
 
 @pytest.fixture
@@ -55,6 +59,40 @@ def driver(path):
 def sq(driver):
     """A polled I/O submission queue of 16 entries; its completion queue is `sq.cq`."""
     return driver.create_pair()
+
+
+@pytest.fixture
+def reset_subsystem(driver):
+    """Resets the NVM subsystem, and leaves the controller disabled."""
+    if not driver.cap.nssrs:
+        pytest.skip("the controller does not support NVM Subsystem Reset")
+
+    def reset():
+        driver.write(Register.NSSR, int.from_bytes(b"NVMe", "big"))
+        driver.link.set_up()
+        assert driver.happens(lambda: not driver.csts.rdy)
+
+    driver.write(Register.CSTS, Csts.of(nssro=1))
+    yield reset
+    driver.write(Register.CSTS, Csts.of(nssro=1))
+
+
+@pytest.fixture
+def second(driver, nvmelab_rig):
+    """The subsystem's other controller, freshly enabled. Its driver is `second.path.driver`."""
+    sockets = nvmelab_rig.server.sockets if isinstance(nvmelab_rig.server, Emulator) else []
+    if len(sockets) < 2:
+        pytest.skip("the suite can reach no second controller of this target")
+    with closing(DirectPath(sockets[1])) as path:
+        path.driver.trace = path.driver.admin.cq.trace = _SecondTrace(driver.trace)
+        yield Controller(path)
+
+
+class _SecondTrace(deque):
+    """Puts the second controller's commands among the first's, for the report of a failure."""
+
+    def __init__(self, first):
+        self.append = lambda line: first.append(f"second controller: {line}")
 
 
 @pytest.fixture

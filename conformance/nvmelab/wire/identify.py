@@ -77,6 +77,7 @@ class Oncs(IntFlag):
     DATASET_MANAGEMENT = 1 << 2
     WRITE_ZEROES = 1 << 3
     SAVE_AND_SELECT = 1 << 4
+    RESERVATIONS = 1 << 5
     TIMESTAMP = 1 << 6
     VERIFY = 1 << 7
     COPY = 1 << 8
@@ -90,6 +91,7 @@ class Notice(IntFlag):
 
     ATTACHED_NAMESPACE = 1 << 8
     FIRMWARE_ACTIVATION = 1 << 9
+    ANA_CHANGE = 1 << 11
     LBA_STATUS = 1 << 13
     REACHABILITY = 1 << 17
     ALLOCATED_NAMESPACE = 1 << 19
@@ -105,14 +107,17 @@ class IdentifyController(Structure):
     mn = Bytes(63, 24)
     fr = Bytes(71, 64)
     multiple_controllers = Unsigned(76, bits=Bits(1))
+    ana = Unsigned(76, bits=Bits(3))
     mdts = Unsigned(77)
     cntlid = Unsigned(79, 78)
     ver = Unsigned(83, 80)
     oaes = Unsigned(95, 92)
+    extended_host_identifier = Unsigned(99, 96, Bits(0))
     endurance_groups = Unsigned(99, 96, Bits(4))
     namespace_granularity = Unsigned(99, 96, Bits(7))
     extended_formats = Unsigned(99, 96, Bits(15))
     limits_exclude_metadata = Unsigned(99, 96, Bits(16))
+    reservations_need_identifier = Unsigned(99, 96, Bits(18))
     fdp = Unsigned(99, 96, Bits(19))
     cntrltype = Unsigned(111)
     reachability = Unsigned(134, bits=Bits(0))
@@ -135,6 +140,10 @@ class IdentifyController(Structure):
     fwug = Unsigned(319)
     sanicap = Unsigned(331, 328)
     endgidmax = Unsigned(341, 340)
+    anatt = Unsigned(342)
+    anacap = Unsigned(343)
+    anagrpmax = Unsigned(347, 344)
+    nanagrpid = Unsigned(351, 348)
     mptfawr = Unsigned(361, 360)
     min_sqes = Unsigned(512, bits=Bits(3, 0))
     max_sqes = Unsigned(512, bits=Bits(7, 4))
@@ -220,6 +229,8 @@ class IdentifyNamespace(Structure):
     protection = Unsigned(29, bits=Bits(2, 0))
     pi_first = Unsigned(29, bits=Bits(3))
     nmic = Unsigned(30)
+    shared = Unsigned(30, bits=Bits(0))
+    rescap = Unsigned(31)
     deallocated_read = Unsigned(33, bits=Bits(2, 0))
     write_zeroes_deallocates = Unsigned(33, bits=Bits(3))
     deallocated_guard_is_crc = Unsigned(33, bits=Bits(4))
@@ -234,6 +245,7 @@ class IdentifyNamespace(Structure):
     mcl = Unsigned(79, 76)
     msrc = Unsigned(80)
     nulbaf = Unsigned(82)
+    anagrpid = Unsigned(95, 92)
     write_protected = Unsigned(99, bits=Bits(0))
     endgid = Unsigned(103, 102)
     nguid = Bytes(119, 104)
@@ -292,6 +304,8 @@ class IndependentNamespace(Structure):
     """Figure 320."""
 
     nmic = Unsigned(1)
+    rescap = Unsigned(2)
+    anagrpid = Unsigned(7, 4)
     write_protected = Unsigned(8, bits=Bits(0))
     endgid = Unsigned(13, 12)
     ready = Unsigned(14, bits=Bits(0))

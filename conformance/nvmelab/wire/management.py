@@ -51,6 +51,8 @@ def create_namespace(
     endurance_group: int = 0,
     csi: int = 0,
     handles: Sequence[int] = (),
+    shared: bool = False,
+    ana_group: int = 0,
 ) -> Command:
     """NVM 1.2, Figure 125. `capacity` is NCAP, by default the same as the size.
 
@@ -61,6 +63,8 @@ def create_namespace(
     struct.pack_into("<QQ", data, 0, blocks, blocks if capacity is None else capacity)
     data[26] = upper << 5 | setting.extended << 4 | lower
     data[29] = setting.pi_first << 3 | setting.protection
+    data[30] = shared
+    struct.pack_into("<I", data, 92, ana_group)
     struct.pack_into("<H", data, 102, endurance_group)
     struct.pack_into("<Q", data, 384, storage_tag_mask)
     struct.pack_into("<H", data, 392, len(handles))

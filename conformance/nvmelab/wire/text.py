@@ -10,6 +10,7 @@ from nvmelab.wire.fdp import FdpOpcode
 from nvmelab.wire.kv import KeyedCommand, KvOpcode
 from nvmelab.wire.memory import MemoryCommand, MemoryOpcode
 from nvmelab.wire.nvm import NvmOpcode
+from nvmelab.wire.reservations import ReservationOpcode
 from nvmelab.wire.status import Status
 from nvmelab.wire.zns import ZnsOpcode
 
@@ -33,7 +34,7 @@ def describe_status(status: int) -> str:
 
 def describe(command: Command, admin: bool) -> str:
     """One line with the opcode, and every field that is not zero."""
-    io = _OWN_OPCODES.get(type(command), [*NvmOpcode, *ZnsOpcode, *FdpOpcode])
+    io = _OWN_OPCODES.get(type(command), [*NvmOpcode, *ZnsOpcode, *FdpOpcode, *ReservationOpcode])
     words = [_named(AdminOpcode if admin else io, command.opcode, digits=2)]
     words += [f"{name}={v:#x}" for name in ("nsid", *_DWORDS) if (v := getattr(command, name))]
     sizes = {

@@ -1,28 +1,9 @@
 """NVM Subsystem Reset."""
 
-import pytest
-
 from nvmelab.needs import spec
 from nvmelab.wire.registers import Csts, Register
 
-NVME = 0x4E564D65
 OCCURRED = Csts.of(nssro=1)
-
-
-@pytest.fixture
-def reset_subsystem(driver):
-    """Resets it, and leaves the controller disabled."""
-    if not driver.cap.nssrs:
-        pytest.skip("the controller does not support NVM Subsystem Reset")
-
-    def reset():
-        driver.write(Register.NSSR, NVME)
-        driver.link.set_up()
-        assert driver.happens(lambda: not driver.csts.rdy)
-
-    driver.write(Register.CSTS, OCCURRED)
-    yield reset
-    driver.write(Register.CSTS, OCCURRED)
 
 
 @spec("Base 2.2", "3.1.4.7", "3.7.1", "3.7.2")

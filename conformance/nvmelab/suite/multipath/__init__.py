@@ -1,0 +1,1 @@
+"""Two controllers of one subsystem, and Asymmetric Namespace Access."""

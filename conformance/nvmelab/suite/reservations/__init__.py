@@ -1,0 +1,1 @@
+"""Reservations, their notifications and the Host Identifier."""
