@@ -49,12 +49,15 @@ impl Controller {
         ends.into_iter().chain([self.live.lba_alert_due]).flatten().min()
     }
 
-    /// Ends whatever is due. It reads the clock only if something is running.
+    /// Ends whatever is due, and returns whether anything was. It reads the clock only if something
+    /// is running.
     #[inline]
-    pub(crate) fn advance_background(&mut self) {
-        if self.background_deadline().is_some() {
+    pub(crate) fn advance_background(&mut self) -> bool {
+        let due = self.background_deadline().is_some_and(|due| due <= Instant::now());
+        if due {
             self.end_due_work(Instant::now());
         }
+        due
     }
 
     #[cold]

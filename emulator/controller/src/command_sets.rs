@@ -8,13 +8,13 @@ use crate::controller::Controller;
 use crate::dispatch::{Row, Table};
 use crate::error::{DONE, Reply, Result, require};
 use crate::transfer::Request;
-use crate::{compute, kv, memory, nvm, zoned};
+use crate::{compute, kv, memory, nvm, reservations, zoned};
 
 /// By CSI.
 const SETS: [&[&[Row]]; 5] = [
-    &[nvm::COMMANDS],
-    &[kv::COMMANDS],
-    &[nvm::COMMANDS, zoned::COMMANDS],
+    &[nvm::COMMANDS, reservations::COMMANDS],
+    &[kv::COMMANDS, reservations::COMMANDS],
+    &[nvm::COMMANDS, zoned::COMMANDS, reservations::COMMANDS],
     &[memory::COMMANDS],
     &[compute::COMMANDS],
 ];

@@ -1,6 +1,6 @@
 //! The controller's state, arranged by how long it lasts.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use crate::admin;
@@ -18,16 +18,21 @@ use crate::events::Events;
 use crate::faults::{Afflicted, Rules};
 use crate::host::Host;
 use crate::interrupts::Interrupts;
+use crate::multipath::Parked;
+use crate::multipath::ana::{AnaLog, AnaStates};
 use crate::nvm::layout::Staging;
 use crate::placement::events::{EventLogs, EventMasks};
 use crate::placement::streams::Streams;
 use crate::queue::Queues;
 use crate::registers::Registers;
+use crate::reservations::notifications::Notifications;
+use crate::reservations::{HostId, Reservations};
 use crate::subsystem::{StartError, Storage, Subsystem};
 use crate::timing::{Clock, Delays, Lateness, Timing};
 use crate::trace::Trace;
 use crate::zoned::Zones;
 
+/// A drive, as its selected controller sees it. [`Parked`] names the fields that each has to itself.
 pub struct Controller {
     pub(crate) config: ControllerConfig,
     pub(crate) admin_commands: Table,
@@ -47,7 +52,26 @@ pub struct Controller {
     pub(crate) rules: Rules,
     pub(crate) condition: Condition,
     pub(crate) powered: bool,
+    pub(crate) ana: AnaStates,
+    /// By NSID.
+    pub(crate) reservations: BTreeMap<u32, Reservations>,
+    pub(crate) common: Common,
     pub(crate) live: Live,
+    pub(crate) other: Option<Box<Parked>>,
+}
+
+/// Features that a reset forgets only if it reaches every controller (Base §4.4).
+pub(crate) struct Common {
+    pub enabled_fdp_events: EventMasks,
+    /// By NSID.
+    pub reservation_masks: BTreeMap<u32, u32>,
+}
+
+impl Common {
+    fn new(subsystem: &Subsystem) -> Self {
+        let saved = subsystem.record().flash.as_ref().map(|flash| flash.saved_events.clone());
+        Self { enabled_fdp_events: saved.unwrap_or_default(), reservation_masks: BTreeMap::new() }
+    }
 }
 
 /// Everything that a Controller Level Reset forgets (Base §3.7.2).
@@ -65,7 +89,9 @@ pub(crate) struct Live {
     pub afflicted: Afflicted,
     pub reachability: Reachability,
     pub streams: Streams,
-    pub enabled_fdp_events: EventMasks,
+    pub ana_log: AnaLog,
+    pub host_id: Option<HostId>,
+    pub notifications: Notifications,
     pub lba_alert_due: Option<Instant>,
     /// The LBA status log as it was when the host began to read it.
     pub lba_status_log: Option<Vec<u8>>,
@@ -74,11 +100,11 @@ pub(crate) struct Live {
 }
 
 impl Live {
-    fn new(config: &ControllerConfig, subsystem: &Subsystem) -> Self {
+    fn new(config: &ControllerConfig, subsystem: &Subsystem, id: u16) -> Self {
         Self {
             queues: Queues::new(config.io_queues),
             shadow: None,
-            features: Features::restored(config, &subsystem.record().saved_features),
+            features: Features::restored(config, &subsystem.record().saved_features, id),
             events: Events::default(),
             interrupts: Interrupts::new(config.vectors()),
             changed_attached: BTreeSet::new(),
@@ -89,12 +115,9 @@ impl Live {
             afflicted: Afflicted::default(),
             reachability: Reachability::default(),
             streams: Streams::default(),
-            enabled_fdp_events: subsystem
-                .record()
-                .flash
-                .iter()
-                .flat_map(|flash| flash.saved_events.clone())
-                .collect(),
+            ana_log: AnaLog::default(),
+            host_id: None,
+            notifications: Notifications::default(),
             lba_alert_due: None,
             lba_status_log: None,
             used: false,
@@ -122,7 +145,12 @@ impl Controller {
         let mut controller = Self {
             admin_commands: Table::new(&[admin::COMMANDS], &settings),
             io_commands: CommandSets::new(&settings),
-            live: Live::new(&settings, &subsystem),
+            live: Live::new(&settings, &subsystem, 0),
+            other: (settings.count > 1)
+                .then(|| Box::new(Parked::new(Live::new(&settings, &subsystem, 1)))),
+            common: Common::new(&subsystem),
+            ana: AnaStates::default(),
+            reservations: BTreeMap::new(),
             subsystem,
             background: Background::default(),
             errors: ErrorLog::default(),
@@ -174,18 +202,39 @@ impl Controller {
 
     /// The one path by which every kind of reset goes. Commands in flight are dropped.
     pub fn reset(&mut self, host: &dyn Host, kind: Reset) {
+        let whole = self.other.is_none() || [Reset::Subsystem, Reset::Power].contains(&kind);
         self.advance_background();
+        let new_firmware = self.activate_pending_firmware();
+        if whole {
+            // The other's doorbells are out of reach, and are cleared when it is enabled.
+            self.as_each(|this| this.reset_selected(kind, new_firmware));
+            self.common = Common::new(&self.subsystem);
+            self.subsystem.namespaces.restore_saved_features(&self.config);
+        } else {
+            let sanitize_config = self.live.features.warn_of_deallocation;
+            self.reset_selected(kind, new_firmware);
+            self.live.features.warn_of_deallocation = sanitize_config;
+            if new_firmware {
+                self.as_controller(self.id() ^ 1, Self::announce_firmware);
+            }
+        }
+        if kind == Reset::Power {
+            self.restore_reservations();
+        }
+        if !self.other_is_running() {
+            self.timing.iter_mut().for_each(|timing| timing.drain());
+        }
+        doorbell::clear_all(host);
+    }
+
+    fn reset_selected(&mut self, kind: Reset, new_firmware: bool) {
         self.abort_short_self_test();
-        let new_firmware = self.subsystem.record().firmware.next_slot.is_some();
-        self.activate_pending_firmware();
-        self.live = Live::new(&self.config, &self.subsystem);
+        self.live = Live::new(&self.config, &self.subsystem, self.id());
         if kind != Reset::Power && !self.live.features.write_cache {
             // The saved setting has switched the cache off. A failing disk is reported to a write.
             let _ = self.subsystem.flush();
         }
-        self.timing.iter_mut().for_each(|timing| timing.drain());
         self.registers.reset(kind, new_firmware);
-        self.subsystem.namespaces.restore_saved_features(&self.config);
-        doorbell::clear_all(host);
+        self.forget_anonymous_host();
     }
 }

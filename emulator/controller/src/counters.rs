@@ -52,12 +52,21 @@ impl Controller {
     pub fn counters(&self) -> Value {
         let subsystem = &self.subsystem;
         let row = |(nsid, _)| NamespaceRow { nsid, usage: subsystem.meter.usage(nsid) };
-        let queues = self.live.queues.pairs().map(|(sq, cq)| {
-            json!({ "sqid": sq.id, "cqid": cq.id, "vector": cq.vector, "commands": sq.fetched })
+        let queues = self.lives().flat_map(|(id, live)| {
+            live.queues.pairs().map(move |(sq, cq)| {
+                json!({
+                    "controller": id,
+                    "sqid": sq.id,
+                    "cqid": cq.id,
+                    "vector": cq.vector,
+                    "commands": sq.fetched,
+                })
+            })
         });
-        let raised =
-            self.live.interrupts.raised.iter().enumerate().filter(|(_, count)| **count > 0);
-        let interrupts = raised.map(|(vector, count)| json!({ "vector": vector, "count": count }));
+        let interrupts = self.lives().flat_map(|(id, live)| {
+            let raised = live.interrupts.raised.iter().enumerate().filter(|(_, count)| **count > 0);
+            raised.map(move |(vector, count)| json!({ "controller": id, "vector": vector, "count": count }))
+        });
         json!({
             "namespaces": subsystem.namespaces.allocated().map(row).collect::<Vec<_>>(),
             "handles": subsystem.flash.as_deref().map(handles).unwrap_or_default(),

@@ -8,6 +8,7 @@ use crate::config::ControllerConfig;
 use crate::controller::Controller;
 use crate::error::{Failure, Reply, Result, require, require_field};
 use crate::host::Host;
+use crate::reservations::Use;
 use crate::subsystem::health::Counter;
 use crate::timing::Class;
 use crate::transfer::{Limits, Request, Scratch};
@@ -22,6 +23,7 @@ pub struct Row {
     effects: Effects,
     uses_nsid: bool,
     during_sanitize: bool,
+    reads: bool,
     pub class: Class,
     pub takes_directive: bool,
     enabled: fn(&ControllerConfig) -> bool,
@@ -36,6 +38,7 @@ impl Row {
             effects,
             uses_nsid: true,
             during_sanitize: false,
+            reads: false,
             class: Class::Other,
             takes_directive: false,
             enabled: |_| true,
@@ -72,6 +75,20 @@ impl Row {
     /// A command that writes blocks, and has the DTYPE and DSPEC fields.
     pub const fn writes_blocks(self) -> Self {
         Self { takes_directive: true, ..self.changes_data().timed_as(Class::Write) }
+    }
+
+    /// A command that reservations treat as a read, though it is not timed as one.
+    pub const fn reads(self) -> Self {
+        Self { reads: true, ..self }
+    }
+
+    /// Of an I/O command.
+    pub fn usage(&self) -> Use {
+        match self.class {
+            class if class == Class::Flush || self.writes_media() => Use::Write,
+            class if class == Class::Read || self.reads => Use::Read,
+            _ => Use::Other,
+        }
     }
 
     pub fn writes_media(&self) -> bool {
@@ -191,8 +208,8 @@ impl Controller {
 
     /// Hands a completion over at a time, or now for zero.
     #[inline]
-    pub(crate) fn deliver(&mut self, completion: Completion, due: u64) {
-        if due == 0 { self.hand_over(completion) } else { self.delay(completion, due) }
+    pub(crate) fn deliver(&mut self, completion: Completion, nsid: u32, due: u64) {
+        if due == 0 { self.hand_over(completion) } else { self.delay(completion, nsid, due) }
     }
 
     #[inline]
@@ -212,10 +229,12 @@ impl Controller {
         log::debug!("queue {sqid}, opcode {opcode:#04x}, NSID {nsid:#x}: {status:?}: {cause}");
         let passing =
             [Status::AbortRequested, Status::SanitizeInProgress, Status::SelfTestInProgress];
+        // Linux tries the other form of Reservation Report only if this status has no flags.
+        let flagged = status != Status::HostIdentifierInconsistent;
         let field = StatusField::new()
             .with_code(status.0)
-            .with_more(true)
-            .with_dnr(do_not_retry.unwrap_or(!passing.contains(&status)));
+            .with_more(flagged)
+            .with_dnr(do_not_retry.unwrap_or(flagged && !passing.contains(&status)));
         if status.is_media_error()
             && ![Status::CompareFailure, Status::DeallocatedBlock].contains(&status)
         {

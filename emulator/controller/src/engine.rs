@@ -109,8 +109,8 @@ impl Controller {
         if self.live.queues.heads_moved {
             self.check_heads(host)?;
         }
-        self.advance_background();
-        let mut worked = self.advance_programs();
+        // That may leave the other controller an event to post.
+        let mut worked = self.advance_background() | self.advance_programs();
         self.release_due();
         // An admin command may add or remove queues, so the order is consulted afresh.
         let mut turn = 0;

@@ -5,6 +5,8 @@
 //! [`Controller::prepare_to_sleep`] before it waits. A Read or Write makes no allocation or system
 //! call, unless the image is synced or the power can be cut.
 //!
+//! A drive with two controllers has two hosts. The owner gives each a turn, after [`Controller::select`].
+//!
 //! | Module | Job |
 //! |---|---|
 //! | `registers`, `doorbell` | What the host writes to |
@@ -16,6 +18,7 @@
 //! | `subsystem` | Namespaces, counters and the record: all that an image keeps |
 //! | `modelled` | A command's way through `placement`, `flash`, `timing`, `trace` and `faults`, if any is on |
 //! | `faults`, `power` | Rules and the drive's condition; the write cache and power cuts |
+//! | `multipath`, `reservations` | A second controller, ANA, and which host may use a namespace |
 //! | `background` | Self-tests, sanitize operations and alerts, which end at a time |
 //!
 //! Everything that a host supplies is untrusted. Queue entries and descriptors are copied before
@@ -43,11 +46,13 @@ mod interrupts;
 mod kv;
 mod memory;
 mod modelled;
+mod multipath;
 mod nvm;
 mod placement;
 mod power;
 mod queue;
 mod registers;
+mod reservations;
 mod subsystem;
 mod timing;
 mod trace;
@@ -62,6 +67,7 @@ pub use controller::{Controller, Reset};
 pub use engine::{Rest, Workspace};
 pub use faults::RuleStatus;
 pub use host::{Access, Host, Trouble};
+pub use multipath::ana::{AnaRow, AnaState};
 pub use power::PowerCut;
 pub use subsystem::{StartError, Storage};
 pub use trace::{TraceEntry, TracePage};

@@ -37,7 +37,8 @@ impl Controller {
             || self.subsystem.flash.is_some()
             || self.trace.is_on()
             || !self.rules.is_empty()
-            || self.condition.read_only;
+            || self.condition.read_only
+            || self.config.restricts_access();
     }
 
     /// As [`Self::execute`].
@@ -71,6 +72,7 @@ impl Controller {
         scratch.length = 0;
         let (mut class, mut media) = (if sqid == 0 { Class::Admin } else { Class::Other }, now);
         let outcome = self.choose_row(sqid, command).and_then(|row| {
+            self.require_access(row, sqid, command)?;
             self.require_writable_media(row, sqid, command)?;
             let wish = self.read_directive(row, command)?;
             class = if sqid == 0 { class } else { row.class };

@@ -158,7 +158,12 @@ impl Controller {
             self.enable(host);
         }
         if new.shn() != old.shn() && [Cc::SHN_NORMAL, Cc::SHN_ABRUPT].contains(&new.shn()) {
-            self.shut_down();
+            if self.other_is_running() {
+                // A failing disk is reported to the other's next Flush.
+                let _ = self.subsystem.flush();
+            } else {
+                self.shut_down();
+            }
             self.registers.csts.set_shst(Csts::SHST_COMPLETE);
         }
     }
@@ -187,6 +192,7 @@ impl Controller {
         self.registers.csts = Csts::new().with_rdy(true).with_nssro(self.registers.csts.nssro());
         self.subsystem.namespaces.all_sets = self.registers.cc.css() == Cc::CSS_ALL;
         self.start_reachability();
+        self.start_ana_log();
         self.subsystem.health.set_active(true);
     }
 

@@ -23,8 +23,8 @@ enum Event {
 #[derive(Default)]
 pub struct Trace {
     on: bool,
-    /// Each with its time.
-    oldest_first: VecDeque<(u64, Event)>,
+    /// Each with its time and its controller.
+    oldest_first: VecDeque<(u64, u16, Event)>,
     /// The number of the newest. They count from 1.
     newest: u64,
 }
@@ -35,6 +35,8 @@ pub struct TraceEntry {
     pub time_us: f64,
     /// "command" or "completion".
     pub event: String,
+    #[serde(default)]
+    pub controller: u16,
     pub sqid: u16,
     pub cid: u16,
     /// A command's, like the next.
@@ -67,16 +69,16 @@ impl Trace {
     }
 
     #[cold]
-    fn push(&mut self, time: u64, event: Event) {
+    fn push(&mut self, time: u64, controller: u16, event: Event) {
         if self.oldest_first.len() == KEPT {
             self.oldest_first.pop_front();
         }
-        self.oldest_first.push_back((time, event));
+        self.oldest_first.push_back((time, controller, event));
         self.newest += 1;
     }
 }
 
-fn decode(number: u64, (time, event): (u64, Event)) -> TraceEntry {
+fn decode(number: u64, (time, controller, event): (u64, u16, Event)) -> TraceEntry {
     let (kind, sqid, cid, command, status, (name, detail)) = match event {
         Event::Command(sqid, set, command) => {
             ("command", sqid, command.cid, Some(command), None, describe(set, &command))
@@ -89,7 +91,7 @@ fn decode(number: u64, (time, event): (u64, Event)) -> TraceEntry {
     };
     let (nsid, opcode) = command.map(|command| (command.nsid, command.opcode)).unzip();
     let (time_us, event) = (time as f64 / 1e3, kind.into());
-    TraceEntry { number, time_us, event, sqid, cid, nsid, opcode, status, name, detail }
+    TraceEntry { number, time_us, event, controller, sqid, cid, nsid, opcode, status, name, detail }
 }
 
 impl Controller {
@@ -117,14 +119,14 @@ impl Controller {
     pub(crate) fn trace_command(&mut self, sqid: u16, command: &Command) {
         if self.trace.on {
             let set = (sqid != 0).then(|| self.set_of(command));
-            self.trace.push(self.clock.now(), Event::Command(sqid, set, *command));
+            self.trace.push(self.clock.now(), self.id(), Event::Command(sqid, set, *command));
         }
     }
 
     #[inline]
     pub(crate) fn trace_completion(&mut self, completion: Completion) {
         if self.trace.on {
-            self.trace.push(self.clock.now(), Event::Completion(completion));
+            self.trace.push(self.clock.now(), self.id(), Event::Completion(completion));
         }
     }
 }

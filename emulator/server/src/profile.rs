@@ -14,7 +14,7 @@ macro_rules! stock {
 }
 
 const STOCK: &[(&str, &str)] =
-    stock!["nvm", "null", "pi", "zns", "kv", "fdp", "optane", "tlc", "compute", "all"];
+    stock!["nvm", "null", "pi", "zns", "kv", "fdp", "optane", "tlc", "compute", "multipath", "all"];
 /// The keys whose values are words from a list, in which letter case does not matter.
 const CHOICES: &[&str] = &["kind", "collector", "drop", "corrupt", "then"];
 const LARGEST_FILE: u64 = 1 << 20;
@@ -47,7 +47,7 @@ pub fn show(options: &ShowOptions) -> Result<()> {
     }
     ensure!(options.overrides.settings.is_empty(), "--set needs a profile to change; name one");
     for (name, _) in STOCK {
-        writeln!(out, "{name:<9}{}", load(name.as_ref(), &Overrides::default())?.description)?;
+        writeln!(out, "{name:<11}{}", load(name.as_ref(), &Overrides::default())?.description)?;
     }
     Ok(())
 }

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use nvmelab_controller::{Controller, Storage};
-use nvmelab_vfio::{Device, Doorbells};
+use nvmelab_vfio::{Device, Doorbells, Port};
 
 use crate::control::Control;
 use crate::event_loop;
@@ -26,6 +26,9 @@ pub struct Options {
     /// Where to listen for a vfio-user client
     #[arg(long, value_name = "PATH")]
     socket: PathBuf,
+    /// Where the second controller listens, if the profile has one [default: the first's, plus ".1"]
+    #[arg(long, value_name = "PATH")]
+    second_socket: Option<PathBuf>,
     /// Keep the drive in this directory, across restarts; otherwise it lives in memory
     #[arg(long, value_name = "DIR")]
     image: Option<PathBuf>,
@@ -42,6 +45,23 @@ pub struct Options {
     overrides: Overrides,
 }
 
+impl Options {
+    /// None for a drive with one controller.
+    fn second_socket(&self, controllers: u16) -> Result<Option<PathBuf>> {
+        ensure!(
+            controllers > 1 || self.second_socket.is_none(),
+            "--second-socket: the profile has one controller; add --set controller.count=2"
+        );
+        ensure!(
+            self.second_socket.as_ref() != Some(&self.socket),
+            "--second-socket: it is the same as --socket; give each controller its own"
+        );
+        let mut beside = self.socket.clone().into_os_string();
+        beside.push(".1");
+        Ok((controllers > 1).then(|| self.second_socket.clone().unwrap_or(beside.into())))
+    }
+}
+
 pub fn run(options: &Options) -> Result<()> {
     let doorbells = match options.doorbells {
         DoorbellMode::Trapped => Doorbells::Trapped,
@@ -49,6 +69,7 @@ pub fn run(options: &Options) -> Result<()> {
     };
     let mut config = profile::load(&options.profile, &options.overrides)?;
     config.expect_power_cuts(options.control.is_some())?;
+    let second = options.second_socket(config.controller.count)?;
     let stop = Stop::on_signals()?;
     let controller = match &options.image {
         Some(path) => {
@@ -59,10 +80,15 @@ pub fn run(options: &Options) -> Result<()> {
     };
     let control =
         options.control.as_deref().map(Control::listen).transpose().context("--control")?;
-    let mut device = Device::listen(&options.socket, controller, doorbells).context("--socket")?;
-    device.with_host(Controller::power_on);
+    let listen = |path| Port::listen(path, controller.config(), doorbells);
+    // The second comes first, so that whoever waits for --socket finds both.
+    let second_port = second.as_deref().map(listen).transpose().context("--second-socket")?;
+    let ports = [listen(&options.socket).context("--socket")?].into_iter().chain(second_port);
+    let mut device = Device::new(controller, ports.collect());
+    device.with_host(0, Controller::power_on);
     log::info!("serving {} on {}", options.profile.display(), options.socket.display());
+    second.inspect(|path| log::info!("controller 1 is on {}", path.display()));
     let outcome = event_loop::run(&mut device, doorbells, control.as_ref(), stop);
-    device.with_host(|controller, _| controller.shut_down());
+    device.controller().shut_down();
     Ok(outcome?)
 }

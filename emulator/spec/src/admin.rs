@@ -167,11 +167,13 @@ impl Event {
     pub const SPARE_BELOW_THRESHOLD: Self = Self::of(1, 0x02, 0x02);
     pub const ATTACHED_NAMESPACE_CHANGED: Self = Self::of(2, 0x00, 0x04);
     pub const FIRMWARE_ACTIVATION: Self = Self::of(2, 0x01, 0x03);
+    pub const ANA_CHANGED: Self = Self::of(2, 0x03, 0x0c);
     pub const LBA_STATUS_ALERT: Self = Self::of(2, 0x05, 0x0e);
     pub const REACHABILITY_GROUP_CHANGED: Self = Self::of(2, 0x07, 0x1a);
     pub const REACHABILITY_ASSOCIATION_CHANGED: Self = Self::of(2, 0x08, 0x1b);
     pub const ALLOCATED_NAMESPACE_CHANGED: Self = Self::of(2, 0x09, 0x1c);
     pub const ZONE_CHANGED: Self = Self::of(2, 0xef, 0xbf);
+    pub const RESERVATION_LOG_AVAILABLE: Self = Self::of(6, 0x00, 0x80);
     pub const SANITIZED: Self = Self::of(6, 0x01, 0x81);
     pub const SANITIZED_WITH_DEALLOCATION: Self = Self::of(6, 0x02, 0x81);
 

@@ -27,6 +27,9 @@ pub enum FeatureId {
     Fdp = 0x1d,
     FdpEvents = 0x1e,
     KeyValueConfig = 0x20,
+    HostIdentifier = 0x81,
+    ReservationMask = 0x82,
+    ReservationPersistence = 0x83,
     WriteProtection = 0x84,
 }
 
@@ -147,8 +150,9 @@ pub struct EventMask {
     pub smart: u8,
     pub attached_namespace: bool,
     pub firmware_activation: bool,
-    #[bits(3)]
-    __: u8,
+    __: bool,
+    pub ana_change: bool,
+    __: bool,
     pub lba_status: bool,
     pub endurance_group: bool,
     #[bits(2)]

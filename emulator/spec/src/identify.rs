@@ -114,7 +114,11 @@ wire_struct! {
         sanicap: u32,
         bytes_332: [u8; 8],
         endgidmax: u16,
-        bytes_342: [u8; 18],
+        anatt: u8,
+        anacap: u8,
+        anagrpmax: u32,
+        nanagrpid: u32,
+        bytes_352: [u8; 8],
         mptfawr: u16,
         bytes_362: [u8; 6],
         megcap: u128,
@@ -134,7 +138,8 @@ wire_struct! {
         acwu: u16,
         cdfs: u16,
         sgls: u32,
-        bytes_540: [u8; 228],
+        mnan: u32,
+        bytes_544: [u8; 224],
         subnqn: [u8; 256],
         bytes_1024: [u8; 1024],
         psd: [[u8; 32]; 32],
@@ -164,7 +169,8 @@ pub struct Oacs {
 
 #[bitfield(u32)]
 pub struct Ctratt {
-    #[bits(4)]
+    pub extended_host_identifier: bool,
+    #[bits(3)]
     __: u8,
     pub endurance_groups: bool,
     #[bits(2)]
@@ -229,7 +235,7 @@ pub struct Oncs {
     pub dataset_management: bool,
     pub write_zeroes: bool,
     pub save_and_select: bool,
-    __: bool,
+    pub reservations: bool,
     pub timestamp: bool,
     pub verify: bool,
     pub copy: bool,

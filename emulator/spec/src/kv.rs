@@ -15,8 +15,12 @@ pub enum Opcode {
     Store = 0x01,
     Retrieve = 0x02,
     List = 0x06,
+    ReservationRegister = 0x0d,
+    ReservationReport = 0x0e,
     Delete = 0x10,
+    ReservationAcquire = 0x11,
     Exist = 0x14,
+    ReservationRelease = 0x15,
 }
 
 #[bitfield(u32)]
@@ -49,14 +53,17 @@ wire_struct! {
         nsfeat: u8,
         /// Zero-based.
         nkvf: u8,
-        bytes_26: [u8; 3],
+        nmic: u8,
+        rescap: u8,
+        fpi: u8,
         /// The format's index. Like the next, it is from a revision after 1.0.
         kvfc: u8,
         byte_30: u8,
         /// The format's index, in Namespace Management.
         wanted_kvfc: u8,
         novg: u32,
-        bytes_36: [u8; 7],
+        anagrpid: u32,
+        bytes_40: [u8; 3],
         nsattr: u8,
         nvmsetid: u16,
         endgid: u16,

@@ -15,9 +15,11 @@ pub mod feature;
 pub mod identify;
 pub mod kv;
 pub mod log;
+pub mod multipath;
 pub mod nvm;
 pub mod placement;
 pub mod registers;
+pub mod reservation;
 mod status;
 pub mod zoned;
 

@@ -17,7 +17,11 @@ pub enum Opcode {
     WriteZeroes = 0x08,
     DatasetManagement = 0x09,
     Verify = 0x0c,
+    ReservationRegister = 0x0d,
+    ReservationReport = 0x0e,
+    ReservationAcquire = 0x11,
     ManagementReceive = 0x12,
+    ReservationRelease = 0x15,
     Copy = 0x19,
     ManagementSend = 0x1d,
 }

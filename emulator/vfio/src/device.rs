@@ -1,4 +1,4 @@
-//! The PCIe function: one controller, and whichever client is attached.
+//! The drive, and for each controller a PCIe function with whichever client is attached.
 
 use std::cell::Cell;
 use std::ffi::CString;
@@ -7,7 +7,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use nvmelab_controller::{Controller, Host, Reset};
+use nvmelab_controller::{Controller, ControllerConfig, Host, Reset};
 
 use crate::bus::Bus;
 use crate::ffi::{Context, Function, Message};
@@ -37,10 +37,59 @@ pub enum Served {
 }
 
 pub struct Device {
+    /// By CNTLID.
+    ports: Vec<Port>,
+    controller: Controller,
+}
+
+impl Device {
+    /// Takes a port for each of the drive's controllers.
+    pub fn new(controller: Controller, ports: Vec<Port>) -> Self {
+        Self { ports, controller }
+    }
+
+    pub fn config(&self) -> &ControllerConfig {
+        self.controller.config()
+    }
+
+    /// For what concerns the whole drive, and needs no host.
+    pub fn controller(&mut self) -> &mut Controller {
+        &mut self.controller
+    }
+
+    /// Each becomes readable when [`Self::serve`] has something to do for its controller.
+    pub fn descriptors(&mut self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.ports.iter_mut().map(|port| port.context.descriptor())
+    }
+
+    pub fn has_client(&self, id: u16) -> bool {
+        self.ports[usize::from(id)].attached
+    }
+
+    /// Runs `work` on one controller, with its client as the host.
+    #[inline]
+    pub fn with_host<T>(
+        &mut self,
+        id: u16,
+        work: impl FnOnce(&mut Controller, &dyn Host) -> T,
+    ) -> T {
+        let Port { context, memory, doorbells, warned, .. } = &self.ports[usize::from(id)];
+        self.controller.select(id);
+        work(&mut self.controller, &Bus { context, memory, doorbells, warned })
+    }
+
+    /// Accepts a client for one controller or handles one message, if either is waiting.
+    pub fn serve(&mut self, id: u16) -> Served {
+        self.controller.select(id);
+        self.ports[usize::from(id)].serve(&mut self.controller)
+    }
+}
+
+/// One function, and its socket.
+pub struct Port {
     // Declared before the context, which unmaps the memory when it is dropped.
     memory: Memory,
     context: Context,
-    controller: Controller,
     doorbells: DoorbellPage,
     msix_table: Vec<u8>,
     attached: bool,
@@ -48,25 +97,25 @@ pub struct Device {
 }
 
 /// Every vector masked, as after a reset.
-fn initial_msix_table(controller: &Controller) -> Vec<u8> {
+fn initial_msix_table(config: &ControllerConfig) -> Vec<u8> {
     let mut entry = [0; MSIX_ENTRY];
     entry[12] = 1;
-    entry.repeat(controller.config().vectors().into())
+    entry.repeat(config.vectors().into())
 }
 
-impl Device {
-    /// Listens at `path`, which only this user can connect to, until the device is dropped.
+impl Port {
+    /// Listens at `path`, which only this user can connect to, until the port is dropped.
     pub fn listen(
         path: &Path,
-        controller: Controller,
+        config: &ControllerConfig,
         mode: Doorbells,
     ) -> Result<Self, ListenError> {
         socket::make_way(path)?;
-        Self::create(path, controller, mode).map_err(|error| ListenError::Io(path.into(), error))
+        Self::create(path, config, mode).map_err(|error| ListenError::Io(path.into(), error))
     }
 
-    fn create(path: &Path, controller: Controller, mode: Doorbells) -> io::Result<Self> {
-        let (doorbells, config) = (DoorbellPage::new()?, controller.config());
+    fn create(path: &Path, config: &ControllerConfig, mode: Doorbells) -> io::Result<Self> {
+        let doorbells = DoorbellPage::new()?;
         let function = Function {
             vendor_id: config.vendor_id,
             device_id: config.device_id,
@@ -81,39 +130,21 @@ impl Device {
             doorbell_size: 0x1000,
             msix_bar_size: BAR_SIZE,
             pba_offset: PBA_OFFSET,
-            max_regions: MAX_REGIONS,
+            max_regions: MAX_REGIONS / u32::from(config.count),
         };
         let name = CString::new(path.as_os_str().as_bytes())?;
         Ok(Self {
             memory: Memory::default(),
             context: socket::privately(|| Context::listen(&name, &function))?,
-            msix_table: initial_msix_table(&controller),
-            controller,
+            msix_table: initial_msix_table(config),
             doorbells,
             attached: false,
             warned: Cell::new(false),
         })
     }
 
-    /// Becomes readable when [`Self::serve`] has something to do.
-    pub fn descriptor(&mut self) -> BorrowedFd<'_> {
-        self.context.descriptor()
-    }
-
-    /// Runs `work` on the controller, with the attached client as its host.
-    #[inline]
-    pub fn with_host<T>(&mut self, work: impl FnOnce(&mut Controller, &dyn Host) -> T) -> T {
-        let Self { context, memory, doorbells, warned, controller, .. } = self;
-        work(controller, &Bus { context, memory, doorbells, warned })
-    }
-
-    pub fn controller(&self) -> &Controller {
-        &self.controller
-    }
-
-    /// Accepts a client or handles one message, if either is waiting.
-    pub fn serve(&mut self) -> Served {
-        let outcome = if self.attached { self.handle_message() } else { self.attach() };
+    fn serve(&mut self, controller: &mut Controller) -> Served {
+        let outcome = if self.attached { self.handle_message(controller) } else { self.attach() };
         match outcome {
             Ok(true) => return Served::Message,
             Ok(false) => {}
@@ -135,8 +166,8 @@ impl Device {
         Ok(true)
     }
 
-    fn handle_message(&mut self) -> io::Result<bool> {
-        let Self { context, memory, doorbells, warned, controller, msix_table, .. } = self;
+    fn handle_message(&mut self, controller: &mut Controller) -> io::Result<bool> {
+        let Self { context, memory, doorbells, warned, msix_table, .. } = self;
         context.serve(&mut |message| {
             let bus = Bus { context, memory, doorbells, warned };
             match message {
@@ -158,7 +189,7 @@ impl Device {
                 Message::Unmap(address) => memory.remove(address),
                 Message::Reset => {
                     controller.reset(&bus, Reset::Function);
-                    *msix_table = initial_msix_table(controller);
+                    *msix_table = initial_msix_table(controller.config());
                 }
             }
         })

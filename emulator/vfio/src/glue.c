@@ -38,7 +38,7 @@ vfu_ctx_t *nvmelab_create(const char *path, const struct function *function, voi
 
 #define MSIX_BAR 4
 
-/* A process serves one function. A reset puts its configuration space back to this. */
+/* What a reset puts back. A process serves one drive, whose functions all start alike. */
 static uint8_t initial_config[PCI_CFG_SPACE_SIZE];
 
 static ssize_t on_bar0(vfu_ctx_t *ctx, char *data, size_t count, loff_t offset, bool write)

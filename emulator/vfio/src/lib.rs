@@ -1,4 +1,4 @@
-//! The controller as a PCIe function on a vfio-user socket, through libvfio-user.
+//! Each controller as a PCIe function on a vfio-user socket, through libvfio-user.
 //!
 //! `glue.c` builds the function and `ffi` is the only Rust that touches it. The library maps the
 //! client's memory, but `memory` keeps its own table of it, so a command makes no library call.
@@ -12,5 +12,5 @@ mod ffi;
 mod memory;
 mod socket;
 
-pub use device::{Device, Doorbells, Served};
+pub use device::{Device, Doorbells, Port, Served};
 pub use socket::{ListenError, listen};

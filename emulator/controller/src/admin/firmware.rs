@@ -110,10 +110,8 @@ pub fn commit(controller: &mut Controller, request: &mut Request<'_>) -> Result<
             _ => record.firmware.next_slot = Some(slot),
         }
     })?;
-    if action == CommitAction::ActivateNow
-        && controller.live.features.event_mask.firmware_activation()
-    {
-        controller.raise(Event::FIRMWARE_ACTIVATION);
+    if action == CommitAction::ActivateNow {
+        controller.as_each(Controller::announce_firmware);
     }
     DONE
 }
@@ -123,11 +121,18 @@ impl Controller {
         self.subsystem.record().firmware.running.as_ref().unwrap_or(&self.config.firmware)
     }
 
-    /// Part of every reset. If it cannot be stored, it waits for the next.
-    pub(crate) fn activate_pending_firmware(&mut self) {
-        if let Some(slot) = self.subsystem.record().firmware.next_slot {
-            let _ = self.subsystem.update(|record| record.firmware.activate(slot));
+    pub(crate) fn announce_firmware(&mut self) {
+        if self.live.features.event_mask.firmware_activation() {
+            self.raise(Event::FIRMWARE_ACTIVATION);
         }
+    }
+
+    /// Part of every reset. Returns whether any was. If it cannot be stored, it waits for the next.
+    pub(crate) fn activate_pending_firmware(&mut self) -> bool {
+        let pending = self.subsystem.record().firmware.next_slot;
+        pending.is_some_and(|slot| {
+            self.subsystem.update(|record| record.firmware.activate(slot)).is_ok()
+        })
     }
 }
 

@@ -10,6 +10,7 @@ use crate::command_sets::Sets;
 use crate::config::{Format, KvFormat};
 use crate::controller::Controller;
 use crate::error::{DONE, Failure, Reply, Result, require, require_field};
+use crate::reservations::Use;
 use crate::subsystem::namespace::{Contents, Namespace};
 use crate::subsystem::shape::{BlockShape, PairShape, Shape};
 use crate::transfer::Request;
@@ -68,6 +69,7 @@ pub fn format(controller: &mut Controller, request: &mut Request<'_>) -> Result<
         namespaces.existing(nsid).map(|_| vec![nsid])?
     };
     namespaces.require_writable(&nsids)?;
+    controller.require_right(&nsids, Use::Write)?;
     require_field(cdw10.ses() <= LAST_ERASE_SETTING, "SES is reserved")?;
     let flbas = Flbas::new()
         .with_index_low(cdw10.lbafl())
@@ -85,7 +87,7 @@ pub fn format(controller: &mut Controller, request: &mut Request<'_>) -> Result<
         let extension = namespace.blocks().is_ok_and(|blocks| blocks.layout.is_extension);
         controller.live.features.require_extensions(nsid != ALL_NAMESPACES && extension)?;
         if namespace.record.shape != shape {
-            changed.push((id, Change::Attributes { attached: namespace.record.attached }));
+            changed.push(id);
         }
         shapes.push((id, shape));
     }
@@ -99,6 +101,6 @@ pub fn format(controller: &mut Controller, request: &mut Request<'_>) -> Result<
     })?;
     nsids.iter().for_each(|nsid| controller.live.streams.release_identifiers(*nsid));
     controller.abort_self_test_of(&nsids, SelfTestOutcome::AbortedByFormat);
-    changed.into_iter().for_each(|(nsid, change)| controller.announce(nsid, change));
+    changed.into_iter().for_each(|nsid| controller.announce(nsid, Change::Attributes));
     DONE
 }

@@ -7,7 +7,7 @@ use nvmelab_spec::nvm::Granularity;
 use nvmelab_spec::registers::Version;
 use nvmelab_spec::{ALL_NAMESPACES, Command, PAGE_SIZE, Status};
 
-use super::{CONTROLLER_ID, ENDURANCE_GROUP, Page, identify_controller, page, reachability};
+use super::{ENDURANCE_GROUP, Page, identify_controller, page, reachability};
 use crate::command_sets::Sets;
 use crate::config::ControllerConfig;
 use crate::controller::Controller;
@@ -99,8 +99,8 @@ fn of_drive(
         Cns::FormatNamespace if !Sets::OF_BLOCKS.contains(csi) => return Err(NO_BLOCKS),
         Cns::FormatNamespace => page(&nvm::capabilities(controller)),
         Cns::FormatSetNamespace => set_capabilities(controller, csi),
-        Cns::Controllers => short_list(CONTROLLER_ID, cntid),
-        Cns::EnduranceGroups => short_list(ENDURANCE_GROUP, cnssid),
+        Cns::Controllers => short_list(controller.config.controllers(), cntid),
+        Cns::EnduranceGroups => short_list([ENDURANCE_GROUP], cnssid),
         // Any whole number of blocks will do, so the granularity is the smallest block.
         Cns::Granularity => {
             let bytes = controller
@@ -113,7 +113,10 @@ fn of_drive(
             page(&Granularity { size: bytes, capacity: bytes, ..Default::default() })
         }
         Cns::CommandSets => {
-            require_field([CONTROLLER_ID, 0xffff].contains(&cntid), "no such controller")?;
+            require_field(
+                cntid < controller.config.count || cntid == 0xffff,
+                "no such controller",
+            )?;
             page(&controller.io_commands.vector())
         }
         _ => return Ok(None),
@@ -139,12 +142,10 @@ fn of_namespaces(
         }
         Cns::AttachedControllers => {
             require_field(nsid != ALL_NAMESPACES, "name one namespace")?;
-            let attached = namespaces.valid(nsid)?.is_some_and(|namespace| namespace.is_attached());
-            Ok(if attached {
-                short_list(CONTROLLER_ID, IdentifyCdw10::from(command.cdw10).cntid())
-            } else {
-                Page::new()
-            })
+            let namespace = namespaces.valid(nsid)?;
+            let attached = |id: &u16| namespace.as_ref().is_some_and(|ns| ns.is_attached_to(*id));
+            let controllers = controller.config.controllers().filter(attached);
+            Ok(short_list(controllers, IdentifyCdw10::from(command.cdw10).cntid()))
         }
         Cns::Namespace if nsid == ALL_NAMESPACES => Ok(page(&nvm::capabilities(controller))),
         Cns::SetNamespace if nsid == ALL_NAMESPACES => Ok(set_capabilities(controller, csi)),
@@ -215,12 +216,23 @@ fn independent(controller: &Controller, namespace: &Namespace) -> Result<Page> {
     let endgid = if Sets::OF_STORAGE.contains(namespace.csi()) { endgid } else { 0 };
     let reported = controller.config.has_reachability();
     let rgrpid = if reported { reachability::group_of(namespace.csi()) } else { 0 };
-    Ok(page(&IndependentNamespace { nsattr, endgid, rgrpid, nstat: 1, ..Default::default() }))
+    let (nmic, rescap, anagrpid) = namespace.record.multipath_fields(&controller.config);
+    Ok(page(&IndependentNamespace {
+        nmic,
+        rescap,
+        anagrpid,
+        nsattr,
+        endgid,
+        rgrpid,
+        nstat: 1,
+        ..Default::default()
+    }))
 }
 
-/// A counted list of the only identifier, unless that is below `start`.
-fn short_list(only: u16, start: u16) -> Page {
-    if only >= start { page(&[1, only]) } else { Page::new() }
+/// A counted list of the identifiers that are not below `start`.
+fn short_list(all: impl IntoIterator<Item = u16>, start: u16) -> Page {
+    let listed: Vec<_> = all.into_iter().filter(|id| *id >= start).collect();
+    [page(&u16::try_from(listed.len()).unwrap_or(0)), page(&listed[..])].concat()
 }
 
 fn list_after<'a>(

@@ -5,13 +5,15 @@ use nvmelab_spec::identify::{
     self, Cns, Csi, Ctratt, Fna, Frmw, Lpa, Oacs, Oncs, Sanicap, Sgls, Vwc,
 };
 use nvmelab_spec::log::LogId;
+use nvmelab_spec::multipath::{Anacap, Cmic};
 use nvmelab_spec::registers::Cc;
 use nvmelab_spec::{admin, nvm};
 
 use super::identify::is_supported;
-use super::{CONTROLLER_ID, features, firmware, logs, padded, self_test};
-use crate::config::{MAX_NAMESPACES, needs_extensions};
+use super::{features, firmware, logs, padded, self_test};
+use crate::config::{ANA_GROUPS, MAX_NAMESPACES, needs_extensions};
 use crate::controller::Controller;
+use crate::multipath::ana;
 use crate::nvm::copy;
 use crate::subsystem::health;
 use crate::{engine, error_log, events, log2};
@@ -41,6 +43,7 @@ fn optional_nvm(controller: &Controller) -> Oncs {
         .with_dataset_management(has(nvm::Opcode::DatasetManagement))
         .with_write_zeroes(has(nvm::Opcode::WriteZeroes))
         .with_save_and_select(controller.config.save_features)
+        .with_reservations(has(nvm::Opcode::ReservationAcquire))
         .with_timestamp(features::has(&controller.config, FeatureId::Timestamp))
         .with_verify(has(nvm::Opcode::Verify))
         .with_copy(has(nvm::Opcode::Copy))
@@ -74,11 +77,13 @@ pub fn build(controller: &Controller) -> identify::Controller {
     let notices = EventMask::new()
         .with_attached_namespace(has_log(LogId::ChangedAttached))
         .with_firmware_activation(oacs.firmware())
+        .with_ana_change(has_log(LogId::Ana))
         .with_lba_status(has_log(LogId::LbaStatus))
         .with_reachability_association(has_log(LogId::ReachabilityGroups))
         .with_zone_changed(has_log(LogId::ChangedZones))
         .with_allocated_namespace(has_log(LogId::ChangedAllocated));
     let attributes = Ctratt::new()
+        .with_extended_host_identifier(features::has(config, FeatureId::HostIdentifier))
         .with_endurance_groups(has_log(LogId::EnduranceGroup))
         .with_fdp(features::has(config, FeatureId::Fdp))
         .with_namespace_granularity(is_supported(config, Cns::Granularity))
@@ -86,6 +91,15 @@ pub fn build(controller: &Controller) -> identify::Controller {
     let frmw = Frmw::new().with_first_slot_read_only(true).with_slots(firmware::slots(config));
     let lpa = Lpa::new().with_effects(has_log(LogId::CommandEffects)).with_extended_data(true);
     let vwc = Vwc::new().with_flush_behavior(Vwc::FLUSH_ACCEPTS_BROADCAST);
+    let several = config.count > 1;
+    let cmic = Cmic::new()
+        .with_multiple_ports(several)
+        .with_multiple_controllers(several)
+        .with_ana(has_log(LogId::Ana));
+    let anacap = Anacap::new()
+        .with_states(0b1_1111)
+        .with_group_fixed_while_attached(true)
+        .with_host_chooses_group(oacs.namespace_management());
     identify::Controller {
         vid: config.vendor_id,
         ssvid: config.vendor_id,
@@ -94,7 +108,8 @@ pub fn build(controller: &Controller) -> identify::Controller {
         fr: padded(controller.firmware_revision(), b' '),
         rab: log2(engine::BURST),
         mdts: log2(config.max_transfer.bytes() / nvmelab_spec::PAGE_SIZE),
-        cntlid: CONTROLLER_ID,
+        cmic: cmic.into(),
+        cntlid: controller.id(),
         ver: config.version.base().into(),
         oaes: notices.into(),
         ctratt: attributes.into(),
@@ -114,9 +129,16 @@ pub fn build(controller: &Controller) -> identify::Controller {
         tnvmcap: subsystem.capacity.into(),
         unvmcap: subsystem.unallocated().into(),
         edstt: when(oacs.self_test(), self_test::EXTENDED_MINUTES),
+        // There is one self-test for the subsystem.
+        dsto: when(oacs.self_test(), several),
         fwug: when(oacs.firmware(), ANY_GRANULARITY),
         sanicap: when(controller.admin_commands.has(admin::Opcode::Sanitize.0), SANICAP),
         endgidmax: attributes.endurance_groups().into(),
+        anatt: when(cmic.ana(), ana::TRANSITION_SECONDS),
+        anacap: when(cmic.ana(), anacap),
+        anagrpmax: when(cmic.ana(), ANA_GROUPS),
+        nanagrpid: when(cmic.ana(), ANA_GROUPS),
+        mnan: when(cmic.ana(), MAX_NAMESPACES),
         sqes: Cc::IOSQES << 4 | Cc::IOSQES,
         cqes: Cc::IOCQES << 4 | Cc::IOCQES,
         nn: MAX_NAMESPACES,

@@ -14,8 +14,10 @@ use crate::controller::Controller;
 use crate::dispatch::Table;
 use crate::error::{DONE, Failure, Reply, Result, require_field};
 use crate::host::Access;
+use crate::multipath::ana;
 use crate::nvm::lba_status;
 use crate::placement::{events, fdp, handles};
+use crate::reservations::notifications;
 use crate::transfer::Request;
 use crate::{compute, zoned};
 
@@ -95,6 +97,7 @@ const LOGS: &[Log] = &[
     Log::telemetry(LogId::ControllerTelemetry, health_logs::controller_telemetry),
     Log::new(LogId::EnduranceGroup, health_logs::endurance_group)
         .only_if(|config| config.endurance_group),
+    Log::new(LogId::Ana, ana::log).during_sanitize().only_if(|config| config.ana),
     Log::new(LogId::LbaStatus, lba_status::log)
         .only_in(Sets::OF_BLOCKS)
         .only_if(|config| config.lba_status),
@@ -114,6 +117,9 @@ const LOGS: &[Log] = &[
     Log::compute(LogId::Programs, compute::logs::programs),
     Log::compute(LogId::ProgramTypes, compute::logs::types),
     Log::compute(LogId::RangeSets, compute::logs::range_sets),
+    Log::new(LogId::ReservationNotification, notifications::log)
+        .during_sanitize()
+        .only_if(|config| config.reservations),
     Log::new(LogId::Sanitize, sanitize::log).during_sanitize().only_if(|config| config.sanitize),
     Log::new(LogId::ChangedZones, zoned::changes::log)
         .per_namespace()

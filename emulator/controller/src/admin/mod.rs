@@ -1,5 +1,6 @@
 //! The admin command set (Base §5).
 
+mod attachment;
 pub mod features;
 mod firmware;
 mod format;
@@ -49,7 +50,7 @@ pub const COMMANDS: &[Row] = &[
         .without_nsid()
         .only_if(|config| config.firmware_update),
     Row::new(Opcode::SelfTest.0, self_test::command).only_if(|config| config.self_test),
-    Row::new(Opcode::NamespaceAttachment.0, namespaces::attachment)
+    Row::new(Opcode::NamespaceAttachment.0, attachment::command)
         .changes_inventory()
         .only_if(|config| config.namespace_management),
     Row::new(Opcode::DirectiveSend.0, directives::send).only_if(ControllerConfig::has_directives),
@@ -78,8 +79,7 @@ const fn of_compute(opcode: Opcode, handler: Handler) -> Row {
 
 pub const ABORTED: Failure = Failure::new(Status::AbortRequested, "by Abort");
 
-/// The only controller, and the only endurance group.
-const CONTROLLER_ID: u16 = 0;
+/// The only one.
 pub const ENDURANCE_GROUP: u16 = 1;
 
 /// Base §5.1.1. Commands take effect as they are fetched, so there are only event requests,

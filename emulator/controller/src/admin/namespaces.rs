@@ -1,4 +1,4 @@
-//! Namespace Attachment and Namespace Management (Base §5.1.20, §5.1.21).
+//! Namespace Management (Base §5.1.21), and the notices of a namespace that has changed.
 
 use std::collections::BTreeSet;
 
@@ -6,56 +6,71 @@ use nvmelab_spec::admin::{Event, SelectCdw10};
 use nvmelab_spec::identify::{Csi, IdentifyCdw11};
 use nvmelab_spec::log::{LogCdw10, SelfTestOutcome};
 use nvmelab_spec::{ALL_NAMESPACES, Command, PAGE_SIZE, Status, kv, nvm};
-use zerocopy::IntoBytes;
 
-use super::{CONTROLLER_ID, ENDURANCE_GROUP, Page};
+use super::{ENDURANCE_GROUP, Page};
 use crate::command_sets::Sets;
-use crate::config::{KvFormat, MAX_NAMESPACES, Size};
+use crate::config::{ANA_GROUPS, KvFormat, MAX_NAMESPACES, Size};
 use crate::controller::Controller;
 use crate::error::{DONE, Failure, Reply, Result, require, require_field};
 use crate::flash::record::Placement;
+use crate::reservations::Use;
+use crate::subsystem::record::NamespaceRecord;
 use crate::subsystem::shape::{BlockShape, PairShape, Shape};
+use crate::subsystem::sharing::Sharing;
 use crate::transfer::Request;
 
-const RESERVED_SELECT: Failure = Failure::invalid_field("SEL is reserved");
+pub(super) const RESERVED_SELECT: Failure = Failure::invalid_field("SEL is reserved");
 
 impl Controller {
-    /// Lists a namespace as changed, and sends the notices that the host has asked for.
+    /// Lists a namespace as changed, and sends the notices that each host has asked for.
     pub(crate) fn announce(&mut self, nsid: u32, change: Change) {
+        if let Some(namespace) = self.subsystem.namespaces.get(nsid) {
+            let record = namespace.record;
+            self.as_each(|this| this.announce_here(nsid, change, record.is_attached_to(this.id())));
+        }
+    }
+
+    fn announce_deletion(&mut self, nsid: u32, record: &NamespaceRecord) {
+        let deleter = self.id();
+        self.as_each(|this| {
+            let change = Change::Deleted { here: this.id() == deleter };
+            this.announce_here(nsid, change, record.is_attached_to(this.id()));
+        });
+    }
+
+    /// For the selected controller, to which the namespace may be, or have been, `attached`.
+    pub(super) fn announce_here(&mut self, nsid: u32, change: Change, attached: bool) {
         let mask = self.live.features.event_mask;
-        if !matches!(change, Change::Attributes { .. }) {
+        // The controller that deleted a namespace sends no notice of it.
+        let silent = change == Change::Deleted { here: true };
+        if change != Change::Attributes {
             self.forget_events_of(nsid);
             self.live.streams.disable(nsid);
-            // Those notices take the place of reachability's.
+            // Those notices take the place of reachability's, and ANA has none for this.
             let noticed = mask.attached_namespace() || mask.allocated_namespace();
-            self.update_reachability(noticed && matches!(change, Change::Attachment));
+            self.update_reachability(noticed && !silent);
+            self.update_ana_log();
         }
-        if matches!(
-            change,
-            Change::Attributes { attached: true }
-                | Change::Attachment
-                | Change::Deleted { attached: true }
-        ) {
+        if attached {
             self.live.changed_attached.insert(nsid);
-            // The controller that deleted a namespace sends no notice of it.
-            if mask.attached_namespace() && !matches!(change, Change::Deleted { .. }) {
+            if mask.attached_namespace() && !silent {
                 self.raise(Event::ATTACHED_NAMESPACE_CHANGED);
             }
         }
         if self.config.namespace_management {
             self.live.changed_allocated.insert(nsid);
-            if mask.allocated_namespace() && !matches!(change, Change::Deleted { .. }) {
+            if mask.allocated_namespace() && !silent {
                 self.raise(Event::ALLOCATED_NAMESPACE_CHANGED);
             }
         }
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Change {
-    Attributes { attached: bool },
+    Attributes,
     Attachment,
-    Deleted { attached: bool },
+    Deleted { here: bool },
 }
 
 /// Either log of changed namespaces, which reading empties unless the event is to be retained.
@@ -107,6 +122,14 @@ fn wanted_pairs(controller: &Controller, data: &kv::Namespace) -> Result<Wanted>
     Ok(Wanted { size: Size(data.nsze), shape, endurance_group: data.endgid, placement: None })
 }
 
+/// The fields are in the same place for every command set.
+fn wanted_sharing(controller: &Controller, data: &nvm::Namespace) -> Result<Sharing> {
+    let config = &controller.config;
+    let group = if config.ana { data.anagrpid.max(1) } else { 1 };
+    require(group <= ANA_GROUPS, Status::AnaGroupInvalid, "it is above ANAGRPMAX")?;
+    Ok(Sharing::new(config.count > 1 && data.nmic & 1 == 1, group))
+}
+
 fn create(controller: &mut Controller, request: &mut Request<'_>) -> Result<Reply> {
     let csi = Csi(IdentifyCdw11::from(request.command.cdw11).csi());
     let creatable = controller.config.has_set(csi) && Sets::OF_STORAGE.contains(csi);
@@ -123,6 +146,7 @@ fn create(controller: &mut Controller, request: &mut Request<'_>) -> Result<Repl
         Csi::KeyValue => wanted_pairs(controller, &zerocopy::transmute!(data))?,
         _ => wanted_blocks(controller, csi, &zerocopy::transmute!(data))?,
     };
+    let sharing = wanted_sharing(controller, &zerocopy::transmute!(data))?;
     let grouped = controller.config.endurance_group;
     require_field(!grouped || endurance_group <= ENDURANCE_GROUP, "no such endurance group")?;
     let subsystem = &mut controller.subsystem;
@@ -140,12 +164,12 @@ fn create(controller: &mut Controller, request: &mut Request<'_>) -> Result<Repl
     let nsid = nsid.ok_or(Failure::new(Status::NsidUnavailable, "every NSID is allocated"))?;
 
     subsystem.update(|record| {
-        record.add_namespace(nsid, size, shape);
+        record.add_namespace(nsid, size, shape).sharing = sharing;
         if let Some((flash, placement)) = record.flash.as_mut().zip(placement) {
             flash.placements.insert(nsid, placement);
         }
     })?;
-    controller.announce(nsid, Change::Attributes { attached: false });
+    controller.announce(nsid, Change::Attributes);
     Reply::dword(nsid)
 }
 
@@ -156,46 +180,20 @@ fn delete(controller: &mut Controller, nsid: u32) -> Result<Reply> {
     }
     let doomed =
         namespaces.allocated().filter(|(other, _)| [*other, ALL_NAMESPACES].contains(&nsid));
-    let (nsids, attached): (Vec<_>, Vec<_>) =
-        doomed.map(|(nsid, namespace)| (nsid, namespace.record.attached)).unzip();
+    let (nsids, records): (Vec<_>, Vec<_>) =
+        doomed.map(|(nsid, namespace)| (nsid, namespace.record)).unzip();
     namespaces.require_writable(&nsids)?;
+    controller.require_right(&nsids, Use::Write)?;
 
-    controller
-        .subsystem
-        .update(|record| record.namespaces.retain(|nsid, _| !nsids.contains(nsid)))?;
-    controller.abort_self_test_of(&nsids, SelfTestOutcome::AbortedByRemoval);
-    for (nsid, attached) in nsids.into_iter().zip(attached) {
-        controller.announce(nsid, Change::Deleted { attached });
-    }
-    DONE
-}
-
-pub fn attachment(controller: &mut Controller, request: &mut Request<'_>) -> Result<Reply> {
-    let nsid = request.command.nsid;
-    let (attach, needless) = match SelectCdw10::from(request.command.cdw10).sel() {
-        0 => (true, Status::AlreadyAttached),
-        1 => (false, Status::NotAttached),
-        _ => return Err(RESERVED_SELECT),
-    };
-    let namespace = controller.subsystem.namespaces.existing(nsid)?;
-    let (attached, csi) = (namespace.record.attached, namespace.csi());
-    let mut list = [0u16; PAGE_SIZE / 2];
-    request.receive(list.as_mut_bytes())?;
-    // A failure gives the place in the list, in bytes, of the entry at fault.
-    let unknown = Failure::new(Status::ControllerListInvalid, "there is only controller 0");
-    match list[..2] {
-        [0, _] => return DONE,
-        [_, CONTROLLER_ID] if attached == attach => {
-            return Err(Failure::new(needless, "nothing would change").with_detail(2));
-        }
-        [1, CONTROLLER_ID] => {}
-        [_, CONTROLLER_ID] => return Err(unknown.with_detail(4)),
-        _ => return Err(unknown.with_detail(2)),
-    }
-    require(!attach || controller.is_enabled(csi), Status::CommandSetNotEnabled, "see CC.CSS")?;
     controller.subsystem.update(|record| {
-        record.each_of(&[nsid]).for_each(|namespace| namespace.attached = attach)
+        record.namespaces.retain(|nsid, _| !nsids.contains(nsid));
+        record.reservations.retain(|nsid, _| !nsids.contains(nsid));
     })?;
-    controller.announce(nsid, Change::Attachment);
+    controller.abort_self_test_of(&nsids, SelfTestOutcome::AbortedByRemoval);
+    for (nsid, record) in nsids.into_iter().zip(records) {
+        controller.reservations.remove(&nsid);
+        controller.common.reservation_masks.remove(&nsid);
+        controller.announce_deletion(nsid, &record);
+    }
     DONE
 }

@@ -13,6 +13,7 @@ use super::{Page, page};
 use crate::background::Operation;
 use crate::controller::Controller;
 use crate::error::{DONE, Failure, Reply, Result, require, require_field};
+use crate::reservations::Use;
 use crate::subsystem::health::Counter;
 use crate::subsystem::record::Sanitize;
 use crate::transfer::Request;
@@ -33,8 +34,9 @@ pub fn command(controller: &mut Controller, request: &mut Request<'_>) -> Result
         !cdw10.ndas() || controller.live.features.warn_of_deallocation,
         "No-Deallocate is inhibited",
     )?;
-    let subsystem = &mut controller.subsystem;
-    let nsids: Vec<_> = subsystem.namespaces.allocated().map(|(nsid, _)| nsid).collect();
+    let nsids: Vec<_> = controller.subsystem.namespaces.allocated().map(|(nsid, _)| nsid).collect();
+    controller.require_right(&nsids, Use::Write)?;
+    let (id, subsystem) = (controller.id(), &mut controller.subsystem);
     subsystem.namespaces.require_writable(&nsids)?;
     let settled = subsystem.record().firmware.next_slot.is_none();
     require(settled, Status::ActivationRequiresReset, "new firmware is waiting for a reset")?;
@@ -44,12 +46,15 @@ pub fn command(controller: &mut Controller, request: &mut Request<'_>) -> Result
         for &nsid in &nsids {
             record.erase(nsid);
         }
-        record.sanitize = Sanitize { cdw10: cdw10.into(), running: true, host_writes };
+        record.sanitize =
+            Sanitize { cdw10: cdw10.into(), running: true, host_writes, controller: id };
     })?;
     controller.abort_self_test_if(SelfTestOutcome::AbortedBySanitize, |_| true);
-    controller.errors.forget_addresses();
-    controller.telemetry.clear();
-    controller.clear_events(LogId::Sanitize.0, 0);
+    controller.as_each(|this| {
+        this.errors.forget_addresses();
+        this.telemetry.clear();
+        this.clear_events(LogId::Sanitize.0, 0);
+    });
     controller.resume_sanitize();
     DONE
 }
@@ -64,8 +69,10 @@ impl Controller {
     pub(crate) fn end_sanitize(&mut self) -> Result<()> {
         self.subsystem.update(|record| record.sanitize.running = false)?;
         self.background.sanitize = None;
-        let unexpected = SanitizeCdw10::from(self.subsystem.record().sanitize.cdw10).ndas();
-        self.raise(if unexpected { Event::SANITIZED_WITH_DEALLOCATION } else { Event::SANITIZED });
+        let Sanitize { cdw10, controller, .. } = self.subsystem.record().sanitize;
+        let unexpected = SanitizeCdw10::from(cdw10).ndas();
+        let event = if unexpected { Event::SANITIZED_WITH_DEALLOCATION } else { Event::SANITIZED };
+        self.as_controller(controller, |this| this.raise(event));
         Ok(())
     }
 }

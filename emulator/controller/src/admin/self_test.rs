@@ -27,9 +27,8 @@ pub fn command(controller: &mut Controller, request: &mut Request<'_>) -> Result
         SelfTestCode::Short | SelfTestCode::Extended => {
             let idle = controller.background.self_test.is_none();
             require(idle, Status::SelfTestInProgress, "one is running")?;
-            controller.subsystem.update(|record| {
-                record.self_tests.running = Some(RunningSelfTest { code, nsid })
-            })?;
+            let test = RunningSelfTest { code, nsid, controller: controller.id() };
+            controller.subsystem.update(|record| record.self_tests.running = Some(test))?;
             controller.resume_self_test();
         }
         _ => return Err(Failure::invalid_field("the self-test code is not supported")),
@@ -87,8 +86,9 @@ impl Controller {
 
     /// Part of every reset, which an extended test outlasts.
     pub(crate) fn abort_short_self_test(&mut self) {
+        let id = self.id();
         self.abort_self_test_if(SelfTestOutcome::AbortedByReset, |test| {
-            SelfTestCode(test.code) == SelfTestCode::Short
+            SelfTestCode(test.code) == SelfTestCode::Short && test.controller == id
         });
     }
 }

@@ -1,5 +1,7 @@
 //! The `[controller]` table. docs/profiles.md explains each key.
 
+use std::ops::Range;
+
 use nvmelab_spec::identify::Csi;
 use nvmelab_spec::registers::Version;
 use serde::{Deserialize, Serialize};
@@ -88,6 +90,10 @@ controller_config! {
     /// Whether CDFE starts with every format enabled, which the specification does not allow.
     copy_formats_enabled: bool = false,
 
+    count: u16 = 1,
+    ana: bool = false,
+    reservations: bool = false,
+
     write_cache: bool = true,
     subsystem_reset: bool = true,
     sgl: bool = true,
@@ -143,6 +149,7 @@ impl ControllerConfig {
         check_text("controller.firmware", &self.firmware, 8)?;
         // PCI reads an empty slot as all zeroes or all ones.
         check_range("controller.vendor_id", self.vendor_id, 2..=0xfffe)?;
+        check_range("controller.count", self.count, 1..=2)?;
         check_range("controller.io_queues", self.io_queues, 1..=MAX_IO_QUEUES)?;
         check_range("controller.queue_entries", self.queue_entries, 2..=65536)?;
         check_power_of_two(
@@ -198,6 +205,23 @@ impl ControllerConfig {
 
     pub(super) fn can_lose_writes(&self) -> bool {
         self.write_cache && self.move_data
+    }
+
+    /// Their CNTLIDs.
+    pub fn controllers(&self) -> Range<u16> {
+        0..self.count
+    }
+
+    /// An error says what to do.
+    pub fn check_controller(&self, id: u16) -> Result<(), String> {
+        let fix = if self.count == 1 { "0, or set controller.count to 2" } else { "0 or 1" };
+        (id < self.count).then_some(()).ok_or(format!("there is no controller {id}; use {fix}"))
+    }
+
+    /// Whether a command can be refused for its path or for its host.
+    #[inline]
+    pub fn restricts_access(&self) -> bool {
+        self.ana || self.reservations
     }
 
     pub fn has_set(&self, csi: Csi) -> bool {

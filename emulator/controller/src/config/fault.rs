@@ -78,6 +78,7 @@ optional_keys! {
         command: Names,
         opcode: u8,
         nsid: u32,
+        controller: u16,
         queue: u16,
         lba: Span,
         cdw10: Pattern,
@@ -197,6 +198,8 @@ impl RuleConfig {
         self.commands(name, controller)?;
         let nsid = self.nsid.filter(|nsid| *nsid != nvmelab_spec::ALL_NAMESPACES);
         check_range(&key("nsid"), nsid.unwrap_or(0), 0..=MAX_NAMESPACES)?;
+        let known = controller.check_controller(self.controller.unwrap_or(0));
+        known.map_err(|problem| ConfigError { key: key("controller"), problem })?;
         check_range(&key("queue"), self.queue.unwrap_or(0), 0..=controller.io_queues)?;
         for (name, count) in [("nth", self.nth), ("times", self.times)] {
             check(count != Some(0), &key(name), || "it counts from 1; use that or more")?;

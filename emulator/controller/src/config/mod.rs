@@ -38,6 +38,8 @@ pub use self::zoning::Zoning;
 
 /// The highest NSID.
 pub const MAX_NAMESPACES: u32 = 256;
+/// They are numbered from 1. With more, the log would not fit the smallest MDTS, as Linux requires.
+pub const ANA_GROUPS: u32 = 32;
 /// All namespaces together. They are mapped whole, in 128 TiB of address space.
 const MAX_CAPACITY: Size = Size(32 << 40);
 /// Left for new namespaces by default: enough for one with addresses above 2^32.
@@ -118,7 +120,8 @@ impl Config {
 
     /// The same drive, with every default spelt out.
     pub fn filled(&self) -> Self {
-        let namespaces = self.namespaces.iter().map(|(nsid, table)| (*nsid, table.filled()));
+        let namespaces =
+            self.namespaces.iter().map(|(nsid, table)| (*nsid, table.filled_for(&self.controller)));
         Self { namespaces: namespaces.collect(), ..self.clone() }
     }
 
@@ -159,6 +162,11 @@ impl Config {
             enables,
             "controller.copy_formats_enabled",
             || "there is no Copy; remove it, or set controller.copy",
+        )?;
+        check(
+            controller.count == 1 || controller.derived.streams == 0,
+            "flash.streams",
+            || "two controllers cannot share streams; remove it, or set controller.count to 1",
         )?;
         self.validate_flash()?;
         self.latency.validate(&controller)?;

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::check::{Checked, check, check_range};
 use super::{
-    ComputeLimits, ControllerConfig, Format, KvFormat, LbaFormat, MAX_CAPACITY, Revision, Size,
-    Zoning,
+    ANA_GROUPS, ComputeLimits, ControllerConfig, Format, KvFormat, LbaFormat, MAX_CAPACITY,
+    Revision, Size, Zoning,
 };
 
 const LARGEST_MEMORY: Size = Size(64 << 30);
@@ -50,6 +50,10 @@ macro_rules! namespace_config {
             /// Of the data, without metadata.
             #[serde(default, skip_serializing_if = "Size::is_zero")]
             pub size: Size,
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            shared: Option<bool>,
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            ana_group: Option<u32>,
             $($(#[serde(default, skip_serializing_if = "Option::is_none")] $key: Option<$type>,)*)*
         }
 
@@ -60,8 +64,8 @@ macro_rules! namespace_config {
 
             /// With every key of its kind given.
             pub fn filled(&self) -> Self {
-                let (kind, size) = (self.kind, self.size);
-                Self { kind, size, $($($key: $kinds.contains(&kind).then(|| self.$key()),)*)* }
+                let Self { kind, size, shared, ana_group, .. } = *self;
+                Self { kind, size, shared, ana_group, $($($key: $kinds.contains(&kind).then(|| self.$key()),)*)* }
             }
 
             fn check_keys(&self, table: &str) -> Checked {
@@ -123,6 +127,38 @@ namespace_config! {
 }
 
 impl NamespaceConfig {
+    pub fn is_shared(&self, controllers: u16) -> bool {
+        self.shared.unwrap_or(controllers > 1)
+    }
+
+    pub fn ana_group(&self) -> u32 {
+        self.ana_group.unwrap_or(1)
+    }
+
+    /// With every key given that has an effect on such a drive.
+    pub(super) fn filled_for(&self, controller: &ControllerConfig) -> Self {
+        let shared = (controller.count > 1).then(|| self.is_shared(controller.count));
+        Self { shared, ana_group: controller.ana.then(|| self.ana_group()), ..self.filled() }
+    }
+
+    /// As an image remembers it, so that two tables with one meaning are equal.
+    pub fn canonical(&self, controllers: u16) -> Self {
+        let shared = self.shared.filter(|shared| *shared != (controllers > 1));
+        Self { shared, ana_group: self.ana_group.filter(|group| *group != 1), ..self.filled() }
+    }
+
+    fn validate_sharing(&self, table: &str, controller: &ControllerConfig) -> Checked {
+        check(
+            controller.count > 1 || self.shared != Some(true),
+            &format!("{table}.shared"),
+            || "there is one controller; remove it, or set controller.count to 2",
+        )?;
+        let key = format!("{table}.ana_group");
+        let reported = controller.ana || self.ana_group.is_none();
+        check(reported, &key, || "there is no ANA; remove it, or set controller.ana")?;
+        check_range(&key, self.ana_group(), 1..=ANA_GROUPS)
+    }
+
     pub fn format(&self) -> Format {
         let lba = LbaFormat {
             block_size: self.block_size(),
@@ -190,6 +226,7 @@ impl NamespaceConfig {
 
     pub(super) fn validate(&self, table: &str, controller: &ControllerConfig) -> Checked {
         self.check_keys(table)?;
+        self.validate_sharing(table, controller)?;
         check(controller.has_set(self.kind.csi()), &format!("{table}.kind"), || {
             let switch = if self.kind == Kind::Kv { "key_value" } else { "zoned" };
             format!("its command set is switched off; set controller.{switch} to true")

@@ -30,11 +30,12 @@ impl Controller {
             let problem = format!("there is no namespace {nsid}; name one that exists");
             return Err(ConfigError { key: "condition.missing_namespaces".into(), problem });
         }
-        let (warned, was_read_only) = (self.wanted_warnings(), self.condition.read_only);
+        let (mut warned, was_read_only) = (Vec::new(), self.condition.read_only);
+        self.as_each(|this| warned.push(this.wanted_warnings()));
         self.subsystem.namespaces.set_missing(&new.missing_namespaces);
         self.condition = new;
         self.choose_way();
-        self.announce_warnings(warned);
+        self.as_each(|this| this.announce_warnings(warned[usize::from(this.id())]));
         for nsid in changed {
             self.announce(nsid, Change::Attachment);
         }
@@ -42,10 +43,10 @@ impl Controller {
             // Media that cannot be written cannot be rolled back either. A failing disk is
             // reported to the next Flush.
             let _ = self.subsystem.flush();
-            let active = self.subsystem.namespaces.attached();
-            let stored = active.filter(|(_, namespace)| Sets::OF_STORAGE.contains(namespace.csi()));
+            let all = self.subsystem.namespaces.allocated();
+            let stored = all.filter(|(_, namespace)| Sets::OF_STORAGE.contains(namespace.csi()));
             for nsid in stored.map(|(nsid, _)| nsid).collect::<Vec<_>>() {
-                self.announce(nsid, Change::Attributes { attached: true });
+                self.announce(nsid, Change::Attributes);
             }
         }
         Ok(())

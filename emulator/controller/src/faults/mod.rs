@@ -14,7 +14,7 @@ pub use self::rules::{Plan, Rule, Rules};
 use self::rules::{Subject, consult};
 use crate::config::{ConfigError, Dropped, MAX_RULES, RuleConfig, Then};
 use crate::controller::Controller;
-use crate::error::Result;
+use crate::error::{Failure, Result};
 use crate::host::Host;
 use crate::power::PowerCut;
 use crate::transfer::Scratch;
@@ -63,7 +63,11 @@ impl Controller {
             name: name.clone(),
             matched: rule.matched,
             fired: rule.fired,
-            held: self.live.afflicted.held.iter().filter(|held| held.is_by(Some(name))).count(),
+            held: self
+                .lives()
+                .flat_map(|(_, live)| &live.afflicted.held)
+                .filter(|held| held.is_by(Some(name)))
+                .count(),
             rule: rule.config.clone(),
         };
         self.rules.iter().map(status).collect()
@@ -89,7 +93,8 @@ impl Controller {
         Ok(())
     }
 
-    /// Removes one rule or all, and releases the commands that they hold.
+    /// Removes one rule or all, and releases the commands that they hold on the selected controller.
+    /// Those on the other must have been released.
     pub fn remove_rules(
         &mut self,
         host: &dyn Host,
@@ -101,7 +106,8 @@ impl Controller {
         Ok(())
     }
 
-    /// Runs the commands that one rule or any holds, oldest first, and returns how many there were.
+    /// Runs the selected controller's commands that one rule or any holds, oldest first, and returns
+    /// how many there were.
     pub fn release_held(
         &mut self,
         host: &dyn Host,
@@ -123,8 +129,15 @@ impl Controller {
         Ok(count)
     }
 
-    fn free_slot(&mut self, sqid: u16) {
-        self.live.queues.pair(sqid).into_iter().for_each(|(_, cq)| cq.delayed -= 1);
+    /// Fails a namespace's held I/O commands, and returns how many there were.
+    pub(crate) fn fail_held(&mut self, nsid: u32, failure: Failure) -> usize {
+        let chosen = |held: &mut Held| held.sqid != 0 && held.command.nsid == nsid;
+        let failed: Vec<_> = self.live.afflicted.held.extract_if(.., chosen).collect();
+        for Held { sqid, command, .. } in &failed {
+            self.free_slot(*sqid);
+            self.complete(*sqid, command, Err(failure));
+        }
+        failed.len()
     }
 
     /// Ends a held command for Abort, if its rule allows that, and returns whether it did.
@@ -149,7 +162,8 @@ impl Controller {
         plan: &mut Option<Box<Plan>>,
     ) {
         let set = (sqid != 0).then(|| self.set_of(command));
-        consult(&mut self.rules, Subject { sqid, set, command }, outcome, plan);
+        let subject = Subject { controller: self.id(), sqid, set, command };
+        consult(&mut self.rules, subject, outcome, plan);
     }
 
     /// As [`Self::execute`], on a drive that has rules.
@@ -196,7 +210,8 @@ impl Controller {
         }
         match plan.then {
             None => {
-                return ending.is_none_or(|(outcome, due)| self.finish(sqid, command, outcome, due));
+                return ending
+                    .is_none_or(|(outcome, due)| self.finish(sqid, command, outcome, due));
             }
             Some((Then::Fatal, _)) => self.fail_fatally(),
             Some((then, seed)) => {
@@ -222,7 +237,7 @@ impl Controller {
             return self.finish_by_rules(sqid, command, outcome, due);
         }
         let completion = self.conclude(sqid, command, outcome);
-        self.deliver(completion, due);
+        self.deliver(completion, command.nsid, due);
         outcome.is_ok()
     }
 
@@ -247,7 +262,7 @@ impl Controller {
             due.max(self.clock.now()).saturating_add(plan.delay)
         };
         if plan.drop != Some(Dropped::Completion) {
-            self.deliver(completion, due);
+            self.deliver(completion, command.nsid, due);
         }
         outcome.is_ok()
     }

@@ -16,6 +16,7 @@ use crate::nvm::copy::overlap;
 /// A command, with its queue and its set. An admin command has no set.
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
+    pub controller: u16,
     pub sqid: u16,
     pub set: Option<Csi>,
     pub command: &'a Command,
@@ -105,7 +106,7 @@ impl Rule {
         Ok(Self { config, commands, random, matched: 0, fired: 0 })
     }
 
-    fn matches(&self, Subject { sqid, set, command }: Subject<'_>) -> bool {
+    fn matches(&self, Subject { controller, sqid, set, command }: Subject<'_>) -> bool {
         let rule = &self.config;
         let dwords = [
             (rule.cdw10, command.cdw10),
@@ -116,6 +117,7 @@ impl Rule {
             (rule.cdw15, command.cdw15),
         ];
         self.commands[table_of(set)][usize::from(command.opcode)]
+            && rule.controller.is_none_or(|id| id == controller)
             && rule.queue.is_none_or(|queue| queue == sqid)
             && rule.nsid.is_none_or(|nsid| nsid == command.nsid)
             && rule.lba.as_ref().is_none_or(|lba| overlap(&lba.0, &blocks_of(command)))

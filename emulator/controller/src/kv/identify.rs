@@ -30,9 +30,13 @@ pub fn namespace(
     pairs: &PairNamespace,
 ) -> Namespace {
     let mut formats = (0..).zip(&controller.subsystem.kv_formats);
+    let (nmic, rescap, anagrpid) = record.multipath_fields(&controller.config);
     Namespace {
+        nmic,
+        rescap,
+        anagrpid,
         nsze: record.size.0,
-        nuse: pairs.store.used(),
+        nuse: controller.ana.capacity(record, pairs.store.used()),
         kvfc: formats.find(|(_, format)| **format == pairs.shape.kv_format).map_or(0, |(n, _)| n),
         novg: CHUNK.try_into().unwrap_or(0),
         nsattr: controller.is_write_protected(record).into(),

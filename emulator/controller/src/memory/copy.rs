@@ -19,9 +19,10 @@ use crate::transfer::Request;
 const WRONG_KIND: Failure = Failure::new(Status::InvalidNamespace, "a source is of another kind");
 const NOT_LEN: Failure = Failure::invalid_field("LEN is not the sum of the ranges");
 
-fn fetch(request: &mut Request<'_>) -> Result<Vec<MemoryCopyRange>> {
+fn fetch(controller: &Controller, request: &mut Request<'_>) -> Result<Vec<MemoryCopyRange>> {
     let mut ranges = vec![MemoryCopyRange::default(); range_count(request.command)?];
-    request.receive(ranges.as_mut_bytes()).map(|()| ranges)
+    request.receive(ranges.as_mut_bytes())?;
+    controller.require_sources(ranges.iter().map(|range| range.snsid)).map(|()| ranges)
 }
 
 fn total(ranges: &[MemoryCopyRange]) -> u64 {
@@ -49,8 +50,10 @@ fn gather_blocks(
     request: &mut Request<'_>,
     length: usize,
 ) -> Result<()> {
+    let sources = Sources::fetch(request)?;
+    controller.require_sources(sources.iter().map(|source| source.nsid))?;
     let (subsystem, mut into) = (&mut controller.subsystem, controller.staging.bytes(length));
-    for source in Sources::fetch(request)?.iter() {
+    for source in sources.iter() {
         let namespace = subsystem.namespaces.get_active(source.nsid);
         let namespace = namespace.ok_or(Failure::invalid_field("a source is not active"))?;
         require(
@@ -80,7 +83,7 @@ pub fn copy(controller: &mut Controller, request: &mut Request<'_>) -> Result<Re
     require(length <= controller.config.max_transfer.0, Status::SizeLimitExceeded, "see MCMCL")?;
     let target = dwords_in(memory, start, length)?;
     if format == MemoryCopyRange::FORMAT {
-        let ranges = fetch(request)?;
+        let ranges = fetch(controller, request)?;
         let active =
             |range: &MemoryCopyRange| controller.subsystem.namespaces.get_active(range.snsid);
         require_field(
@@ -105,12 +108,13 @@ pub fn copy(controller: &mut Controller, request: &mut Request<'_>) -> Result<Re
 
 /// Copy with descriptor format 4, which is enabled. The blocks' metadata is zero.
 pub fn to_blocks(controller: &mut Controller, request: &mut Request<'_>) -> Result<Reply> {
-    let (command, features, subsystem) =
-        (request.command, &controller.live.features, &mut controller.subsystem);
-    let destination = subsystem.namespaces.for_write(command.nsid, features)?;
+    let (command, features) = (request.command, &controller.live.features);
+    let destination = controller.subsystem.namespaces.for_write(command.nsid, features)?;
     let unprotected = destination.layout.protection.is_none();
     require(unprotected, Status::InvalidNamespace, "the descriptor format does not suit PI")?;
-    let (ranges, block) = (fetch(request)?, destination.layout.block_size as u64);
+    let (ranges, subsystem) = (fetch(controller, request)?, &mut controller.subsystem);
+    let destination = subsystem.namespaces.for_write(command.nsid, features)?;
+    let block = destination.layout.block_size as u64;
     let length = total(&ranges);
     let within = length <= controller.config.max_transfer.0
         && ranges.iter().all(|range| u64::from(range.nbyte) <= u64::from(u16::MAX) * block);

@@ -167,10 +167,9 @@ impl Shape {
 }
 
 pub fn copy(controller: &mut Controller, request: &mut Request<'_>) -> Result<Reply> {
-    let (command, features, subsystem) =
-        (request.command, &controller.live.features, &mut controller.subsystem);
+    let (command, features) = (request.command, &controller.live.features);
     let cdw12 = CopyCdw12::from(command.cdw12);
-    let destination = subsystem.namespaces.for_write(command.nsid, features)?;
+    let destination = controller.subsystem.namespaces.for_write(command.nsid, features)?;
     require_enabled(&controller.config, features, cdw12.desfmt())?;
     if cdw12.desfmt() == MemoryCopyRange::FORMAT {
         return memory::copy::to_blocks(controller, request);
@@ -179,6 +178,9 @@ pub fn copy(controller: &mut Controller, request: &mut Request<'_>) -> Result<Re
     shape.check_descriptor(cdw12)?;
 
     let sources = Sources::fetch(request)?;
+    controller.require_sources(sources.iter().map(|source| source.nsid))?;
+    let subsystem = &mut controller.subsystem;
+    let destination = subsystem.namespaces.for_write(command.nsid, features)?;
     let total: usize = sources.iter().map(|source| source.count as usize).sum();
     let within = total <= max_blocks(&controller.config, &destination.layout)
         && sources.iter().all(|source| source.count <= u16::MAX.into());

@@ -91,10 +91,14 @@ pub fn namespace(
     let (config, layout, format) = (&controller.config, &namespace.layout, namespace.shape.format);
     let atomicity = Atomicity::of(config, namespace);
     let (unit, boundary) = (zero_based(atomicity.unit), zero_based(atomicity.boundary));
+    let (nmic, rescap, anagrpid) = record.multipath_fields(config);
     let mut page = nvm::Namespace {
+        nmic,
+        rescap,
+        anagrpid,
         nsze: namespace.blocks,
         ncap: namespace.blocks,
-        nuse: namespace.store.count(Mark::Written),
+        nuse: controller.ana.capacity(record, namespace.store.count(Mark::Written)),
         nsfeat: Nsfeat::new()
             .with_atomic_parameters(true)
             .with_deallocated_error(config.deallocated_error)
@@ -110,7 +114,7 @@ pub fn namespace(
         nacwu: if config.has_fused() && namespace.zones.is_none() { unit } else { 0 },
         nabsn: boundary,
         nabspf: boundary,
-        nvmcap: record.size.0.into(),
+        nvmcap: controller.ana.capacity(record, record.size.0).into(),
         nsattr: controller.is_write_protected(record).into(),
         endgid: config.endurance_group.into(),
         ..capabilities(controller)

@@ -113,7 +113,7 @@ fn survey(controller: &Controller) -> Vec<u8> {
 impl Controller {
     pub(super) fn note_unreadable_blocks(&mut self) {
         self.subsystem.health.add(Counter::LbaStatusGeneration, 1);
-        self.schedule_lba_alert();
+        self.as_each(Self::schedule_lba_alert);
     }
 
     /// Starts the report interval, if the host wants alerts and it is not already running.

@@ -48,7 +48,7 @@ impl Controller {
         else {
             return;
         };
-        let mask = self.live.enabled_fdp_events.get(&handle).copied().unwrap_or(0);
+        let mask = self.common.enabled_fdp_events.get(&handle).copied().unwrap_or(0);
         if bit(kind).is_none_or(|bit| mask & bit == 0) {
             return;
         }
@@ -121,7 +121,7 @@ impl Controller {
 pub fn get(controller: &mut Controller, request: &mut Request<'_>, which: Which) -> Result<Reply> {
     let handle = controller.handle_for_events(request.command)?;
     let masks = match which {
-        Which::Current => Some(&controller.live.enabled_fdp_events),
+        Which::Current => Some(&controller.common.enabled_fdp_events),
         Which::Saved => {
             controller.subsystem.record().flash.as_ref().map(|flash| &flash.saved_events)
         }
@@ -141,14 +141,14 @@ pub fn set(controller: &mut Controller, request: &mut Request<'_>, save: bool) -
     let bits = kinds.iter().map(|kind| bit(EventType(*kind)));
     require_field(!enable || bits.clone().all(|bit| bit.is_some()), "a type is not supported")?;
     let named = bits.flatten().fold(0, |mask, bit| mask | bit);
-    let old = controller.live.enabled_fdp_events.get(&handle).copied().unwrap_or(0);
+    let old = controller.common.enabled_fdp_events.get(&handle).copied().unwrap_or(0);
     let mask = if enable { old | named } else { old & !named };
     if save {
         controller.subsystem.update(|record| {
             record.flash.as_mut().map(|flash| flash.saved_events.insert(handle, mask));
         })?;
     }
-    controller.live.enabled_fdp_events.insert(handle, mask);
+    controller.common.enabled_fdp_events.insert(handle, mask);
     DONE
 }
 

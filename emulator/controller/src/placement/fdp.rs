@@ -57,7 +57,7 @@ pub fn set(controller: &mut Controller, request: &mut Request<'_>, save: bool) -
     require(subsystem.record().namespaces.is_empty(), Status::CommandSequenceError, "delete them")?;
     subsystem.reconfigure_flash(value)?;
     controller.fdp_events = Default::default();
-    controller.live.enabled_fdp_events.clear();
+    controller.common.enabled_fdp_events.clear();
     DONE
 }
 

@@ -120,11 +120,11 @@ impl Controller {
         if cut.keep > Percent::whole(100) {
             return Err(format!("keep: {} is out of range; use 0% to 100%", cut.keep));
         }
-        let unexpected = !self.registers.is_shut_down();
+        let unexpected = !self.is_shut_down();
         self.reset(host, Reset::Power);
         self.powered = false;
-        (self.background, self.errors) = Default::default();
-        (self.telemetry, self.fdp_events) = Default::default();
+        (self.background, self.fdp_events) = Default::default();
+        self.as_each(|this| (this.errors, this.telemetry) = Default::default());
 
         let mut seeds = fastrand::Rng::with_seed(cut.seed);
         let lose = |nsid| {

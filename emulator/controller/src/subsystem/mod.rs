@@ -5,6 +5,7 @@ pub mod meter;
 pub mod namespace;
 pub mod record;
 pub mod shape;
+pub mod sharing;
 
 use std::io;
 use std::path::PathBuf;

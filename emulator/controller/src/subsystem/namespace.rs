@@ -87,8 +87,8 @@ impl Namespace {
     }
 
     #[inline]
-    pub fn is_attached(&self) -> bool {
-        self.record.attached && !self.missing
+    pub fn is_attached_to(&self, controller: u16) -> bool {
+        self.record.is_attached_to(controller) && !self.missing
     }
 
     /// Commits all that has been written. Pairs wait for this machine's disk as they are stored.
@@ -162,13 +162,15 @@ impl Namespace {
 /// One slot for each valid NSID (Base §3.2.1).
 pub struct Namespaces {
     slots: Vec<Option<Box<Namespace>>>,
-    /// Whether CC.CSS selects every command set. If not, only NVM namespaces are active.
+    /// The selected controller, for which namespaces are attached or not.
+    pub viewer: u16,
+    /// Whether its CC.CSS selects every command set. If not, only NVM namespaces are active.
     pub all_sets: bool,
 }
 
 impl Default for Namespaces {
     fn default() -> Self {
-        Self { slots: (0..MAX_NAMESPACES).map(|_| None).collect(), all_sets: true }
+        Self { slots: (0..MAX_NAMESPACES).map(|_| None).collect(), viewer: 0, all_sets: true }
     }
 }
 
@@ -195,7 +197,7 @@ impl Namespaces {
 
     #[inline]
     fn is_active(&self, namespace: &Namespace) -> bool {
-        namespace.is_attached() && self.is_selected(namespace.csi())
+        namespace.is_attached_to(self.viewer) && self.is_selected(namespace.csi())
     }
 
     #[inline]
@@ -258,7 +260,8 @@ impl Namespaces {
     }
 
     pub fn attached_mut(&mut self) -> impl Iterator<Item = (u32, &mut Namespace)> {
-        self.allocated_mut().filter(|(_, namespace)| namespace.is_attached())
+        let viewer = self.viewer;
+        self.allocated_mut().filter(move |(_, namespace)| namespace.is_attached_to(viewer))
     }
 
     /// Those of the active namespaces that have logical blocks.

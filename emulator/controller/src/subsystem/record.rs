@@ -10,11 +10,13 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use super::shape::Shape;
+use super::sharing::Sharing;
 use crate::config::{
     Config, ConfigError, FdpConfig, KvFormat, LbaFormat, MAX_NAMESPACES, NamespaceConfig, Revision,
     Size,
 };
 use crate::flash::record::FlashRecord;
+use crate::reservations::Reservations;
 
 /// The root from which a serial number's identifiers are derived, so that they are repeatable.
 const UUID_ROOT: Uuid = uuid::uuid!("6f0d1c0e-5b7a-4f4e-9d53-6e766d656c61");
@@ -31,6 +33,9 @@ pub struct Record {
     pub sanitize: Sanitize,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub flash: Option<FlashRecord>,
+    /// By NSID, for the namespaces on which they persist through a loss of power.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub reservations: BTreeMap<u32, Reservations>,
 }
 
 /// The settings that the drive was made with, and that a later profile must repeat.
@@ -61,6 +66,12 @@ pub struct OriginController {
     formats: Vec<LbaFormat>,
     #[serde(default)]
     kv_formats: Vec<KvFormat>,
+    #[serde(default = "one")]
+    count: u16,
+}
+
+fn one() -> u16 {
+    1
 }
 
 #[derive(Clone, Copy, Deserialize, Serialize)]
@@ -71,6 +82,8 @@ pub struct NamespaceRecord {
     pub size: Size,
     pub attached: bool,
     pub write_protected: bool,
+    #[serde(default, skip_serializing_if = "Sharing::is_default")]
+    pub sharing: Sharing,
     #[serde(flatten)]
     pub shape: Shape,
 }
@@ -80,6 +93,9 @@ pub struct NamespaceRecord {
 pub struct SavedFeature {
     pub id: u8,
     pub value: u32,
+    /// Whose it is. The subsystem's count as controller 0's.
+    #[serde(default)]
+    pub controller: u16,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -102,6 +118,8 @@ pub struct SelfTests {
 pub struct RunningSelfTest {
     pub code: u8,
     pub nsid: u32,
+    #[serde(default)]
+    pub controller: u16,
 }
 
 #[derive(Clone, Copy, Deserialize, Serialize)]
@@ -118,6 +136,9 @@ pub struct Sanitize {
     pub running: bool,
     /// The count of write commands at that time.
     pub host_writes: u64,
+    /// The one that took the command.
+    #[serde(default)]
+    pub controller: u16,
 }
 
 impl Origin {
@@ -130,6 +151,7 @@ impl Origin {
             capacity: settings.capacity,
             formats,
             kv_formats: settings.kv_formats.clone(),
+            count: settings.count,
         };
         let flash = config.flash.map(|flash| OriginFlash {
             erase_unit: flash.erase_unit,
@@ -142,7 +164,9 @@ impl Origin {
 
     /// With the defaults of any keys that are newer than the image.
     fn filled(mut self) -> Self {
-        self.namespace.values_mut().for_each(|table| *table = table.filled());
+        self.namespace
+            .values_mut()
+            .for_each(|table| *table = table.canonical(self.controller.count));
         self
     }
 }
@@ -181,9 +205,12 @@ impl Record {
             sanitize: Sanitize::default(),
             // The stores of namespaces are numbered from 1.
             flash: config.flash.map(|_| FlashRecord::new(config, 0)),
+            reservations: BTreeMap::new(),
         };
         for (&nsid, settings) in &config.namespaces {
-            record.add_namespace(nsid, settings.stored(), Shape::of(settings)).attached = true;
+            let namespace = record.add_namespace(nsid, settings.stored(), Shape::of(settings));
+            (namespace.attached, namespace.sharing) =
+                (true, Sharing::of(settings, &config.controller));
         }
         record
     }
@@ -211,6 +238,7 @@ impl Record {
             size,
             attached: false,
             write_protected: false,
+            sharing: Sharing::default(),
             shape,
         };
         self.namespaces.entry(nsid).or_insert(namespace)
@@ -245,7 +273,8 @@ impl Record {
         }
         let protected = self.namespaces.values().any(|namespace| namespace.write_protected);
         let managed = self.allocated() > config.capacity().0
-            || self.namespaces.values().any(|namespace| !namespace.attached);
+            || self.namespaces.values().any(|namespace| !namespace.has_first_attachments());
+        let registered = self.reservations.values().any(|state| !state.registrants.is_empty());
         let settings = &config.controller;
         let lacks = |csi| {
             !settings.has_set(csi)
@@ -254,6 +283,7 @@ impl Record {
         let needs = [
             ("zoned", lacks(Csi::Zoned), "a namespace is zoned"),
             ("key_value", lacks(Csi::KeyValue), "a namespace holds pairs"),
+            ("reservations", registered && !settings.reservations, "a namespace has registrants"),
             (
                 "write_protection",
                 protected && !settings.write_protection,
@@ -293,10 +323,15 @@ impl Record {
         let sound = |(nsid, namespace): (&u32, &NamespaceRecord)| {
             (1..=MAX_NAMESPACES).contains(nsid)
                 && namespace.shape.is_sound(namespace.size, config)
+                && namespace.sharing.is_sound(&config.controller)
                 && namespace.store <= self.last_store
                 && stores.insert(namespace.store)
         };
         self.namespaces.iter().all(sound)
+            && self
+                .reservations
+                .iter()
+                .all(|(nsid, state)| self.namespaces.contains_key(nsid) && state.is_sound())
             && self.allocated() <= config.capacity().0
             && self.flash.as_ref().map_or(config.flash.is_none(), |flash| {
                 !stores.contains(&flash.store) && flash.is_sound(&self.namespaces, config)

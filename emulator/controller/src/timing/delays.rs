@@ -15,6 +15,7 @@ struct Delayed {
     /// The time, and then the order of arrival.
     due: (u64, u64),
     completion: Completion,
+    nsid: u32,
 }
 
 impl Ord for Delayed {
@@ -67,12 +68,12 @@ pub struct Lateness {
 }
 
 impl Controller {
-    pub(crate) fn delay(&mut self, completion: Completion, due: u64) {
+    pub(crate) fn delay(&mut self, completion: Completion, nsid: u32, due: u64) {
         if let Some((_, cq)) = self.live.queues.pair(completion.sqid) {
             cq.delayed += 1;
             let delays = &mut self.live.delays;
             delays.arrivals += 1;
-            delays.soonest_first.push(Delayed { due: (due, delays.arrivals), completion });
+            delays.soonest_first.push(Delayed { due: (due, delays.arrivals), completion, nsid });
         }
     }
 
@@ -86,17 +87,33 @@ impl Controller {
 
     fn release(&mut self, now: u64) {
         while self.live.delays.next_due().is_some_and(|due| due <= now)
-            && let Some(Delayed { due, completion }) = self.live.delays.soonest_first.pop()
+            && let Some(Delayed { due, completion, .. }) = self.live.delays.soonest_first.pop()
         {
             let (lateness, by) = (&mut self.lateness, now - due.0);
             lateness.delayed += 1;
             lateness.late += u64::from(by > TOLERANCE);
             lateness.total_lateness_ns = lateness.total_lateness_ns.saturating_add(by);
             lateness.worst_lateness_ns = lateness.worst_lateness_ns.max(by);
-            if let Some((_, cq)) = self.live.queues.pair(completion.sqid) {
-                cq.delayed -= 1;
-            }
+            self.free_slot(completion.sqid);
             self.hand_over(completion);
         }
+    }
+
+    /// Ends the wait of a namespace's I/O commands, and returns how many there were.
+    pub(crate) fn hasten(&mut self, nsid: u32) -> usize {
+        let waiting = std::mem::take(&mut self.live.delays.soonest_first).into_iter();
+        let (chosen, others): (Vec<_>, _) =
+            waiting.partition(|delayed| delayed.nsid == nsid && delayed.completion.sqid != 0);
+        self.live.delays.soonest_first = others.into();
+        for Delayed { completion, .. } in &chosen {
+            self.free_slot(completion.sqid);
+            self.hand_over(*completion);
+        }
+        chosen.len()
+    }
+
+    /// Takes back the slot that a waiting command was promised.
+    pub(crate) fn free_slot(&mut self, sqid: u16) {
+        self.live.queues.pair(sqid).into_iter().for_each(|(_, cq)| cq.delayed -= 1);
     }
 }

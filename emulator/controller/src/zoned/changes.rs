@@ -102,10 +102,12 @@ impl Controller {
     }
 
     fn announce_zones(&mut self, nsid: u32) {
-        let active = self.subsystem.namespaces.get_active(nsid).is_some();
-        if active && self.live.features.event_mask.zone_changed() {
-            self.raise_for(Event::ZONE_CHANGED, nsid);
-        }
+        self.as_each(|this| {
+            let active = this.subsystem.namespaces.get_active(nsid).is_some();
+            if active && this.live.features.event_mask.zone_changed() {
+                this.raise_for(Event::ZONE_CHANGED, nsid);
+            }
+        });
     }
 }
 

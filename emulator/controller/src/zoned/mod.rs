@@ -25,7 +25,7 @@ use crate::transfer::Request;
 
 pub const COMMANDS: &[Row] = &[
     Row::new(Opcode::ManagementSend.0, send::send).changes_data().timed_as(Class::Zone),
-    Row::new(Opcode::ManagementReceive.0, receive::receive),
+    Row::new(Opcode::ManagementReceive.0, receive::receive).reads(),
     Row::new(Opcode::Append.0, append).writes_blocks().only_if(|config| config.zone_append),
 ];
 

@@ -62,7 +62,7 @@ impl Control {
     /// Runs one request, and returns whether there was one. It makes no system call if not.
     pub fn serve(&self, device: &mut Device) -> bool {
         let Ok((request, reply)) = self.errands.try_recv() else { return false };
-        let _ = reply.send(device.with_host(|controller, host| request.run(controller, host)));
+        let _ = reply.send(request.run(device));
         true
     }
 }

@@ -1,7 +1,8 @@
 //! What the control socket can be asked. docs/control.md describes each request.
 
 use anyhow::{Context, Error, Result};
-use nvmelab_controller::{Controller, Host, PowerCut, ZoneFate};
+use nvmelab_controller::{AnaState, Controller, PowerCut, ZoneFate};
+use nvmelab_vfio::Device;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -45,13 +46,29 @@ pub enum Request {
         #[serde(default)]
         set: Vec<String>,
     },
-    Fatal {},
+    Fatal {
+        #[serde(default)]
+        controller: u16,
+    },
+    Ana {
+        controller: Option<u16>,
+        group: Option<u32>,
+        state: Option<AnaState>,
+    },
     PowerCut(PowerCut),
     PowerOn {},
 }
 
+/// Runs the commands that one rule or any holds, each with its own host, and counts them.
+fn release_held(device: &mut Device, name: Option<&str>) -> Result<usize> {
+    let ids = device.config().controllers();
+    let release = |id| device.with_host(id, |controller, host| controller.release_held(host, name));
+    ids.map(release).sum::<Result<_, _>>().map_err(Error::msg)
+}
+
 impl Request {
-    pub fn run(self, controller: &mut Controller, host: &dyn Host) -> Result<Value> {
+    pub fn run(self, device: &mut Device) -> Result<Value> {
+        let controller = device.controller();
         Ok(match self {
             Self::Counters {} => controller.counters(),
             Self::Latency { replace, set } => {
@@ -80,11 +97,14 @@ impl Request {
             }
             Self::FaultRemove { name } => {
                 let name = name.as_deref().map(profile::normalise);
-                json!(controller.remove_rules(host, name.as_deref()).map_err(Error::msg)?)
+                release_held(device, name.as_deref())?;
+                let removed =
+                    device.with_host(0, |drive, host| drive.remove_rules(host, name.as_deref()));
+                json!(removed.map_err(Error::msg)?)
             }
             Self::FaultRelease { name } => {
                 let name = name.as_deref().map(profile::normalise);
-                json!(controller.release_held(host, name.as_deref()).map_err(Error::msg)?)
+                json!(release_held(device, name.as_deref())?)
             }
             Self::Condition { replace, set } => {
                 let base =
@@ -93,12 +113,22 @@ impl Request {
                     .set_condition(profile::section(&["condition"], base, &set)?.condition)?;
                 json!(controller.condition())
             }
-            Self::Fatal {} => {
-                controller.fail_fatally();
+            Self::Ana { controller: id, group, state } => {
+                json!(controller.change_ana(id, group, state).map_err(Error::msg)?)
+            }
+            Self::Fatal { controller: id } => {
+                controller.config().check_controller(id).map_err(Error::msg)?;
+                device.with_host(id, |controller, _| controller.fail_fatally());
                 Value::Null
             }
-            Self::PowerCut(cut) => json!(controller.cut_power(host, cut).map_err(Error::msg)?),
-            Self::PowerOn {} => json!(controller.restore_power(host).map_err(Error::msg)?),
+            Self::PowerCut(cut) => json!(
+                device
+                    .with_host(0, |drive, host| drive.cut_power(host, cut))
+                    .map_err(Error::msg)?
+            ),
+            Self::PowerOn {} => {
+                json!(device.with_host(0, Controller::restore_power).map_err(Error::msg)?)
+            }
         })
     }
 }

@@ -24,8 +24,12 @@ pub enum Action {
         #[arg(long)]
         healthy: bool,
     },
-    /// Set the controller's fatal status, until the host resets it
-    Fatal,
+    /// Set a controller's fatal status, until the host resets it
+    Fatal {
+        /// Which, on a drive that has two
+        #[arg(long, value_name = "CNTLID", default_value_t = 0)]
+        controller: u16,
+    },
     /// Cut the power, losing some of what is not flushed, and switch it on again
     PowerCut {
         /// Chooses what is lost
@@ -90,7 +94,7 @@ impl Action {
                 replace: healthy.then(Default::default),
                 set: settings.clone(),
             },
-            Self::Fatal => Request::Fatal {},
+            &Self::Fatal { controller } => Request::Fatal { controller },
             &Self::PowerCut { seed, keep, stay_off } => {
                 Request::PowerCut(PowerCut { seed, keep, stay_off })
             }

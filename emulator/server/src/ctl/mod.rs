@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use nvmelab_controller::{LatencyConfig, TraceEntry, TracePage, ZoneFate};
+use nvmelab_controller::{AnaState, LatencyConfig, TraceEntry, TracePage, ZoneFate};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -58,8 +58,20 @@ enum Action {
         /// The zone's number, from 0
         zone: usize,
         /// read-only, offline, finished, or new to undo any of those
-        #[arg(value_name = "STATE", value_parser = fate)]
+        #[arg(value_name = "STATE", value_parser = word::<ZoneFate>)]
         fate: ZoneFate,
+    },
+    /// Show the ANA states, after any change
+    Ana {
+        /// optimized, non-optimized, inaccessible, persistent-loss or change
+        #[arg(value_parser = word::<AnaState>)]
+        state: Option<AnaState>,
+        /// Only on this controller
+        #[arg(long, value_name = "CNTLID")]
+        controller: Option<u16>,
+        /// Only of this group
+        #[arg(long)]
+        group: Option<u32>,
     },
     #[command(flatten)]
     Faults(faults::Action),
@@ -77,7 +89,7 @@ enum TraceMode {
     Follow,
 }
 
-fn fate(text: &str) -> serde_json::Result<ZoneFate> {
+fn word<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
     serde_json::from_value(text.to_lowercase().replace('_', "-").into())
 }
 
@@ -133,6 +145,12 @@ pub fn run(options: &Options) -> Result<()> {
                 }
             }
         }
+        &Action::Ana { state, controller, group } => {
+            match client.ask::<Value>(&Request::Ana { controller, group, state })? {
+                rows if options.json => writeln!(out, "{rows:#}")?,
+                rows => write!(out, "{}", tables::render(&json!({ "ana": rows })))?,
+            }
+        }
         Action::Faults(action) => action.run(&mut client, options.json, &mut out)?,
         Action::Trace { mode } => trace(&mut client, *mode, options.json, &mut out)?,
         &Action::Zone { nsid, zone, fate } => {
@@ -173,12 +191,18 @@ fn trace(client: &mut Client, mode: TraceMode, json: bool, out: &mut impl Write)
     Ok(())
 }
 
-fn line(TraceEntry { time_us, sqid, cid, nsid, name, detail, .. }: &TraceEntry) -> String {
+fn line(
+    TraceEntry { time_us, controller, sqid, cid, nsid, name, detail, .. }: &TraceEntry,
+) -> String {
     let what = match nsid {
         Some(0) => format!("> {name}"),
         Some(u32::MAX) => format!("> {name} nsid=all"),
         Some(nsid) => format!("> {name} nsid={nsid}"),
         None => format!("< {name}"),
     };
-    format!("{:13.6}  sq {sqid:<3} cid {cid:<5} {what} {detail}", time_us / 1e6).trim_end().into()
+    let line = format!("{:13.6}  sq {sqid:<3} cid {cid:<5} {what} {detail}", time_us / 1e6);
+    match controller {
+        0 => line.trim_end().into(),
+        _ => format!("{} (controller {controller})", line.trim_end()),
+    }
 }

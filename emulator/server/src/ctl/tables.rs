@@ -8,6 +8,7 @@ fn cell(value: &Value) -> String {
         Value::Number(number) if number.is_f64() => {
             format!("{:.2}", number.as_f64().unwrap_or(0.0))
         }
+        Value::String(text) => text.clone(),
         other => other.to_string(),
     }
 }

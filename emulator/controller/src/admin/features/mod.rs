@@ -18,13 +18,15 @@ use crate::transfer::Request;
 
 impl Features {
     /// The values after a reset: the defaults, changed by what the host has saved.
-    pub fn restored(config: &ControllerConfig, saved: &[SavedFeature]) -> Self {
+    pub fn restored(config: &ControllerConfig, saved: &[SavedFeature], id: u16) -> Self {
         let mut features = Self::new(config);
-        for SavedFeature { id, value } in saved.iter().filter(|_| config.save_features) {
+        for saved in saved.iter().filter(|_| config.save_features) {
             // A later profile may have switched off the feature, or what its value needs.
-            if let Ok(Feature { kind: Kind::Dword { set, .. }, .. }) = find(config, FeatureId(*id))
+            if let Ok(feature @ Feature { kind: Kind::Dword { set, .. }, .. }) =
+                find(config, FeatureId(saved.id))
+                && feature.owner(id) == saved.controller
             {
-                let _ = set(&mut features, *value);
+                let _ = set(&mut features, saved.value);
             }
         }
         features
@@ -63,6 +65,7 @@ pub fn get(controller: &mut Controller, request: &mut Request<'_>) -> Result<Rep
             Which::Saved => Features::restored(
                 &controller.config,
                 &controller.subsystem.record().saved_features,
+                controller.id(),
             ),
         })
     };
@@ -72,7 +75,9 @@ pub fn get(controller: &mut Controller, request: &mut Request<'_>) -> Result<Rep
             request.send_padded(&get(&values(controller)?), length).and(DONE)
         }
         Kind::Custom { get, .. } => {
-            names_a_namespace(controller, feature, nsid)?;
+            if !feature.is_per_namespace() {
+                names_a_namespace(controller, feature, nsid)?;
+            }
             get(controller, request, which)
         }
         Kind::PerNamespace { get, .. } => {
@@ -124,12 +129,14 @@ pub fn set(controller: &mut Controller, request: &mut Request<'_>) -> Result<Rep
 
 impl Controller {
     fn save(&mut self, feature: &Feature, value: u32) -> Result<()> {
+        let (id, controller) = (feature.id.0, feature.owner(self.id()));
         self.subsystem.update(|record| {
             let replaced = |old: &SavedFeature| {
-                old.id == feature.id.0 && (old.value ^ value) & feature.selector == 0
+                (old.id, old.controller) == (id, controller)
+                    && (old.value ^ value) & feature.selector == 0
             };
             record.saved_features.retain(|old| !replaced(old));
-            record.saved_features.push(SavedFeature { id: feature.id.0, value });
+            record.saved_features.push(SavedFeature { id, value, controller });
         })
     }
 

@@ -97,7 +97,7 @@ pub fn set_write_protection(
         if protect {
             controller.live.streams.release_resources(nsid);
         }
-        controller.announce(nsid, Change::Attributes { attached: true });
+        controller.announce(nsid, Change::Attributes);
     }
     Ok(())
 }

@@ -11,6 +11,7 @@ use crate::config::ControllerConfig;
 use crate::controller::Controller;
 use crate::error::{DONE, Failure, Reply, Result};
 use crate::placement::{events, fdp};
+use crate::reservations::features as reservations;
 use crate::subsystem::namespace::Namespace;
 use crate::transfer::Request;
 
@@ -81,6 +82,11 @@ impl Feature {
         Self::new(id, Kind::Dword { get, set })
     }
 
+    const fn of_reservations(id: Id, kind: Kind) -> Self {
+        let feature = Self::new(id, kind).only_if(|config| config.reservations);
+        Self { scope: Scope::Namespace, sets: Sets::OF_STORAGE, ..feature }
+    }
+
     const fn saveable(self) -> Self {
         Self { saveable: true, ..self }
     }
@@ -91,6 +97,11 @@ impl Feature {
 
     const fn only_if(self, enabled: fn(&ControllerConfig) -> bool) -> Self {
         Self { enabled, ..self }
+    }
+
+    /// Under which controller a value is saved, when that one saves it.
+    pub fn owner(&self, controller: u16) -> u16 {
+        if self.scope == Scope::Controller { controller } else { 0 }
     }
 
     pub fn is_per_namespace(&self) -> bool {
@@ -198,6 +209,19 @@ const FEATURES: &[Feature] = &[
     )
     .only_in(Sets::only(Csi::KeyValue))
     .only_if(|config| config.key_value),
+    Feature::new(
+        Id::HostIdentifier,
+        Kind::Custom { get: reservations::host, set: reservations::set_host },
+    )
+    .only_if(|config| config.reservations),
+    Feature::of_reservations(
+        Id::ReservationMask,
+        Kind::Custom { get: reservations::mask, set: reservations::set_mask },
+    ),
+    Feature::of_reservations(
+        Id::ReservationPersistence,
+        Kind::Custom { get: reservations::persistence, set: reservations::set_persistence },
+    ),
     Feature::new(
         Id::WriteProtection,
         Kind::PerNamespace {

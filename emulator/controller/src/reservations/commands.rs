@@ -1,0 +1,145 @@
+//! Reservation Acquire, Register, Release and Report (Base §7.5 to §7.8).
+
+use nvmelab_spec::Status;
+use nvmelab_spec::nvm::Opcode;
+use nvmelab_spec::reservation::{
+    AcquireAction, ExtendedRegistrant, Persistence, RegisterAction, Registrant, ReleaseAction,
+    ReportHeader, ReservationCdw10,
+};
+use zerocopy::IntoBytes;
+
+use super::state::{Aftermath, HostId, Kind};
+use crate::controller::Controller;
+use crate::dispatch::{Handler, Row};
+use crate::error::{DONE, Failure, Reply, Result, require, require_field};
+use crate::transfer::Request;
+
+pub const COMMANDS: &[Row] = &[
+    row(Opcode::ReservationRegister, register),
+    row(Opcode::ReservationReport, report),
+    row(Opcode::ReservationAcquire, acquire),
+    row(Opcode::ReservationRelease, release),
+];
+
+const RESERVED_ACTION: Failure = Failure::invalid_field("the action is reserved");
+const PREEMPTED: Failure = Failure::new(Status::PreemptAbort, "its host was preempted");
+/// For a registrant whose host has no controller.
+const NO_CONTROLLER: u16 = 0xffff;
+
+const fn row(opcode: Opcode, handler: Handler) -> Row {
+    Row::new(opcode.0, handler).only_if(|config| config.reservations)
+}
+
+/// The NSID, dword 10 and keys of a command that changes something.
+fn parse<const KEYS: usize>(
+    controller: &mut Controller,
+    request: &mut Request<'_>,
+) -> Result<(u32, ReservationCdw10, [u64; KEYS])> {
+    let (command, mut keys) = (request.command, [0; KEYS]);
+    controller.subsystem.namespaces.active(command.nsid)?;
+    request.receive(keys.as_mut_bytes())?;
+    Ok((command.nsid, command.cdw10.into(), keys))
+}
+
+fn register(controller: &mut Controller, request: &mut Request<'_>) -> Result<Reply> {
+    let (nsid, cdw10, [current, new]) = parse(controller, request)?;
+    controller.change_reservations(nsid, controller.host_id(), |state, host| {
+        state.persistent = match Persistence(cdw10.cptpl()) {
+            Persistence::Unchanged => state.persistent,
+            Persistence::Off => false,
+            Persistence::On => true,
+            _ => return Err(Failure::invalid_field("CPTPL is reserved")),
+        };
+        state.count_change();
+        let allowed =
+            if cdw10.iekey() { Ok(()) } else { state.authenticate(host, current).map(drop) };
+        match RegisterAction(cdw10.action()) {
+            RegisterAction::Register => state.register(host, new)?,
+            RegisterAction::Replace => allowed.and_then(|()| state.replace(host, new))?,
+            RegisterAction::Unregister => return allowed.map(|()| state.unregister(host)),
+            _ => return Err(RESERVED_ACTION),
+        }
+        Ok(Aftermath::default())
+    })?;
+    DONE
+}
+
+fn acquire(controller: &mut Controller, request: &mut Request<'_>) -> Result<Reply> {
+    let (nsid, cdw10, [current, victim]) = parse(controller, request)?;
+    require_field(!cdw10.iekey(), "only Register can ignore the key")?;
+    let action = AcquireAction(cdw10.action());
+    let preempted = controller.change_reservations(nsid, controller.host_id(), |state, host| {
+        let own = state.authenticate(host, current);
+        match action {
+            AcquireAction::Acquire => {
+                Kind::of(cdw10.rtype()).and_then(|kind| state.acquire(own?, kind))
+            }
+            AcquireAction::Preempt | AcquireAction::PreemptAndAbort => {
+                state.preempt(own?, victim, cdw10.rtype())
+            }
+            _ => Err(RESERVED_ACTION),
+        }
+    })?;
+    let mut ended = 0;
+    controller.as_each(|this| {
+        if action == AcquireAction::PreemptAndAbort && preempted.contains(&this.host_id()) {
+            ended += this.hasten(nsid) + this.fail_held(nsid, PREEMPTED);
+        }
+    });
+    if ended == 0 {
+        return DONE;
+    }
+    // Those must be posted first. The least delay lets each controller have a turn.
+    controller.finish(request.sqid, request.command, Ok(0), controller.clock.now());
+    Ok(Reply::Held)
+}
+
+fn release(controller: &mut Controller, request: &mut Request<'_>) -> Result<Reply> {
+    let (nsid, cdw10, [current]) = parse(controller, request)?;
+    require_field(!cdw10.iekey(), "only Register can ignore the key")?;
+    controller.change_reservations(nsid, controller.host_id(), |state, host| {
+        let own = state.authenticate(host, current);
+        match ReleaseAction(cdw10.action()) {
+            ReleaseAction::Release => state.release(own?, cdw10.rtype()),
+            ReleaseAction::Clear => own.map(|_| state.clear()),
+            _ => Err(RESERVED_ACTION),
+        }
+    })?;
+    DONE
+}
+
+fn report(controller: &mut Controller, request: &mut Request<'_>) -> Result<Reply> {
+    let (command, extended) = (request.command, request.command.cdw11 & 1 == 1);
+    controller.subsystem.namespaces.active(command.nsid)?;
+    let suits = controller.host_id().suits(extended);
+    require(suits, Status::HostIdentifierInconsistent, "EDS does not suit the Host Identifier")?;
+    let state = controller.reservations.get(&command.nsid).cloned().unwrap_or_default();
+    let header = ReportHeader {
+        generation: state.generation,
+        rtype: state.kind.map_or(0, |kind| kind as u8),
+        registrants: state.registrants.len().try_into().unwrap_or(u16::MAX),
+        ptpls: state.persistent.into(),
+        ..Default::default()
+    };
+    let mut page = header.as_bytes().to_vec();
+    if extended {
+        page.resize(size_of::<ExtendedRegistrant>(), 0);
+    }
+    for registrant in state.registrants {
+        let (cntlid, hostid) = (controller.serving(registrant.host), registrant.host.qwords());
+        let (rcsts, rkey) = (registrant.holds.into(), registrant.key);
+        let long = ExtendedRegistrant { cntlid, rcsts, rkey, hostid, ..Default::default() };
+        let short = Registrant { cntlid, rcsts, rkey, hostid: hostid[0], ..Default::default() };
+        page.extend(if extended { long.as_bytes() } else { short.as_bytes() });
+    }
+    let length = page.len().min((command.cdw10 as usize + 1) * 4);
+    request.send_padded(&page, length).and(DONE)
+}
+
+impl Controller {
+    /// The CNTLID to report for a host: this controller's, if it has both.
+    fn serving(&self, host: HostId) -> u16 {
+        let own = self.host_ids().filter(|(_, other)| *other == host).map(|(id, _)| id);
+        own.max_by_key(|id| *id == self.id()).unwrap_or(NO_CONTROLLER)
+    }
+}
