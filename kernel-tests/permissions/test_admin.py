@@ -40,7 +40,7 @@ def test_user_identifies_what_io_needs(linux, witness, controller, user, open_as
         identify = node.request(admin.identify(cns, nsid))
         result = fate(witness, identify, send)
 
-        assert result == linux.expects(UNPRIVILEGED), cns.name
+        assert result == linux.expects(UNPRIVILEGED)
         assert (identify.data() == controller.identify(cns, nsid)) == (result == OK)
 
 
