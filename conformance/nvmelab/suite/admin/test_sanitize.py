@@ -362,7 +362,10 @@ def test_unexpected_deallocation_event(driver, controller, configure, no_dealloc
 
 @spec("Base 2.2", "4.4", "5.1.25")
 def test_configuration_survives_a_reset(driver, controller, configure):
-    """Sanitize Config keeps its value across a reset, unless it is saveable and was not saved."""
+    """Sanitize Config keeps its value across a reset, unless it is saveable and was not saved.
+
+    Among several controllers, the reset of one leaves it alone in any case.
+    """
     selects = controller.id.oncs & Oncs.SAVE_AND_SELECT
     saveable = selects and capabilities(controller, Fid.SANITIZE_CONFIG).saveable
     driver.reset()
@@ -371,7 +374,8 @@ def test_configuration_survives_a_reset(driver, controller, configure):
 
     driver.reset()
 
-    assert controller.feature(Fid.SANITIZE_CONFIG) == (before if saveable else before ^ 1)
+    restored = saveable and not controller.id.multiple_controllers
+    assert controller.feature(Fid.SANITIZE_CONFIG) == (before if restored else before ^ 1)
 
 
 @spec("Base 2.2", "4.1.1", "4.4")

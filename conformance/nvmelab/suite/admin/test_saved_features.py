@@ -31,6 +31,7 @@ class Saveable:
         if not capabilities(controller, fid, nsid).saveable:
             pytest.skip(f"feature {fid:02X}h is not saveable")
         self._controller, self._fid, self._nsid, self._selector = controller, fid, nsid, selector
+        self.of_a_namespace = bool(nsid)
 
     def get(self, select=Select.CURRENT):
         return self._controller.feature(self._fid, self._selector, nsid=self._nsid, select=select)
@@ -70,15 +71,20 @@ def test_save_sets_the_current_and_saved_values(feature):
 
 @spec("Base 2.2", "4.4")
 @needs(SELECT)
-def test_reset_restores_the_saved_value(driver, feature):
-    """After a reset a feature has its saved value, not its default or its last current one."""
+def test_reset_restores_the_saved_value(driver, controller, feature):
+    """After a reset a feature has its saved value, not its default or its last current one.
+
+    Among several controllers, the reset of one leaves a namespace's feature as it is.
+    """
+    kept = controller.id.multiple_controllers and feature.of_a_namespace
     default = feature.get(Select.DEFAULT)
     feature.set(default ^ 1, save=True)
     feature.set(default)
 
     driver.reset()
 
-    assert feature.get() == feature.get(Select.SAVED) == default ^ 1
+    assert feature.get(Select.SAVED) == default ^ 1
+    assert feature.get() == (default if kept else default ^ 1)
 
 
 @spec("Base 2.2", "4.4", "5.1.25")
