@@ -1,0 +1,1 @@
+"""Linux's native multipath, on a drive with two controllers."""

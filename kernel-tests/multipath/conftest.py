@@ -1,0 +1,30 @@
+"""Each test starts with two live, optimized paths and the default policy."""
+
+import pytest
+
+from nvmelab.kernel_tests.multipath.subsystem import OPTIMIZED, SHARED, Generic, Subsystem
+
+
+@pytest.fixture(autouse=True)
+def subsystem(guest, control, process, ns, faults):
+    # Identify goes to one controller, which the test may stall.
+    assert ns.max_blocks
+    subsystem = Subsystem(guest, control, process)
+    yield subsystem
+    if not guest.agent.channel.broken:
+        faults.clear()
+        subsystem.await_live()
+        subsystem.write(subsystem.sysfs / "iopolicy", "numa")
+        for nsid in SHARED:
+            subsystem.set_states(OPTIMIZED, OPTIMIZED, nsid=nsid)
+
+
+@pytest.fixture
+def generic(process, nodes):
+    return Generic(process, nodes.generic)
+
+
+@pytest.fixture(params=["ioctl", "uring"])
+def send(generic, request):
+    """Sends a command through the head's character node."""
+    return getattr(generic, request.param)
