@@ -7,6 +7,7 @@ from nvmelab import native
 
 COMMANDS = {
     "run": "run the conformance suite and write a report",
+    "defects": "show that the suite catches drives with seeded defects",
     "serve": "serve an emulated SSD on a vfio-user socket",
     "shell": "boot a guest with the device attached",
     "ctl": "show or change a running emulator: counters, trace, latency, faults and power",

@@ -53,3 +53,5 @@ def test_an_installed_package_runs_all_four_paths(source, tmp_path, cargo_target
     headers = finish([programs / "nvmelab", "program", "include"], elsewhere).output.strip()
     assert {file.name for file in Path(headers).iterdir()} >= {"nvmelab.h", "filter.c"}
     assert Path(headers).is_relative_to(tmp_path.resolve())
+    defect = finish([programs / "nvmelab", "defects", "append-returns-zero"], elsewhere)
+    assert defect.status == 0, defect.output

@@ -39,11 +39,11 @@ def main(options: argparse.Namespace) -> int:
     Options.parse(options)
     console = terminal.console(sys.stdout)
     selection, progress = Selection(options.selectors), Progress(console)
-    _isolate()
+    isolate()
     # Thousands of collected tests make each pass of the garbage collector slow.
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     with contextlib.redirect_stdout(io.StringIO()) as output:
-        status = pytest.main(_arguments(options), plugins=[selection, progress])
+        status = pytest.main(pytest_arguments(options), plugins=[selection, progress])
     run = progress.run
     if error := selection.error or (run and run.error):
         raise error
@@ -55,7 +55,7 @@ def main(options: argparse.Namespace) -> int:
     return _SIGNALLED + run.signal if run.signal else _STATUS[run.results["verdict"]]
 
 
-def _isolate() -> None:
+def isolate() -> None:
     for name in [name for name in os.environ if name.startswith("PYTEST_")]:
         del os.environ[name]
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
@@ -65,7 +65,7 @@ def _isolate() -> None:
         sys.dont_write_bytecode = False
 
 
-def _arguments(options: argparse.Namespace) -> list[str]:
+def pytest_arguments(options: argparse.Namespace) -> list[str]:
     arguments = ["-c", os.devnull, f"--rootdir={PACKAGE}", f"--confcutdir={PACKAGE}"]
     arguments += ["-p", "pytest_timeout", "-p", "nvmelab.plugin", "-p", "no:cacheprovider"]
     arguments += ["--capture=sys", "--tb=short", "--color=no", "--strict-markers"]

@@ -1,0 +1,84 @@
+"""`nvmelab defects`: runs the suite against drives that are known to be wrong."""
+
+import argparse
+import time
+from collections.abc import Sequence
+from functools import partial
+
+from nvmelab import native
+from nvmelab.bench.process import run_tool
+from nvmelab.errors import LabError
+from nvmelab.report.text import one_line
+from nvmelab.trials.defects import Defect, find, hunt
+from nvmelab.trials.jury import Jury, convene
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help="a defect (append-returns-zero), an area (zns) or a TOML file (default: all)",
+    )
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--list", action="store_true", help="describe them, and run nothing")
+    mode.add_argument(
+        "--show", action="store_true", help="print one as a profile, for `run`, `serve` or `shell`"
+    )
+    mode.add_argument(
+        "--tests",
+        action="append",
+        default=[],
+        metavar="SELECTOR",
+        help="judge by these tests alone; repeatable (default: the direct path's)",
+    )
+    parser.epilog = "Exit status: 0 all were caught, 1 some were missed, 2 could not run."
+
+
+def main(options: argparse.Namespace) -> int:
+    defects = find(options.names)
+    if options.list:
+        width = max(len(defect.name) for defect in defects)
+        for defect in defects:
+            print(f"{defect.name:{width}}  {one_line(defect.description)}")
+        return 0
+    if options.show:
+        if len(defects) != 1:
+            raise LabError("--show prints one defect: name it; --list shows the names")
+        print(_profile(defects[0]), end="")
+        return 0
+    started = time.monotonic()
+    missed = convene(partial(_judge, defects, options.tests), options.tests)
+    score = f"{len(defects) - len(missed)} of {len(defects)} defects caught"
+    score += f" in {time.monotonic() - started:.1f} s"
+    print(f"\nFAILED: {score}; missed {', '.join(missed)}" if missed else f"\nPASSED: {score}")
+    return 1 if missed else 0
+
+
+def _profile(defect: Defect) -> str:
+    settings = [*defect.faulty.settings, f"description={defect.description}"]
+    options = [f"--set={setting}" for setting in settings]
+    return run_tool(
+        [native.executable(), "profiles", *options, "--", defect.faulty.profile]
+    ).decode()
+
+
+def _judge(defects: Sequence[Defect], selectors: Sequence[str], jury: Jury) -> list[str]:
+    """Returns the names of those that were missed."""
+    tests, missed = jury.tests(selectors), []
+    for defect in defects:
+        first = (f"{defect.first}/", f"{defect.first}::")
+        try:
+            verdict = hunt(jury, defect, sorted(tests, key=lambda test: not test.startswith(first)))
+        except LabError as error:
+            raise LabError(f"defect {defect.name}: {error}", error.logs) from error
+        if verdict.caught_by:
+            test, result = verdict.caught_by
+            print(
+                f"caught {defect.name} by {test}\n       {one_line(result['reason'])}", flush=True
+            )
+        else:
+            missed.append(defect.name)
+            why = "no test noticed" if verdict.fired else "no test made its rule fire"
+            print(f"MISSED {defect.name}: {why}\n       {one_line(defect.description)}", flush=True)
+    return missed

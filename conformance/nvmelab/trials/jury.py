@@ -1,0 +1,146 @@
+"""Collects the direct-path suite once, and then runs any of its tests on any number of drives."""
+
+import argparse
+import contextlib
+import gc
+import inspect
+import io
+import multiprocessing
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import pytest
+
+from nvmelab.bench.emulator import Emulator
+from nvmelab.commands.run import isolate, pytest_arguments
+from nvmelab.errors import LabError
+from nvmelab.plugin.routes import DIRECT, STATION, case_of
+from nvmelab.plugin.run import RUN
+from nvmelab.plugin.selection import select
+from nvmelab.report.results import Result
+from nvmelab.targets.emulator import EmulatorTarget
+
+T = TypeVar("T")
+
+
+class Trial:
+    """One drive, which is replaced if a test loses it. Tests are named by their selectors."""
+
+    def __init__(self, config: pytest.Config, items: dict[str, pytest.Item]) -> None:
+        self._items = items
+        self._lab = config.stash[RUN].lab
+        self._result: Result
+        self.on_failure: Callable[[Emulator], object] = lambda emulator: None
+        """Called before a drive that a test has lost is closed."""
+        config.pluginmanager.register(self)
+
+    def emulator(self) -> Emulator:
+        """The one that the next test gets. Raises `LabError` if it cannot be started."""
+        self._lab.switch_to(next(iter(self._items.values())).stash[STATION])
+        assert self._lab.rig
+        assert isinstance(self._lab.rig.server, Emulator)
+        return self._lab.rig.server
+
+    def run(self, test: str, seconds: float | None = None) -> Result:
+        """`seconds` replaces the test's own time limit."""
+        item = self._items[test]
+        if seconds:
+            item.add_marker(pytest.mark.timeout(seconds), append=False)
+        item.config.hook.pytest_runtest_protocol(item=item, nextitem=None)
+        return self._result
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
+        if call.excinfo and self._lab.rig and isinstance(self._lab.rig.server, Emulator):
+            with contextlib.suppress(LabError):
+                self.on_failure(self._lab.rig.server)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if result := getattr(report, "nvmelab_result", None):
+            self._result = result
+
+
+class Jury:
+    def __init__(self, session: pytest.Session) -> None:
+        self._config = session.config
+        self._cases = {case: item for item in session.items if (case := case_of(item))}
+        self._items = {case.selector: item for case, item in self._cases.items()}
+
+    def tests(self, selectors: Sequence[str] = ()) -> list[str]:
+        """Those that `nvmelab run` would choose, in its order."""
+        chosen = select(selectors, self._cases) if selectors else self._cases
+        return [case.selector for case in self._cases if case in chosen]
+
+    def hold(self, target: EmulatorTarget, job: Callable[[Trial], T]) -> T:
+        """Do a job on a new drive, in a fork, so that nothing of one trial reaches the next."""
+        forks = multiprocessing.get_context("fork")
+        answers, answer = forks.Pipe(duplex=False)
+        child = forks.Process(target=lambda: answer.send(self._sit(target, job)), daemon=True)
+        child.start()
+        answer.close()
+        try:
+            outcome: T | LabError = answers.recv()
+        except EOFError:
+            raise LabError("the process that ran the tests died") from None
+        finally:
+            child.kill()
+            child.join()
+            answers.close()
+        if isinstance(outcome, LabError):
+            raise outcome
+        return outcome
+
+    def _sit(self, target: EmulatorTarget, job: Callable[[Trial], T]) -> T | LabError:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        run = self._config.stash[RUN]
+        vars(run.options.target).update(vars(target))
+        try:
+            with contextlib.redirect_stdout(io.StringIO()):
+                return job(Trial(self._config, self._items))
+        except LabError as error:
+            return error
+        finally:
+            run.lab.close()
+
+
+def convene(work: Callable[[Jury], T], folders: Sequence[str] = ()) -> T:
+    """Collect the suite, or some of its folders, and do the work.
+
+    That must start no `Process` outside a trial: the thread that starts them would not be forked.
+    """
+    console = sys.stdout
+    results: list[T] = []
+    errors: list[BaseException] = []
+
+    class Session:
+        @pytest.hookimpl(tryfirst=True)
+        def pytest_sessionstart(self, session: pytest.Session) -> None:
+            # It would start a drive of its own, and write a report.
+            session.config.pluginmanager.unregister(session.config.stash[RUN])
+
+        @pytest.hookimpl(tryfirst=True)
+        def pytest_runtestloop(self, session: pytest.Session) -> bool:
+            # Fills a cache that each fork would otherwise fill for its first traceback.
+            inspect.getmodule(convene.__code__)
+            # A fork's garbage collector would copy every page that the collected tests are on.
+            gc.freeze()
+            gc.enable()
+            try:
+                with contextlib.redirect_stdout(console):
+                    results.extend([] if session.testsfailed else [work(Jury(session))])
+            except (Exception, KeyboardInterrupt) as error:
+                errors.append(error)
+            return True
+
+    isolate()
+    gc.disable()
+    options = argparse.Namespace(nvmelab_path=DIRECT, selectors=folders)
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        status = pytest.main(pytest_arguments(options), plugins=[Session()])
+    if errors:
+        raise errors[0]
+    if not results:
+        raise LabError(f"the suite could not be run ({status!r})", {"pytest": output.getvalue()})
+    return results[0]
