@@ -1,0 +1,135 @@
+"""The judge: the direct-path runs of tox.ini, cut down to the tests that reach a mutant."""
+
+import argparse
+import configparser
+import contextlib
+import itertools
+import mmap
+import os
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from mutation.mutant import Mutant
+from nvmelab.commands import run
+from nvmelab.errors import LabError
+from nvmelab.plugin.options import Options
+from nvmelab.plugin.routes import DIRECT
+from nvmelab.targets.emulator import EmulatorTarget
+from nvmelab.trials.jury import Jury, Trial
+
+_FOLDERS = {"zoned": "zns", "placement": "fdp streams", "flash": "fdp", "transfer": "pcie"}
+"""Where the suite's folders are named unlike the controller's."""
+
+
+class Witness(NamedTuple):
+    """A test that passes on the sound drive of a run."""
+
+    run: str
+    test: str
+    seconds: float
+    reaches: list[int]
+    """The indexes of the mutants whose probes it passed."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.run} {self.test}"
+
+
+@dataclass(frozen=True)
+class Run:
+    target: EmulatorTarget
+    tests: list[str]
+
+
+class Judge:
+    def __init__(self, jury: Jury, tox: Path) -> None:
+        self._jury = jury
+        runs = self._runs_of(tox)
+        self.runs = dict(sorted(runs, key=lambda run: run[1].target.profile.endswith(".toml")))
+        """By the names of their reports, with those of the stock profiles first."""
+
+    def _runs_of(self, tox: Path) -> Iterator[tuple[str, Run]]:
+        settings, parser = configparser.ConfigParser(), argparse.ArgumentParser()
+        settings.read(tox)
+        run.configure(parser)
+        commands = "\n".join(settings[f"testenv:{name}"]["commands"] for name in ("guest", DIRECT))
+        for line in re.findall(r"^nvmelab run (.*)", commands, re.MULTILINE):
+            given = parser.parse_intermixed_args(shlex.split(line))
+            options = Options.parse(given)
+            if DIRECT in options.paths and isinstance(options.target, EmulatorTarget):
+                tests = [] if given.selectors else self._jury.tests()
+                for selector in given.selectors:
+                    with contextlib.suppress(LabError):  # It names only tests that need a guest.
+                        tests += self._jury.tests([selector])
+                name = given.nvmelab_out.removeprefix("reports/ci/")
+                yield name, Run(options.target, list(dict.fromkeys(tests)))
+
+    def survey(
+        self, name: str, tests: Sequence[str], wanted: Counter[str], probes: Path
+    ) -> list[Witness]:
+        """Run tests on the emulator with probes, until the `wanted` cases of each have passed."""
+        os.environ["NVMELAB_PROBES"] = str(probes)
+
+        def job(trial: Trial) -> list[Witness]:
+            with probes.open("r+b") as file:
+                marks = mmap.mmap(file.fileno(), 0)
+
+            def take() -> set[int]:
+                marked, marks[:] = marks[:], bytes(len(marks))
+                return {index for index, mark in enumerate(marked) if mark}
+
+            take()
+            trial.emulator()
+            at_start, witnesses = take(), []
+            for test in (test for test in tests if wanted[function_of(test)] > 0):
+                result, reached = trial.run(test), sorted(at_start | take())
+                if result["outcome"] == "passed":
+                    witnesses.append(Witness(name, test, result["duration"], reached))
+                    wanted[function_of(test)] -= 1
+            return witnesses
+
+        return self._jury.hold(self.runs[name].target, job)
+
+    def catch(self, witnesses: Sequence[Witness]) -> str | None:
+        """How the first test to go wrong on $NVMELAB_EMULATOR did so, if one does."""
+        for name, batch in itertools.groupby(witnesses, lambda w: w.run):
+            if how := self._jury.hold(self.runs[name].target, partial(_first_wrong, list(batch))):
+                return f"{name}: {how}"
+        return None
+
+
+def function_of(test: str) -> str:
+    return test.partition("[")[0]
+
+
+def _first_wrong(witnesses: list[Witness], trial: Trial) -> str | None:
+    for witness in witnesses:
+        result = trial.run(witness.test, seconds=5 + 10 * witness.seconds)
+        if result["outcome"] in ("failed", "error"):
+            return f"{witness.test} {result['outcome']}: {result['reason']}"
+    return None
+
+
+def likeliest_first(mutant: Mutant, witnesses: Sequence[Witness]) -> list[Witness]:
+    """Each test once before any is repeated on another drive; then by name, and by speed."""
+    place = f"{mutant.file.removeprefix('controller/src/')} {mutant.function}"
+    words = _stems(f"{place} {_FOLDERS.get(place.partition('/')[0], '')}")
+    runs = list(dict.fromkeys(witness.run for witness in witnesses))
+    first = {witness.test: witness for witness in reversed(witnesses)}
+
+    def rank(witness: Witness) -> tuple[object, ...]:
+        alike = len(words & _stems(witness.test.partition("::")[0]))
+        repeat = first[witness.test] is not witness
+        return (repeat and not alike, witness.seconds > 0.2, -alike, runs.index(witness.run))
+
+    return sorted(witnesses, key=rank)
+
+
+def _stems(text: str) -> set[str]:
+    return {word[:5] for word in re.findall(r"[a-z]{2,}", text.lower())} - {"test", "contr"}
