@@ -10,7 +10,7 @@ from nvmelab.device.management import (
     run_destructive,
     submit_destructive,
 )
-from nvmelab.needs import FORMAT, MULTIPLE_CONTROLLERS, NAMESPACE_MANAGEMENT, needs, spec
+from nvmelab.needs import FORMAT, MULTIPLE_CONTROLLERS, NAMESPACE_MANAGEMENT, needs, spec, version
 from nvmelab.suite.admin.helpers import another_block_size, identify_namespace, next_event
 from nvmelab.suite.admin.test_notices import NOTICES, changed
 from nvmelab.suite.expect import expect
@@ -18,7 +18,7 @@ from nvmelab.suite.multipath.support import listen
 from nvmelab.suite.nvm.support import WRITE_PROTECTION, write_protected
 from nvmelab.wire import Status
 from nvmelab.wire.admin import ATTACHED_NAMESPACE_CHANGED
-from nvmelab.wire.identify import Cns, Notice, identifier_list
+from nvmelab.wire.identify import Cns, IndependentNamespace, Notice, identifier_list
 from nvmelab.wire.management import attach, delete_namespace, detach
 
 pytestmark = needs(MULTIPLE_CONTROLLERS)
@@ -53,7 +53,7 @@ def test_same_data(ns, far):
 
 
 @spec("Base 2.2", "3.2.1.6", "5.1.13.2.8")
-@needs(NAMESPACE_MANAGEMENT)
+@needs(NAMESPACE_MANAGEMENT, version(2, 0))
 def test_attachments_agree(controller, second):
     """A namespace is active where its controller list says, and a private one at one at most."""
     assert allocated_nsids(second) == allocated_nsids(controller)
@@ -63,7 +63,8 @@ def test_attachments_agree(controller, second):
         assert attached_to(second, nsid) == listed
         for each in (controller, second):
             assert (nsid in each.active_nsids()) == (each.id.cntlid in listed)
-        assert len(listed) < 2 or identify_namespace(second, nsid, Cns.ALLOCATED_NAMESPACE).shared
+        if len(listed) > 1:
+            assert IndependentNamespace(second.identify(Cns.INDEPENDENT_NAMESPACE, nsid)).nmic & 1
 
 
 @spec("Base 2.2", "4.4")
