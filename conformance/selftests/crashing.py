@@ -84,6 +84,8 @@ class Workload:
         cleared = dict.fromkeys((ns.nsid, at) for at in range(lba, lba + blocks))
         if self.random.random() < 0.15:
             return Step(ns.deallocate_command((lba, blocks)), cleared, "deallocate")
+        if not self.controller.id.fdp and self.random.random() < 0.1:
+            return Step(ns.zeroes_command(lba, blocks), cleared, "zeroes")
         step = self._write(ns, lba, blocks)
         if self.controller.id.fdp:
             step.command = directed(step.command, Directive.PLACEMENT, self.random.randrange(8))

@@ -241,6 +241,23 @@ def test_a_corrupt_read_leaves_the_media_sound(faults, ns):
     assert ns.read(lba, 4) == data
 
 
+def test_a_command_that_is_not_executed_corrupts_nothing(faults, ns):
+    lba, data = ns.fill(1)
+    faults.add(command="write", corrupt="data")
+    faults.add(command="write", execute=False)
+
+    ns.fill(1)
+
+    assert ns.read(lba, 1) == data
+
+
+def test_the_oldest_unnamed_rule_decides(faults, ns):
+    for status in range(0x281, 0x289):
+        faults.add(status=status)
+
+    assert ns.submit(ns.flush_command()).status == 0x281
+
+
 def test_a_corrupt_write_has_one_bit_wrong_in_every_set(faults, controller, ns):
     zone, pairs = ZonedNamespace(controller, 2).zone(1), KeyValueNamespace(controller, 3)
     memory, appended = MemoryNamespace(controller, 4), zone.ns.pattern(2)
@@ -375,7 +392,7 @@ def test_a_rule_that_cannot_work_is_refused_with_the_fix(faults):
         ({"status": "read-eror"}, "nearest"),
         ({"status": 0x800}, "0x7ff"),
         ({"command": "identify", "queue": 1, "hold": True}, "queue 0"),
-        ({"command": "flush", "lba": 1, "hold": True}, "no starting LBA"),
+        ({"command": "read,flush", "lba": 1, "hold": True}, "no starting LBA"),
         ({"command": "flush", "corrupt": "data"}, "neither stores nor returns"),
         ({"lba": "9-1", "hold": True}, "first and last"),
         ({"cdw10": "0x100/0xff", "hold": True}, "match nothing"),
@@ -386,6 +403,8 @@ def test_a_rule_that_cannot_work_is_refused_with_the_fix(faults):
         ({"outcome": "error", "hold": True}, "has run by then"),
         ({"drop": "completion", "delay": "1ms"}, "no completion"),
         ({"nsid": 300, "hold": True}, "0 to 256"),
+        ({"outcome": "error", "result": 5}, "an error has no result"),
+        ({"outcome": "success", "status": "success"}, "give another"),
         ({"colour": "red"}, "unknown key"),
     ]:
         with pytest.raises(ControlRefused, match=words):

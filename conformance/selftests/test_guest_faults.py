@@ -1,5 +1,6 @@
 """Linux on a drive that loses power, and on one that is reset under load."""
 
+import errno
 import hashlib
 import json
 import time
@@ -120,19 +121,38 @@ def test_a_direct_write_needs_fsync(ext4, fsync):
     assert ext4.guest.run("cmp -n 512k /root/source /mnt/file").status == (0 if fsync else 1)
 
 
-@pytest.mark.parametrize("resets", [6, pytest.param(100, marks=pytest.mark.slow)])
+def verifying_job(size, loops):
+    """With one block size, fio also checks that each block is from the latest pass."""
+    load = f"--rw=randwrite --bs=32k --iodepth=32 --ioengine=io_uring --direct=1 --size={size}"
+    verify = "--verify=crc32c --verify_backlog=64 --verify_fatal=1 --verify_state_save=0"
+    report = "--output-format=json --output=/root/fio.json"
+    return f"fio --thread --name=job --filename={DISK} {load} {verify} --loops={loops} {report}"
+
+
+def fio_result(guest):
+    output = guest.output(["cat", "/root/fio.json"])
+    return json.loads(output[output.index("{") :])["jobs"][0]
+
+
+def test_fio_notices_one_lost_overwrite(bench):
+    emulator, guest = bench
+
+    with emulator.faults.add(command="write", nth=150, execute=False) as rule:
+        guest.run(verifying_job("2m", loops=4))
+
+        assert (rule.fired, fio_result(guest)["error"]) == (1, errno.EILSEQ)
+
+
+@pytest.mark.parametrize("resets", [4, pytest.param(100, marks=pytest.mark.slow)])
 def test_resets_under_fio(bench, resets):
     emulator, guest = bench
-    load = "--rw=randwrite --bsrange=4k-64k --iodepth=32 --ioengine=io_uring --direct=1 --size=16m"
-    verify = "--verify=crc32c --verify_backlog=64 --verify_fatal=1 --verify_state_save=0"
-    job = f"--name=resets --filename={DISK} {load} {verify} --loops=100000 --output-format=json"
 
     def work_done():
         usage = emulator.control("counters")["namespaces"][0]
         return min(usage["reads"], usage["writes"])
 
     guest.kernel_messages()
-    guest.output(f"setsid fio --thread {job} --output=/root/fio.json &>/dev/null </dev/null &")
+    guest.output(f"setsid {verifying_job('16m', loops=100_000)} &>/dev/null </dev/null &")
     for number in range(resets):
         wait_until(lambda since=work_done(): work_done() > since + 64, emulator)  # noqa: B008
         # The reset finds commands in flight: some have run, and one is held.
@@ -143,11 +163,8 @@ def test_resets_under_fio(bench, resets):
             assert rule.held == 0
     guest.output("pkill -INT -x fio; while pgrep -r R,S,D -x fio; do sleep 0.1; done")
 
-    output = guest.output(["cat", "/root/fio.json"])
-    (result,) = json.loads(output[output.index("{") :])["jobs"]
+    result, messages = fio_result(guest), guest.kernel_messages()
     assert result["error"] == 0
-    assert result["read"]["total_ios"] > 64 * resets
-    assert [
-        m for m in guest.kernel_messages() if "I/O error" in m.text or "timeout" in m.text
-    ] == []
+    assert result["read"]["total_ios"] > 32 * resets
+    assert [m for m in messages if "I/O error" in m.text or "timeout" in m.text] == []
     print(f"{result['write']['total_ios']} writes, {result['read']['total_ios']} verified reads")

@@ -170,7 +170,8 @@ int fdatasync(int fd) { (void)fd; return count(); }
 """
 
 
-@pytest.mark.parametrize(("options", "waits"), [([], 0), (["--sync"], 1)])
+# One wait is for the store, and one for its journal.
+@pytest.mark.parametrize(("options", "waits"), [([], 0), (["--sync"], 2)])
 def test_flush_and_fua_wait_for_the_disk_only_with_sync(tmp_path, image, options, waits):
     library, log = tmp_path / "count.so", tmp_path / "log"
     compiler = ["gcc", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-xc", "-", "-o", library]

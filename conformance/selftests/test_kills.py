@@ -8,7 +8,7 @@ from random import Random
 
 import pytest
 from attached import attached
-from crashing import DRIVES, Workload
+from crashing import BLOCK, DRIVES, Workload
 
 from nvmelab.direct.pointers import pages_of, prp_pointer
 from nvmelab.wire.entries import NO_DATA
@@ -50,6 +50,8 @@ def test_an_image_holds_every_completed_command_and_no_part_of_another(tmp_path,
             contents = workload.contents()
             intact = contents in possible
             assert intact, f"no number of the last {len(possible) - 1} commands gives the contents"
+            if drive == "fdp":
+                assert emulator.control("counters")["flash"]["live_bytes"] == len(contents) * BLOCK
             steps = list(workload.steps(contents, BATCH, longest=64))
 
             cq = submit(controller.path.driver, steps)
@@ -68,3 +70,4 @@ def test_an_image_holds_every_completed_command_and_no_part_of_another(tmp_path,
         among_commands += completed < BATCH
         inside_a_write += was_writing(image)
     print(f"{among_commands} kills with commands outstanding, {inside_a_write} inside a write")
+    assert among_commands > 0, "every kill found the drive idle"

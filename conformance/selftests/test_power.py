@@ -14,7 +14,7 @@ from nvmelab.device.kv import KeyValueNamespace
 from nvmelab.device.memory import MemoryNamespace
 from nvmelab.device.zoned import Standing, ZonedNamespace
 from nvmelab.wire.features import Fid
-from nvmelab.wire.registers import Register
+from nvmelab.wire.registers import Cc, Register
 from nvmelab.wire.zns import Action, State
 
 UNIT = 2
@@ -206,6 +206,16 @@ def test_staying_off():
         emulator.faults.power_on()
         controller.path.restore()
         assert controller.smart().unsafe_shutdowns == 1
+
+
+def test_a_cut_after_a_shut_down_host_has_left_is_not_unsafe():
+    with attached("nvm") as (emulator, controller):
+        controller.path.driver.shut_down(Cc.NORMAL_SHUTDOWN)
+        controller.path.driver.function_level_reset()
+
+        cut(emulator, controller)
+
+        assert controller.smart().unsafe_shutdowns == 0
 
 
 def test_a_cut_reaches_the_image(tmp_path):

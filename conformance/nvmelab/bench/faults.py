@@ -1,6 +1,6 @@
 """Faults and power cuts on a running emulator. docs/faults.md explains the keys."""
 
-import uuid
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -57,8 +57,11 @@ class Faults:
     def add(self, name: str | None = None, **keys: object) -> Rule:
         """Put a rule in force, with the keys of a `[fault.NAME]` table. `lba` may be a range."""
         if isinstance(blocks := keys.get("lba"), range):
+            if blocks.step != 1:
+                raise ValueError(f"lba={blocks} has gaps: add a rule for each stretch")
             keys["lba"] = f"{blocks.start}-{blocks.stop - 1}"
-        name = name or f"rule_{uuid.uuid4().hex[:8]}"
+        # Where rules disagree, the first by name decides. Among unnamed ones, that is the oldest.
+        name = name or f"rule_{time.monotonic_ns():020}"
         return Rule(self._control, request(self._control, "fault-add", name=name, rule=keys))
 
     def rules(self) -> list[Rule]:
@@ -83,9 +86,13 @@ class Faults:
         finally:
             self.set_condition(**before)
 
-    def fatal(self) -> None:
-        """Set the controller's fatal status."""
-        request(self._control, "fatal")
+    def fatal(self, controller: int = 0) -> None:
+        """Set a controller's fatal status."""
+        request(self._control, "fatal", controller=controller)
+
+    def zone(self, nsid: int, zone: int, become: str) -> None:
+        """Make a zone "read-only", "offline" or "finished", or "new" again."""
+        request(self._control, "zone", nsid=nsid, zone=zone, become=become)
 
     def power_cut(
         self, seed: int = 1, keep: str = "50%", stay_off: bool = False

@@ -52,6 +52,8 @@ pub struct Controller {
     pub(crate) rules: Rules,
     pub(crate) condition: Condition,
     pub(crate) powered: bool,
+    /// Whether the drive has been shut down, and not enabled since.
+    pub(crate) prepared: bool,
     pub(crate) ana: AnaStates,
     /// By NSID.
     pub(crate) reservations: BTreeMap<u32, Reservations>,
@@ -165,6 +167,7 @@ impl Controller {
             rules: Rules::new(),
             condition: config.condition.clone(),
             powered: true,
+            prepared: false,
             config: settings,
         };
         controller.subsystem.namespaces.set_missing(&config.condition.missing_namespaces);
@@ -181,7 +184,7 @@ impl Controller {
 
     /// Counts a power cycle, and takes up what the last one interrupted.
     pub fn power_on(&mut self, host: &dyn Host) {
-        self.powered = true;
+        (self.powered, self.prepared) = (true, false);
         self.subsystem.sweep();
         self.subsystem.tidy();
         self.subsystem.health.power_on();
@@ -197,6 +200,7 @@ impl Controller {
         namespaces.filter_map(|namespace| namespace.zones.as_mut()).for_each(Zones::rest);
         if self.subsystem.flush().is_ok() {
             self.subsystem.health.set_active(false);
+            self.prepared = true;
         }
     }
 

@@ -36,20 +36,24 @@ impl Controller {
             Fuse::Normal => drop(self.execute(host, scratch, sqid, command)),
             Fuse::First | Fuse::Second if sqid != 0 && self.config.has_fused() => match fuse {
                 Fuse::First => *first = Some(*command),
-                _ => self.complete(sqid, command, Err(MISSING)),
+                _ => self.refuse(sqid, command, MISSING),
             },
-            _ => self.complete(
+            _ => self.refuse(
                 sqid,
                 command,
-                Err(Failure::invalid_field("FUSE is reserved, or not supported here")),
+                Failure::invalid_field("FUSE is reserved, or not supported here"),
             ),
         }
+    }
+
+    fn refuse(&mut self, sqid: u16, command: &Command, failure: Failure) {
+        self.finish(sqid, command, Err(failure), 0);
     }
 
     /// Fails a first half that has no second.
     pub(crate) fn abandon_fused(&mut self, sqid: u16, first: &mut Option<Command>) {
         if let Some(first) = first.take() {
-            self.complete(sqid, &first, Err(MISSING));
+            self.refuse(sqid, &first, MISSING);
         }
     }
 
@@ -62,12 +66,12 @@ impl Controller {
         second: &Command,
     ) {
         if let Err(failure) = nvm::compare::check_fused(self, first, second) {
-            self.complete(sqid, first, Err(failure));
-            self.complete(sqid, second, Err(failure));
+            self.refuse(sqid, first, failure);
+            self.refuse(sqid, second, failure);
         } else if self.execute(host, scratch, sqid, first) {
             self.execute(host, scratch, sqid, second);
         } else {
-            self.complete(sqid, second, Err(FAILED));
+            self.refuse(sqid, second, FAILED);
         }
     }
 }

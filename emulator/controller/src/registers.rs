@@ -41,10 +41,6 @@ impl Registers {
         };
     }
 
-    pub fn is_shut_down(&self) -> bool {
-        self.csts.shst() == Csts::SHST_COMPLETE
-    }
-
     fn status(&self) -> Csts {
         self.csts.with_rdy(self.csts.rdy() && self.ready_at.is_none_or(|at| at <= Instant::now()))
     }
@@ -175,6 +171,7 @@ impl Controller {
             return;
         }
         let delay = match self.condition.ready {
+            _ if self.registers.csts.cfs() => return,
             Ready::After(time) => Duration::from_nanos(time.0),
             Ready::Never => return,
             Ready::Fatal => return self.fail_fatally(),
@@ -194,6 +191,7 @@ impl Controller {
         self.start_reachability();
         self.start_ana_log();
         self.subsystem.health.set_active(true);
+        self.prepared = false;
     }
 
     /// Stops for good, because no completion can tell the host what went wrong (Base §9.5).

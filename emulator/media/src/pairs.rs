@@ -264,6 +264,12 @@ impl PairStore {
         pieces(&self.runs, length).map(|piece| piece.start as u64..piece.end as u64)
     }
 
+    /// Likewise: the first stretch at or after `from` that values take.
+    pub fn next_in_use(&self, from: u64) -> Option<Range<u64>> {
+        let run = self.chunks.next_run(from / CHUNK as u64)?;
+        Some(run.start * CHUNK as u64..run.end * CHUNK as u64)
+    }
+
     /// Likewise: what the last write or deletion freed, with the rest of the pages that it emptied.
     pub fn freed(&self) -> impl Iterator<Item = Range<u64>> {
         let around = self.freed.iter().map(|run| self.chunks.free_around(run, CHUNKS_IN_A_PAGE));

@@ -30,6 +30,12 @@ impl Space {
         self.find(from..self.size, true)
     }
 
+    /// The first run of taken things at or after `from`.
+    pub fn next_run(&self, from: u64) -> Option<Range<u64>> {
+        let start = self.next_taken(from)?;
+        Some(start..self.find(start..self.size, false).unwrap_or(self.size))
+    }
+
     pub fn lowest_free(&mut self) -> Option<u64> {
         self.floor = self.find(self.floor..self.size, false)?;
         Some(self.floor)

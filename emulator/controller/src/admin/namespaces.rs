@@ -95,7 +95,6 @@ pub fn manage(controller: &mut Controller, request: &mut Request<'_>) -> Result<
 struct Wanted {
     size: Size,
     shape: Shape,
-    endurance_group: u16,
     placement: Option<Placement>,
 }
 
@@ -113,13 +112,13 @@ fn wanted_blocks(controller: &Controller, csi: Csi, data: &nvm::Namespace) -> Re
     require(suits, Status::InvalidFormat, "a zone is not a whole number of such blocks")?;
     let size = Size({ data.nsze }.saturating_mul(format.lba.block_size.0));
     let placement = controller.choose_handles(data, format.lba)?;
-    Ok(Wanted { size, shape: Shape::Blocks(shape), endurance_group: data.endgid, placement })
+    Ok(Wanted { size, shape: Shape::Blocks(shape), placement })
 }
 
 fn wanted_pairs(controller: &Controller, data: &kv::Namespace) -> Result<Wanted> {
     let shape = Shape::Pairs(PairShape::new(controller.choose_kv_format(data.wanted_kvfc & 0xf)?));
     require_field(Size(data.nsze) >= KvFormat::SMALLEST_NAMESPACE, "NSZE is below 4 KiB")?;
-    Ok(Wanted { size: Size(data.nsze), shape, endurance_group: data.endgid, placement: None })
+    Ok(Wanted { size: Size(data.nsze), shape, placement: None })
 }
 
 /// The fields are in the same place for every command set.
@@ -142,11 +141,13 @@ fn create(controller: &mut Controller, request: &mut Request<'_>) -> Result<Repl
     require(csi == Csi::Nvm || fdp.is_none(), Status::CommandSetNotSupported, "FDP needs NVM")?;
     let mut data = [0u8; PAGE_SIZE];
     request.receive(&mut data)?;
-    let Wanted { size, shape, endurance_group, placement } = match csi {
+    let Wanted { size, shape, placement } = match csi {
         Csi::KeyValue => wanted_pairs(controller, &zerocopy::transmute!(data))?,
         _ => wanted_blocks(controller, csi, &zerocopy::transmute!(data))?,
     };
     let sharing = wanted_sharing(controller, &zerocopy::transmute!(data))?;
+    // Every set has ENDGID where NVM does, though a key-value Identify has it elsewhere.
+    let nvm::Namespace { endgid: endurance_group, .. } = zerocopy::transmute!(data);
     let grouped = controller.config.endurance_group;
     require_field(!grouped || endurance_group <= ENDURANCE_GROUP, "no such endurance group")?;
     let subsystem = &mut controller.subsystem;

@@ -1,5 +1,6 @@
 //! The `[fault.NAME]` tables. docs/faults.md explains each key.
 
+use nvmelab_spec::Status;
 use nvmelab_spec::identify::Csi;
 use serde::{Deserialize, Serialize};
 
@@ -163,16 +164,18 @@ impl RuleConfig {
         };
         check_range(&key("command (how many)"), names.len(), self.command.iter().len()..=64)?;
         let named: Result<Vec<_>, _> = names.into_iter().map(commands_named).collect();
-        let mut commands =
-            named.map_err(|problem| ConfigError { key: key("command"), problem })?.concat();
+        // Each of these must have a command left at the end.
+        let mut groups = named.map_err(|problem| ConfigError { key: key("command"), problem })?;
         if self.command.is_none() {
             let opcodes = self.opcode.map_or(0..=u8::MAX, |opcode| opcode..=opcode);
             let tables = TABLES.into_iter().filter(|set| set.is_none() == (self.queue == Some(0)));
-            commands.extend(tables.flat_map(|set| opcodes.clone().map(move |code| (set, code))));
+            groups.push(
+                tables.flat_map(|set| opcodes.clone().map(move |code| (set, code))).collect(),
+            );
         }
         let mut narrow = |name, problem, test: &dyn Fn((Option<Csi>, u8)) -> bool| {
-            commands.retain(|command| test(*command));
-            check(!commands.is_empty(), &key(name), || problem)
+            groups.iter_mut().for_each(|group| group.retain(|command| test(*command)));
+            check(!groups.iter().any(Vec::is_empty), &key(name), || problem)
         };
         narrow("command", "the drive does not have its command set; name another", &|(set, _)| {
             set.is_none_or(|set| controller.has_set(set))
@@ -186,7 +189,7 @@ impl RuleConfig {
         narrow("corrupt", "the command neither stores nor returns that; remove it", &|command| {
             self.corrupt.is_none_or(|part| part.is_in(command))
         })?;
-        Ok(commands)
+        Ok(groups.concat())
     }
 
     pub(crate) fn validate(&self, name: &str, controller: &ControllerConfig) -> Checked {
@@ -237,10 +240,14 @@ impl RuleConfig {
     }
 
     /// Keys that another would leave without effect, each with whether that is so, and the fix.
-    fn conflicts(&self) -> [(&'static str, bool, &'static str); 13] {
-        let fails = self.status.is_some_and(|name| name.0 != nvmelab_spec::Status::Success);
+    fn conflicts(&self) -> [(&'static str, bool, &'static str); 15] {
+        let fails = self.status.is_some_and(|name| name.0 != Status::Success);
         let random_place = self.corrupt.is_some() && (self.offset.is_none() || self.flip.is_none());
-        let random = self.probability.is_some() || random_place || self.cuts_power();
+        let failed = self.outcome.is_some_and(|outcome| !outcome.is(Status::Success));
+        let unchanged = self.status.is_some_and(|name| self.outcome == Some(name.into()));
+        let random = self.probability.is_some_and(|chance| chance < Percent::whole(100))
+            || random_place
+            || self.cuts_power();
         let completes = self.status.is_some()
             || self.result.is_some()
             || self.delay.is_some()
@@ -252,7 +259,21 @@ impl RuleConfig {
             ("nth", self.nth.is_some() && self.probability.is_some(), "keep it or `probability`"),
             ("seed", self.seed.is_some() && !random, "nothing in the rule is random; remove it"),
             ("do_not_retry", self.do_not_retry.is_some() && !fails, "it needs an error `status`"),
-            ("result", self.result.is_some() && fails, "an error has no result; remove it"),
+            (
+                "result",
+                self.result.is_some() && (fails || (failed && self.status.is_none())),
+                "an error has no result; remove it",
+            ),
+            (
+                "status",
+                unchanged && self.do_not_retry.is_none(),
+                "it is the `outcome`; give another",
+            ),
+            (
+                "ignore",
+                self.ignore.is_some() && self.ignored() == [0; 6],
+                "it has no bits; give some",
+            ),
             ("abortable", self.abortable.is_some() && !self.holds(), "it needs hold = true"),
             ("offset", self.offset.is_some() && no_corrupt, "it needs `corrupt`"),
             ("flip", self.flip.is_some() && no_corrupt, "it needs `corrupt`"),

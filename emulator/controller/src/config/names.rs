@@ -120,6 +120,12 @@ impl Outcome {
     }
 }
 
+impl From<StatusName> for Outcome {
+    fn from(name: StatusName) -> Self {
+        Self(Some(name))
+    }
+}
+
 impl FromStr for Outcome {
     type Err = String;
 

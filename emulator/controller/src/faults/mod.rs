@@ -118,12 +118,13 @@ impl Controller {
         }
         let held = &mut self.live.afflicted.held;
         let released: Vec<_> = held.extract_if(.., |held| held.is_by(name)).collect();
-        let (count, mut scratch) = (released.len(), Scratch::default());
+        let (mut count, mut scratch) = (0, Scratch::default());
         // One of them may delete the queue of another.
         released.iter().for_each(|held| self.free_slot(held.sqid));
         for Held { sqid, command, plan } in released {
             if self.is_running() && self.live.queues.has_sq(sqid) {
                 self.follow_plan(host, &mut scratch, sqid, &command, plan);
+                count += 1;
             }
         }
         Ok(count)
@@ -135,7 +136,7 @@ impl Controller {
         let failed: Vec<_> = self.live.afflicted.held.extract_if(.., chosen).collect();
         for Held { sqid, command, .. } in &failed {
             self.free_slot(*sqid);
-            self.complete(*sqid, command, Err(failure));
+            self.finish(*sqid, command, Err(failure), 0);
         }
         failed.len()
     }
@@ -149,7 +150,7 @@ impl Controller {
         let found = self.live.afflicted.held.extract_if(.., abortable).next();
         found.is_some_and(|Held { command, .. }| {
             self.free_slot(sqid);
-            self.complete(sqid, &command, Err(crate::admin::ABORTED));
+            self.finish(sqid, &command, Err(crate::admin::ABORTED), 0);
             true
         })
     }
@@ -205,7 +206,9 @@ impl Controller {
             true => Some((Ok(0), 0)),
             false => self.run_modelled(host, scratch, sqid, &seen),
         };
-        if let (Some(how), Some((outcome @ Ok(_), _))) = (&plan.corruption, &mut ending) {
+        if let (Some(how), Some((outcome @ Ok(_), _))) = (&plan.corruption, &mut ending)
+            && !plan.skip
+        {
             *outcome = self.corrupt(host, scratch, (sqid, &seen), how).and(*outcome);
         }
         match plan.then {

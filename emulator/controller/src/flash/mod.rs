@@ -5,6 +5,7 @@
 
 pub mod points;
 pub mod record;
+mod recovery;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -229,8 +230,8 @@ impl Flash {
         self.translation.settle()
     }
 
-    /// Gives a place to each page of some bytes that has none, for data that a power cut has
-    /// brought back. The host has not written it again, so it is not counted.
+    /// Gives a place to each page of some bytes that has none, for data that a power cut or a
+    /// restart has brought back. The host has not written it again, so it is not counted.
     pub fn map_again(
         &mut self,
         nsid: u32,

@@ -84,13 +84,4 @@ impl Controller {
     pub(crate) fn other_is_running(&self) -> bool {
         self.other.as_ref().is_some_and(|other| other.registers.is_running())
     }
-
-    /// Whether the hosts have prepared for a loss of power. A controller that is disabled has no say,
-    /// unless both are.
-    pub(crate) fn is_shut_down(&self) -> bool {
-        let other = self.other.as_ref().map_or(&self.registers, |other| &other.registers);
-        let both = [&self.registers, other];
-        both.iter().any(|registers| registers.is_shut_down())
-            && both.iter().all(|registers| registers.is_shut_down() || !registers.cc.en())
-    }
 }

@@ -120,7 +120,6 @@ impl Controller {
         if cut.keep > Percent::whole(100) {
             return Err(format!("keep: {} is out of range; use 0% to 100%", cut.keep));
         }
-        let unexpected = !self.is_shut_down();
         self.reset(host, Reset::Power);
         self.powered = false;
         (self.background, self.fdp_events) = Default::default();
@@ -135,7 +134,7 @@ impl Controller {
         self.subsystem.flash.iter_mut().for_each(|flash| flash.incidents.clear());
         // What is left is on the media. A disk that refuses it is reported to the next Flush.
         let _ = self.subsystem.flush();
-        self.subsystem.health.add(Counter::UnsafeShutdowns, unexpected.into());
+        self.subsystem.health.add(Counter::UnsafeShutdowns, (!self.prepared).into());
         self.subsystem.health.set_active(false);
         if !cut.stay_off {
             self.power_on(host);

@@ -285,6 +285,8 @@ impl Subsystem {
             // On a failing disk the stray blocks stay, which harms nothing else.
             let _ = zones.as_ref().map(|zones| zones.tidy(store));
         }
+        // Likewise, and the next write hears of the disk.
+        let _ = self.reconcile_flash();
     }
 
     pub fn unallocated(&self) -> u64 {
