@@ -1,17 +1,10 @@
 //! The part of the `nvmelab` command that is written in Rust.
 
-mod control;
-mod ctl;
-mod event_loop;
-mod perf;
-mod profile;
-mod serve;
-mod signals;
-
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
+use nvmelab_server::{ctl, perf, profile, serve};
 
 const COULD_NOT_RUN: u8 = 2;
 

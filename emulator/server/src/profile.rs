@@ -13,7 +13,7 @@ macro_rules! stock {
     };
 }
 
-const STOCK: &[(&str, &str)] =
+pub const STOCK: &[(&str, &str)] =
     stock!["nvm", "null", "pi", "zns", "kv", "fdp", "optane", "tlc", "compute", "multipath", "all"];
 /// The keys whose values are words from a list, in which letter case does not matter.
 const CHOICES: &[&str] = &["kind", "collector", "drop", "corrupt", "then"];
@@ -81,7 +81,8 @@ fn read(profile: &Path) -> Result<String> {
     Ok(text)
 }
 
-fn parse(text: &str, settings: &[String]) -> Result<Config> {
+/// A profile's text, with some keys changed.
+pub fn parse(text: &str, settings: &[String]) -> Result<Config> {
     let table = text.parse().map_err(|error| {
         anyhow!("{error}(text, and sizes with a unit, go in quotes: size = \"1 GiB\")")
     })?;

@@ -1,0 +1,9 @@
+//! The subcommands of `nvmelab` that are written in Rust.
+
+pub mod control;
+pub mod ctl;
+mod event_loop;
+pub mod perf;
+pub mod profile;
+pub mod serve;
+mod signals;
