@@ -21,8 +21,7 @@ pub fn receive(controller: &mut Controller, request: &mut Request<'_>) -> Result
         (Directive::Streams, 3) => return streams::allocate(controller, request.command),
         _ => return Err(NO_SUCH_OPERATION),
     };
-    let length = page.len().min((request.command.cdw10 as usize + 1) * 4);
-    request.send_padded(&page, length).and(DONE)
+    request.send_at_most(&page, (request.command.cdw10 as usize + 1) * 4).and(DONE)
 }
 
 pub fn send(controller: &mut Controller, request: &mut Request<'_>) -> Result<Reply> {

@@ -132,8 +132,7 @@ fn report(controller: &mut Controller, request: &mut Request<'_>) -> Result<Repl
         let short = Registrant { cntlid, rcsts, rkey, hostid: hostid[0], ..Default::default() };
         page.extend(if extended { long.as_bytes() } else { short.as_bytes() });
     }
-    let length = page.len().min((command.cdw10 as usize + 1) * 4);
-    request.send_padded(&page, length).and(DONE)
+    request.send_at_most(&page, (command.cdw10 as usize + 1) * 4).and(DONE)
 }
 
 impl Controller {

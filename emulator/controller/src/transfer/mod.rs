@@ -114,6 +114,12 @@ impl<'a> Request<'a> {
         self.data(length, Access::Write)?.send_padded(contents, length)
     }
 
+    /// Sends as much of `contents` as fits in `length` bytes, and no more. The host has laid out its
+    /// buffer for all of them, which decides whether PRP2 is a page or a list.
+    pub fn send_at_most(&mut self, contents: &[u8], length: usize) -> Result<()> {
+        self.data(length, Access::Write)?.send(&contents[..contents.len().min(length)])
+    }
+
     /// Fills `into` from the data buffer.
     pub fn receive(&mut self, into: &mut [u8]) -> Result<()> {
         self.data(into.len(), Access::Read)?.receive(into)
