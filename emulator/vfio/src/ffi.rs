@@ -9,6 +9,7 @@ use std::os::fd::BorrowedFd;
 use std::ptr::NonNull;
 
 use crate::memory::Region;
+use crate::watchdog::{self, crossing};
 
 /// `struct function` in `glue.c`.
 #[repr(C)]
@@ -74,6 +75,8 @@ const COMPLAINTS_PER_CLIENT: u32 = 10;
 pub struct Context {
     raw: NonNull<c_void>,
     state: Box<State>,
+    /// Whether the client has stalled, and is being shown out.
+    dropped: Cell<bool>,
 }
 
 fn check(result: c_int) -> io::Result<c_int> {
@@ -82,16 +85,41 @@ fn check(result: c_int) -> io::Result<c_int> {
 
 impl Context {
     pub fn listen(path: &CStr, function: &Function) -> io::Result<Self> {
+        watchdog::start()?;
         let state = Box::new(State { listener: Cell::new(None), complaints: Cell::new(0) });
         // SAFETY: the arguments are valid, and the state is dropped after the context.
         let raw = unsafe { nvmelab_create(path.as_ptr(), function, (&raw const *state).cast()) };
-        Ok(Self { raw: NonNull::new(raw).ok_or_else(io::Error::last_os_error)?, state })
+        let raw = NonNull::new(raw).ok_or_else(io::Error::last_os_error)?;
+        Ok(Self { raw, state, dropped: Cell::new(false) })
+    }
+
+    /// Makes a call that waits for the client, and hangs up on one that keeps it waiting.
+    #[inline]
+    fn watched(&self, call: unsafe extern "C" fn(NonNull<c_void>) -> c_int) -> io::Result<c_int> {
+        // SAFETY: the context is live.
+        let result = crossing(|| check(unsafe { call(self.raw) }));
+        self.drop_if_stalled();
+        result
+    }
+
+    #[inline]
+    fn drop_if_stalled(&self) {
+        if watchdog::take_stall() {
+            log::warn!("the client has stalled for {} s, and is dropped", watchdog::PATIENCE);
+            self.dropped.set(true);
+            // SAFETY: a live context always has an open socket, listening or connected.
+            let socket = unsafe { BorrowedFd::borrow_raw(vfu_get_poll_fd(self.raw)) };
+            // The library then finds that the client has left, unless it has hung up itself.
+            if rustix::net::sockopt::socket_acceptconn(socket) == Ok(false) {
+                let _ = rustix::net::shutdown(socket, rustix::net::Shutdown::Both);
+            }
+        }
     }
 
     /// Accepts a waiting client, and agrees a protocol version with it.
     pub fn attach(&self) -> io::Result<()> {
-        // SAFETY: the context is live.
-        check(unsafe { vfu_attach_ctx(self.raw) })?;
+        self.dropped.set(false);
+        self.watched(vfu_attach_ctx)?;
         self.state.complaints.set(COMPLAINTS_PER_CLIENT);
         Ok(())
     }
@@ -99,8 +127,7 @@ impl Context {
     /// Handles one message, if one has arrived, and returns whether one had.
     pub fn serve(&self, mut listener: Listener<'_>) -> io::Result<bool> {
         self.state.listener.set(Some(NonNull::from(&mut listener).cast()));
-        // SAFETY: the context is live, and so is the listener until it is unset below.
-        let handled = check(unsafe { vfu_run_ctx(self.raw) });
+        let handled = self.watched(vfu_run_ctx);
         self.state.listener.set(None);
         Ok(handled? > 0)
     }
@@ -113,9 +140,13 @@ impl Context {
 
     /// Does nothing if the client has not set the vector up, as polling clients do not.
     pub fn interrupt(&self, vector: u16) {
+        if self.dropped.get() {
+            return;
+        }
         let complaints = self.state.complaints.replace(0);
         // SAFETY: the context is live, and the library checks the vector.
-        unsafe { vfu_irq_trigger(self.raw, vector.into()) };
+        crossing(|| unsafe { vfu_irq_trigger(self.raw, vector.into()) });
+        self.drop_if_stalled();
         self.state.complaints.set(complaints);
     }
 }
@@ -130,7 +161,7 @@ impl Drop for Context {
 fn deliver(state: &State, message: Message<'_>) {
     if let Some(listener) = state.listener.get() {
         // SAFETY: `serve` stored this pointer to its own argument, and is still running.
-        unsafe { listener.cast::<Listener<'_>>().as_mut()(message) };
+        crossing(|| unsafe { listener.cast::<Listener<'_>>().as_mut()(message) });
     }
 }
 

@@ -11,6 +11,7 @@ mod device;
 mod ffi;
 mod memory;
 mod socket;
+mod watchdog;
 
 pub use device::{Device, Doorbells, Port, Served};
 pub use socket::{ListenError, listen};

@@ -68,7 +68,7 @@ pub struct Memory {
 impl Memory {
     pub fn insert(&mut self, region: Region) {
         match self.regions.binary_search_by_key(&region.address, |other| other.address) {
-            // The library passes on a client's repeated mapping, and keeps the first.
+            // The library passes on a repeated mapping only if its file, size and rights are the same.
             Ok(_) => {}
             Err(index) => self.regions.insert(index, region),
         }
