@@ -4,5 +4,4 @@
 
 mod allocation;
 mod hostile;
-mod rig;
 mod sleep;

@@ -1,27 +1,23 @@
 //! No command is lost around the moment that the controller goes to sleep.
 
 use nvmelab_controller::Rest;
+use nvmelab_fuzz::rig::{EVENT_INDEXES, IO, PLAIN, Rig, SHADOW, io};
 use nvmelab_spec::feature::FeatureId;
 use nvmelab_spec::{Command, admin, nvm};
 use vm_memory::Bytes;
 
-use crate::rig::{IO, PLAIN, Rig, io};
-
-const SHADOW: usize = 0x8000;
-const EVENT_INDEXES: usize = 0x9000;
-const TAIL: usize = 8 * IO as usize;
+const TAIL: u64 = 8 * IO as u64;
 
 fn shadowed() -> Rig {
     let mut rig = Rig::new(PLAIN);
-    let (opcode, dptr) =
-        (admin::Opcode::DoorbellBufferConfig.0, [SHADOW as u64, EVENT_INDEXES as u64]);
+    let (opcode, dptr) = (admin::Opcode::DoorbellBufferConfig.0, [SHADOW, EVENT_INDEXES]);
     rig.succeed(0, Command { opcode, dptr, ..Default::default() });
     rig
 }
 
 fn submit_by_shadow(rig: &mut Rig) {
     let tail = rig.place(IO, io(nvm::Opcode::Read, 0, 1));
-    rig.machine.memory.write_obj(tail, SHADOW + TAIL).unwrap();
+    rig.machine.put(SHADOW + TAIL, &tail);
 }
 
 fn rest(rig: &mut Rig) -> Rest {
@@ -36,7 +32,7 @@ fn a_command_that_slips_in_before_sleep_is_run_and_the_next_is_rung_for() {
     assert_eq!(rest(&mut rig), Rest::NotYet);
     assert!(rig.reap(IO).is_some());
     assert_eq!(rest(&mut rig), Rest::UntilRung);
-    assert_eq!(rig.machine.memory.read_obj::<u32>(EVENT_INDEXES + TAIL).unwrap(), 1);
+    assert_eq!(rig.machine.memory.read_obj::<u32>((EVENT_INDEXES + TAIL) as usize).unwrap(), 1);
 }
 
 #[test]
@@ -46,7 +42,7 @@ fn a_late_register_write_does_not_take_a_shadowed_tail_backwards() {
     submit_by_shadow(&mut rig);
     rig.poll();
 
-    rig.write_register(0x1000 + TAIL as u64, 1u32);
+    rig.write_register(0x1000 + TAIL, 1u32);
     rig.poll();
 
     assert_eq!(std::iter::from_fn(|| rig.reap(IO)).count(), 2);

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 
 use anyhow::{Context, Result, anyhow};
+use nvmelab_controller::{Controller, Host};
 use nvmelab_vfio::Device;
 use rustix::event::EventfdFlags;
 use serde_json::{Value, json};
@@ -24,6 +25,23 @@ const LONGEST_LINE: usize = 1 << 20;
 const MOST_CLIENTS: usize = 64;
 
 type Errand = (Request, Sender<Result<Value>>);
+
+/// What a request acts on: a [`Device`], or a drive with hosts of the fuzzer's making.
+pub trait Drive {
+    fn controller(&mut self) -> &mut Controller;
+
+    fn with_host<T>(&mut self, id: u16, work: impl FnOnce(&mut Controller, &dyn Host) -> T) -> T;
+}
+
+impl Drive for Device {
+    fn controller(&mut self) -> &mut Controller {
+        self.controller()
+    }
+
+    fn with_host<T>(&mut self, id: u16, work: impl FnOnce(&mut Controller, &dyn Host) -> T) -> T {
+        self.with_host(id, work)
+    }
+}
 
 pub struct Control {
     path: PathBuf,

@@ -2,10 +2,10 @@
 
 use anyhow::{Context, Error, Result};
 use nvmelab_controller::{AnaState, Controller, PowerCut, ZoneFate};
-use nvmelab_vfio::Device;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::Drive;
 use crate::profile;
 
 #[derive(Deserialize, Serialize)]
@@ -60,14 +60,14 @@ pub enum Request {
 }
 
 /// Runs the commands that one rule or any holds, each with its own host, and counts them.
-fn release_held(device: &mut Device, name: Option<&str>) -> Result<usize> {
-    let ids = device.config().controllers();
+fn release_held(device: &mut impl Drive, name: Option<&str>) -> Result<usize> {
+    let ids = device.controller().config().controllers();
     let release = |id| device.with_host(id, |controller, host| controller.release_held(host, name));
     ids.map(release).sum::<Result<_, _>>().map_err(Error::msg)
 }
 
 impl Request {
-    pub fn run(self, device: &mut Device) -> Result<Value> {
+    pub fn run(self, device: &mut impl Drive) -> Result<Value> {
         let controller = device.controller();
         Ok(match self {
             Self::Counters {} => controller.counters(),

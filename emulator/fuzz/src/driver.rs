@@ -1,0 +1,264 @@
+//! Sends commands with the guard on, and checks that each is answered once.
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use nvmelab_server::control::Request;
+use nvmelab_spec::admin::Opcode;
+use nvmelab_spec::registers::DOORBELLS;
+use nvmelab_spec::{Command, Status};
+use serde_json::Value;
+use vm_memory::Bytes;
+
+use crate::choices::Choices;
+use crate::commands;
+use crate::guard::{Guard, Namespace, ZONED};
+use crate::machine::{DATA, MEMORY};
+use crate::rig::{IO, Rig};
+
+/// A completion that is due later than this is not waited for.
+const PATIENCE: Duration = Duration::from_micros(100);
+/// Well short of a full queue.
+const MOST_IN_FLIGHT: usize = 24;
+
+/// Of random commands, and not those that the driver needs for itself.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    pub sent: u64,
+    pub succeeded: u64,
+    /// Sent while the guard was on, and it stayed on.
+    pub guarded: u64,
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { sent, succeeded, guarded } = *self;
+        let [succeeded, guarded] =
+            [succeeded, guarded].map(|part| 100.0 * part as f64 / sent as f64);
+        write!(out, "{sent} commands: {succeeded:.1}% succeeded, {guarded:.1}% under the guard")
+    }
+}
+
+pub struct Driver {
+    pub rig: Rig,
+    pub tally: Tally,
+    /// Whether there may be rules that mislead the guard, such as one that corrupts Identify.
+    misled: bool,
+    /// Whether a rule has been able to drop a completion.
+    pub lossy: bool,
+    /// Whether this controller has its queues, and whether the other has.
+    usable: [bool; 2],
+    last_cid: u16,
+}
+
+impl Driver {
+    pub fn new(rig: Rig) -> Self {
+        let misled = !rig.controller.rules().is_empty();
+        let mut driver = Self {
+            rig,
+            tally: Tally::default(),
+            misled,
+            lossy: false,
+            usable: [false; 2],
+            last_cid: 0,
+        };
+        if driver.switch() {
+            driver.restart();
+            driver.switch();
+        }
+        driver.restart();
+        driver
+    }
+
+    /// Turns the guard off for good.
+    pub fn trust(&mut self) {
+        self.misled = true;
+        for _ in 0..2 {
+            self.guard().on = false;
+            self.switch();
+        }
+    }
+
+    pub fn guard(&mut self) -> &mut Guard {
+        self.rig.machine.guard.get_mut()
+    }
+
+    pub fn restart(&mut self) {
+        let (page, max_transfer) =
+            (4096 << self.rig.mps, self.rig.controller.config().max_transfer.0);
+        *self.guard() = Guard::default();
+        self.usable[0] = self.rig.restart();
+        let on = !self.misled;
+        let guard = self.guard();
+        (guard.on, guard.page, guard.max_transfer) = (on, page, max_transfer);
+        // Host Behavior Support, for extended formats and every Copy descriptor.
+        self.rig.machine.put(DATA, &[0x1c_0001_0000u64, 0]);
+        self.ask(Opcode::SetFeatures, 0, 0x16);
+        self.list_namespaces();
+    }
+
+    /// Runs one line of the control socket.
+    pub fn request(&mut self, line: &[u8]) -> Option<Value> {
+        let request: Request = serde_json::from_slice(line).ok()?;
+        self.guard().forget();
+        let answer = request.run(&mut self.rig);
+        let answer = answer.inspect_err(|error| assert_ne!(format!("{error:#}"), "")).ok()?;
+        self.settle();
+        Some(answer)
+    }
+
+    fn ask(&mut self, opcode: Opcode, nsid: u32, cdw10: u32) -> Option<[u8; 4096]> {
+        let command =
+            Command { opcode: opcode.0, nsid, cdw10, dptr: [DATA, 0], ..Default::default() };
+        let mut page = [0; 4096];
+        (self.send(0, &[command]) == 1).then(|| {
+            self.rig.machine.memory.read_slice(&mut page, DATA as usize).unwrap();
+            page
+        })
+    }
+
+    fn switch(&mut self) -> bool {
+        self.rig.switch().then(|| self.usable.reverse()).is_some()
+    }
+
+    /// Asks each controller what namespaces it has.
+    pub fn survey(&mut self) {
+        if self.switch() {
+            self.list_namespaces();
+            self.switch();
+        }
+        self.list_namespaces();
+    }
+
+    fn list_namespaces(&mut self) {
+        let list = self.ask(Opcode::Identify, 0, 2).unwrap_or([0; 4096]);
+        let nsids = list.as_chunks().0.iter().map(|nsid| u32::from_le_bytes(*nsid));
+        let found = nsids.take_while(|nsid| *nsid != 0).filter_map(|nsid| self.identify(nsid));
+        self.guard().namespaces = found.collect();
+    }
+
+    fn identify(&mut self, nsid: u32) -> Option<Namespace> {
+        let mut descriptors = &self.ask(Opcode::Identify, nsid, 3)?[..];
+        while *descriptors.first()? != 4 {
+            descriptors = descriptors.get(4 + usize::from(*descriptors.get(1)?)..)?;
+        }
+        let csi = *descriptors.get(4)?;
+        if ![0, ZONED].contains(&csi) {
+            return Some(Namespace { nsid, csi, ..Default::default() });
+        }
+        let page = self.ask(Opcode::Identify, nsid, 0)?;
+        let index = usize::from(page[26] & 0xf | page[26] >> 1 & 0x30);
+        let format = &page[128 + 4 * index..];
+        let wide = self.ask(Opcode::Identify, nsid, 5).is_some_and(|of_set| {
+            u16::from_le_bytes([of_set[12 + 4 * index], of_set[13 + 4 * index]]) >> 7 & 3 != 0
+        });
+        Some(Namespace {
+            nsid,
+            csi,
+            blocks: u64::from_le_bytes(*page.first_chunk()?),
+            block_size: 1 << format[2].min(16),
+            metadata: format[0].into(),
+            extended: page[26] & 0x10 != 0,
+            protection: if page[29] & 7 == 0 { 0 } else { 8 << u8::from(wide) },
+        })
+    }
+
+    /// Sends commands with one ring of the doorbell, and returns how many have succeeded at once.
+    fn send(&mut self, qid: u16, commands: &[Command]) -> u64 {
+        if !self.usable[0] || !self.rig.controller.is_running() {
+            return 0;
+        }
+        let (mut tail, mut cids) = (0, Vec::new());
+        for command in commands {
+            self.last_cid = self.last_cid.wrapping_add(1);
+            let command = Command { cid: self.last_cid, ..*command };
+            cids.push(command.cid);
+            self.guard().in_flight.push((qid, command));
+            tail = self.rig.place(qid, command);
+        }
+        self.rig.write_register(DOORBELLS + 8 * u64::from(qid), tail);
+        self.settle().iter().filter(|cid| cids.contains(cid)).count() as u64
+    }
+
+    /// Lets the controller finish what it can, and returns the commands that have succeeded.
+    fn settle(&mut self) -> Vec<u16> {
+        self.guard().forget();
+        let soon = |due: Instant| due < Instant::now() + PATIENCE;
+        self.rig.poll();
+        while self.rig.controller.next_completion().is_some_and(soon) {
+            self.rig.poll();
+        }
+        let mut succeeded = Vec::new();
+        for qid in [0, IO] {
+            while let Some(entry) = self.rig.reap(qid) {
+                let (guard, status) = (self.guard(), Status(entry.status.code()));
+                let is_it =
+                    |(queue, command): &(u16, Command)| (*queue, command.cid) == (qid, entry.cid);
+                let Some(place) = guard.in_flight.iter().position(is_it) else {
+                    assert!(!guard.on, "nothing was waiting for {entry:x?}");
+                    break;
+                };
+                let (_, command) = guard.in_flight.swap_remove(place);
+                // Only a new namespace can meet a limit of this machine.
+                let excused =
+                    !guard.on || (qid, command.opcode) == (0, Opcode::NamespaceManagement.0);
+                assert!(status != Status::InternalError || excused, "internal error: {command:x?}");
+                succeeded.extend((status == Status::Success).then_some(entry.cid));
+            }
+        }
+        succeeded
+    }
+
+    fn check_answers(&mut self) {
+        let expects_answer = |(qid, command): &&(u16, Command)| {
+            (*qid, command.opcode) != (0, Opcode::EventRequest.0)
+        };
+        let Rig { controller, machine, workspace, .. } = &mut self.rig;
+        let waiting = machine.guard.get_mut().in_flight.iter().filter(expects_answer).count();
+        if waiting == 0 || !machine.guard.get_mut().on || self.lossy || !controller.is_running() {
+            return;
+        }
+        let held: usize = controller.rules().iter().map(|rule| rule.held).sum();
+        let busy = controller.next_completion().is_some() || controller.poll(machine, workspace);
+        let in_flight = &machine.guard.get_mut().in_flight;
+        assert!(busy || waiting <= held, "no answer to one of {in_flight:x?}");
+    }
+
+    /// Sends a random command or a few, and then puts right whatever they have done to the queues.
+    pub fn try_commands(&mut self, choices: &mut Choices<'_>) {
+        if choices.one_in(4) && self.switch() {
+            self.settle();
+        }
+        let astray = !self.guard().on && !self.misled;
+        let crowded = self.guard().in_flight.len() > MOST_IN_FLIGHT;
+        if astray || crowded || !self.usable[0] || !self.rig.controller.is_running() {
+            self.restart();
+        }
+        let (qid, commands) = commands::choose(choices, &self.rig.machine);
+        if choices.one_in(64) {
+            let start = choices.within(DATA..MEMORY) & !0xfff;
+            self.rig.machine.unmapped = start..start + choices.within(0..32) * 0x1000;
+        }
+        let sendable = self.usable[0] && self.rig.controller.is_running();
+        let (sent, succeeded) = (commands.len() as u64, self.send(qid, &commands));
+        self.rig.machine.unmapped = 0..0;
+        self.tally.sent += sent * u64::from(sendable);
+        self.tally.guarded += sent * u64::from(sendable && self.guard().on);
+        self.tally.succeeded += succeeded;
+        match Opcode(commands[0].opcode) {
+            _ if qid != 0 => {}
+            Opcode::DoorbellBufferConfig if succeeded == 1 => self.restart(),
+            Opcode::DeleteSq if succeeded == 1 && commands[0].cdw10 as u16 == IO => {
+                self.guard().in_flight.retain(|(queue, _)| *queue != IO);
+                let delete = Command { opcode: Opcode::DeleteCq.0, ..commands[0] };
+                self.usable[0] = self.send(0, &[delete]) == 1
+                    && self.rig.create_queues().iter().all(|create| self.send(0, &[*create]) == 1);
+            }
+            Opcode::Format | Opcode::NamespaceManagement | Opcode::NamespaceAttachment => {
+                self.survey();
+            }
+            _ => {}
+        }
+        self.check_answers();
+    }
+}

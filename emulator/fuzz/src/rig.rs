@@ -1,0 +1,191 @@
+//! A controller plugged into a [`Machine`], with a driver's queues.
+
+use nvmelab_controller::{Config, Controller, Host, Storage, Workspace};
+use nvmelab_server::control::Drive;
+use nvmelab_server::profile;
+use nvmelab_spec::admin::Opcode;
+use nvmelab_spec::registers::{Cc, DOORBELLS, Register};
+use nvmelab_spec::{Command, Completion, Status};
+use vm_memory::Bytes;
+use zerocopy::{FromZeros, IntoBytes};
+
+use crate::machine::{DATA, Machine};
+
+const ENTRIES: u32 = 64;
+pub const CQ_BYTES: u64 = ENTRIES as u64 * 16;
+pub const IO: u16 = 1;
+/// Pages for Doorbell Buffer Config.
+pub const SHADOW: u64 = 0xc000;
+pub const EVENT_INDEXES: u64 = 0xe000;
+
+pub struct Rig {
+    pub controller: Controller,
+    pub machine: Machine,
+    pub workspace: Workspace,
+    /// For CC.MPS, at the next restart: 0 or 1.
+    pub mps: u8,
+    /// By queue: how many commands have been placed, and how many completions taken.
+    counts: Counts,
+    /// The CNTLID that `machine` is the host of, and the other's host if there are two.
+    id: u16,
+    other: Option<(Machine, Counts)>,
+}
+
+type Counts = [[u32; 2]; 2];
+
+impl Drive for Rig {
+    fn controller(&mut self) -> &mut Controller {
+        &mut self.controller
+    }
+
+    fn with_host<T>(&mut self, id: u16, work: impl FnOnce(&mut Controller, &dyn Host) -> T) -> T {
+        let switched = id != self.id && self.switch();
+        let result = work(&mut self.controller, &self.machine);
+        if switched {
+            self.switch();
+        }
+        result
+    }
+}
+
+pub const fn sq_base(qid: u16) -> u64 {
+    0x2000 + 0x4000 * qid as u64
+}
+
+pub const fn cq_base(qid: u16) -> u64 {
+    sq_base(qid) + 0x2000
+}
+
+/// For a drive whose power may be cut.
+pub fn config(profile: &str) -> Config {
+    let mut config = profile::parse(profile, &[]).unwrap();
+    config.expect_power_cuts(true).unwrap();
+    config
+}
+
+impl Rig {
+    /// An enabled controller with one I/O queue pair.
+    pub fn new(profile: &str) -> Self {
+        let config = profile::parse(profile, &[]).unwrap();
+        let mut rig = Self::of(Controller::new(&config, &Storage::Memory).unwrap());
+        assert!(rig.restart());
+        rig
+    }
+
+    /// A controller that has power, and is not yet enabled.
+    pub fn of(mut controller: Controller) -> Self {
+        let machine = Machine::default();
+        controller.power_on(&machine);
+        let other = (controller.config().count > 1).then(Default::default);
+        let (workspace, counts) = Default::default();
+        Self { controller, machine, workspace, mps: 0, counts, id: 0, other }
+    }
+
+    /// Turns to the other controller, and returns whether there is one.
+    pub fn switch(&mut self) -> bool {
+        let Some((machine, counts)) = &mut self.other else { return false };
+        std::mem::swap(machine, &mut self.machine);
+        std::mem::swap(counts, &mut self.counts);
+        self.id ^= 1;
+        self.controller.select(self.id);
+        true
+    }
+
+    /// Resets and enables the controller, and returns whether it has made the I/O queues.
+    #[must_use]
+    pub fn restart(&mut self) -> bool {
+        self.write_register(Register::Cc.0, 0u32);
+        self.empty(0);
+        self.write_register(Register::Aqa.0, (ENTRIES - 1) * 0x10001);
+        self.write_register(Register::Asq.0, sq_base(0));
+        self.write_register(Register::Acq.0, cq_base(0));
+        let cc = Cc::new().with_en(true).with_css(Cc::CSS_ALL).with_iosqes(6).with_iocqes(4);
+        self.write_register(Register::Cc.0, u32::from(cc.with_mps(self.mps)));
+        self.create_queues().iter().all(|command| self.run(0, *command) == Some(Status::Success))
+    }
+
+    fn empty(&mut self, qid: u16) {
+        self.machine.put(cq_base(qid), &[0u8; CQ_BYTES as usize]);
+        self.counts[usize::from(qid)] = [0; 2];
+    }
+
+    /// Forgets the I/O queues, and returns the commands that make them.
+    pub fn create_queues(&mut self) -> [Command; 2] {
+        self.empty(IO);
+        let cdw10 = (ENTRIES - 1) << 16 | 1;
+        [(Opcode::CreateCq, cq_base(IO), 0x10003), (Opcode::CreateSq, sq_base(IO), 0x10001)].map(
+            |(opcode, base, cdw11)| Command {
+                opcode: opcode.0,
+                dptr: [base, 0],
+                cdw10,
+                cdw11,
+                ..Default::default()
+            },
+        )
+    }
+
+    pub fn write_register(&mut self, offset: u64, value: impl IntoBytes + zerocopy::Immutable) {
+        self.controller.write_register(&self.machine, offset, value.as_bytes());
+    }
+
+    /// Writes a command without ringing, and returns the new tail.
+    pub fn place(&mut self, qid: u16, command: Command) -> u32 {
+        let placed = &mut self.counts[usize::from(qid)][0];
+        let address = sq_base(qid) + u64::from(*placed % ENTRIES) * 64;
+        self.machine.put(address, &command);
+        *placed += 1;
+        *placed % ENTRIES
+    }
+
+    pub fn submit(&mut self, qid: u16, command: Command) {
+        let tail = self.place(qid, command);
+        self.write_register(DOORBELLS + 8 * u64::from(qid), tail);
+    }
+
+    /// A host can make work without end, as with a queue that lies over its own shadow doorbells.
+    pub fn poll(&mut self) {
+        let _ = (0..64).all(|_| self.controller.poll(&self.machine, &mut self.workspace));
+    }
+
+    pub fn reap(&mut self, qid: u16) -> Option<Completion> {
+        let taken = self.counts[usize::from(qid)][1];
+        let address = cq_base(qid) + u64::from(taken % ENTRIES) * 16;
+        let mut completion = Completion::new_zeroed();
+        self.machine.memory.read_slice(completion.as_mut_bytes(), address as usize).unwrap();
+        (completion.status.phase() == (taken / ENTRIES).is_multiple_of(2)).then(|| {
+            self.counts[usize::from(qid)][1] += 1;
+            self.write_register(DOORBELLS + 8 * u64::from(qid) + 4, (taken + 1) % ENTRIES);
+            completion
+        })
+    }
+
+    /// None if the controller holds the command.
+    pub fn run(&mut self, qid: u16, command: Command) -> Option<Status> {
+        self.submit(qid, command);
+        self.poll();
+        let completions = std::iter::from_fn(|| self.reap(qid));
+        completions
+            .filter(|entry| entry.cid == command.cid)
+            .last()
+            .map(|entry| Status(entry.status.code()))
+    }
+
+    pub fn succeed(&mut self, qid: u16, command: Command) {
+        assert_eq!(self.run(qid, command), Some(Status::Success), "{command:x?}");
+    }
+}
+
+pub const PLAIN: &str = "namespace.1.size = '16M'";
+
+/// A Read or Write of NSID 1, with its buffer at [`DATA`].
+pub fn io(opcode: nvmelab_spec::nvm::Opcode, lba: u32, blocks: u32) -> Command {
+    Command {
+        opcode: opcode.0,
+        nsid: 1,
+        dptr: [DATA, DATA + 0x1000],
+        mptr: DATA + 0x2000,
+        cdw10: lba,
+        cdw12: blocks - 1,
+        ..Default::default()
+    }
+}
