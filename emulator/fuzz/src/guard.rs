@@ -207,6 +207,7 @@ mod tests {
         let mut driver = Driver::new(Rig::new(&format!("{PLAIN}\nnamespace.1.metadata = 8")));
         let lists = [DATA + 0x8000, DATA + 0xa000, DATA + 0x8000, 511, DATA + 0x9000, 4096];
         driver.rig.machine.put(DATA + 0x4000, &lists);
+        driver.guard().forget();
         driver.guard().in_flight.push((IO, meant));
         let outcome = catch_unwind(AssertUnwindSafe(|| driver.rig.succeed(IO, run)));
         outcome.is_err_and(|cause| cause.downcast_ref::<String>().unwrap().contains("not named"))

@@ -74,5 +74,5 @@ fn a_command_that_one_rule_skips_gives_another_nothing_to_corrupt() {
 
     rig.succeed(IO, Command { dptr: [DATA + 0x1000, 0], ..io(Opcode::Read, 0, 1) });
 
-    assert_eq!(rig.machine.memory.read_obj::<[[u64; 8]; 8]>(DATA as usize).unwrap(), [[0; 8]; 8]);
+    assert_eq!(rig.machine.memory.read_obj::<[u128; 32]>(DATA as usize).unwrap(), [0; 32]);
 }

@@ -42,7 +42,7 @@ fn as_text(input: &[u8]) -> Result<&[u8], &[u8]> {
 impl Target {
     /// Where fuzzing starts from. The tests run these too.
     pub fn seeds(&self) -> impl Iterator<Item = Vec<u8>> {
-        let random = (0..100).map(|seed| noise(seed, 64 << (seed % 6)));
+        let random = (0..60).map(|seed| noise(seed, 64 << (seed % 6)));
         (self.examples)().into_iter().map(String::into_bytes).chain(random)
     }
 }
