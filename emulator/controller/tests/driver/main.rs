@@ -1,6 +1,6 @@
 //! Tests from a driver's seat, of what the conformance suite cannot see from outside.
 
-#![expect(clippy::unwrap_used, clippy::cast_possible_truncation)]
+#![expect(clippy::cast_possible_truncation)]
 
 mod allocation;
 mod hostile;
