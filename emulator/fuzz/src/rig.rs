@@ -104,6 +104,11 @@ impl Rig {
         self.create_queues().iter().all(|command| self.run(0, *command) == Some(Status::Success))
     }
 
+    /// Clearing CC.EN resets only a controller that was enabled, so this may take two tries.
+    pub fn recovers(&mut self) -> bool {
+        (0..2).any(|_| self.restart())
+    }
+
     fn empty(&mut self, qid: u16) {
         self.machine.put(cq_base(qid), &[0u8; CQ_BYTES as usize]);
         self.counts[usize::from(qid)] = [0; 2];

@@ -41,7 +41,7 @@ pub fn run(input: &[u8]) {
     }
     // A released command may cut the power, so that is restored last.
     HEALING.lines().for_each(|line| drop(driver.request(line.as_bytes())));
-    assert!(driver.rig.restart(), "the drive does not recover");
+    assert!(driver.rig.recovers(), "the drive does not recover");
 }
 
 fn step(driver: &mut Driver, choices: &mut Choices<'_>, line: &[u8]) {

@@ -29,7 +29,7 @@ pub fn run(input: &[u8]) {
     driver.request(br#"{"command": "fault-remove"}"#);
     driver.request(br#"{"command": "power-on"}"#);
     (driver.rig.machine.unmapped, driver.rig.machine.read_only) = (0..0, 0..0);
-    assert!(driver.rig.restart(), "a reset does not recover the controller");
+    assert!(driver.rig.recovers(), "a reset does not recover the controller");
 }
 
 fn act(driver: &mut Driver, choices: &mut Choices<'_>) {
