@@ -33,9 +33,21 @@ def cargo_target(tmp_path_factory):
     shutil.rmtree(target)
 
 
+@pytest.fixture(scope="module")
+def unoptimised(tmp_path_factory):
+    """A compiler for our own crates. Optimising them takes minutes, and tests no packaging."""
+    script = tmp_path_factory.mktemp("bin") / "rustc"
+    script.write_text('#!/bin/sh\nexec "$@" -C opt-level=0\n')
+    script.chmod(0o755)
+    return script
+
+
 @pytest.mark.parametrize("source", [wheel, git_url])
-def test_an_installed_package_runs_all_four_paths(source, tmp_path, cargo_target, monkeypatch):
+def test_an_installed_package_runs_all_four_paths(
+    source, tmp_path, cargo_target, unoptimised, monkeypatch
+):
     monkeypatch.setenv("CARGO_TARGET_DIR", str(cargo_target))
+    monkeypatch.setenv("RUSTC_WORKSPACE_WRAPPER", str(unoptimised))
     monkeypatch.delenv("NVMELAB_EMULATOR", raising=False)
     programs, elsewhere = tmp_path / "venv/bin", tmp_path / "elsewhere"
     subprocess.run([sys.executable, "-m", "venv", programs.parent], check=True)
