@@ -151,7 +151,15 @@ pub fn get(controller: &mut Controller, request: &mut Request<'_>) -> Result<Rep
         (offset | length).is_multiple_of(log.unit),
         "the offset or length is not aligned",
     )?;
-    // Building a page can empty it, so a bad pointer is caught first.
+    // Building a page can empty it, so a bad offset or pointer is caught first.
+    let emptied_size = match LogId(cdw10.lid()) {
+        LogId::ReservationNotification => size_of::<nvmelab_spec::reservation::Notification>(),
+        LogId::ChangedAttached | LogId::ChangedAllocated | LogId::ChangedZones => {
+            nvmelab_spec::PAGE_SIZE
+        }
+        _ => usize::MAX,
+    };
+    require_field(offset <= emptied_size, "the offset is past the page")?;
     let mut buffer = request.data(length, Access::Write)?;
 
     let page = (log.build)(controller, command)?;
