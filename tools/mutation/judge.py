@@ -28,13 +28,14 @@ _FOLDERS = {"zoned": "zns", "placement": "fdp streams", "flash": "fdp", "transfe
 
 
 class Witness(NamedTuple):
-    """A test that passes on the sound drive of a run."""
+    """A test that passes or skips on the sound drive of a run. A mutant may end the skip."""
 
     run: str
     test: str
     seconds: float
     reaches: list[int]
     """The indexes of the mutants whose probes it passed."""
+    skipped: bool = False
 
     @property
     def key(self) -> str:
@@ -89,9 +90,9 @@ class Judge:
             at_start, witnesses = take(), []
             for test in (test for test in tests if wanted[function_of(test)] > 0):
                 result, reached = trial.run(test), sorted(at_start | take())
-                if result["outcome"] == "passed":
-                    witnesses.append(Witness(name, test, result["duration"], reached))
-                    wanted[function_of(test)] -= 1
+                if (skipped := result["outcome"] == "skipped") or result["outcome"] == "passed":
+                    witnesses.append(Witness(name, test, result["duration"], reached, skipped))
+                    wanted[function_of(test)] -= not skipped
             return witnesses
 
         return self._jury.hold(self.runs[name].target, job)

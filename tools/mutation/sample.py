@@ -120,13 +120,13 @@ class Sample:
         probes.write_bytes(bytes(len(self._drawn)))
         for name, run in judge.runs.items():
             wanted = Counter(dict.fromkeys(map(function_of, tests), cases))
-            wanted.subtract(function_of(witness.test) for witness in known)
+            wanted.subtract(function_of(w.test) for w in known if not w.skipped)
             new = set(tests) - {witness.test for witness in known if witness.run == name}
             if chosen := [test for test in run.tests if test in new]:
                 found = judge.survey(name, chosen, wanted, probes)
                 known += [w._replace(reaches=w.reaches + self._state["unprobed"]) for w in found]
                 self._save()
-                print(f"{name}: {len(found)} tests pass on the sound drive", flush=True)
+                print(f"{name}: {len(found)} tests pass or skip on the sound drive", flush=True)
 
     def _switch_on(self, index: int) -> bool:
         """Make a mutant the emulator, and return whether it compiles."""

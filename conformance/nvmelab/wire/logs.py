@@ -72,6 +72,7 @@ class SmartLog(Structure):
     temperature = Unsigned(2, 1)
     available_spare = Unsigned(3)
     spare_threshold = Unsigned(4)
+    group_warnings = Unsigned(6)
     data_units_read = Unsigned(47, 32)
     data_units_written = Unsigned(63, 48)
     host_reads = Unsigned(79, 64)
@@ -155,6 +156,7 @@ class EnduranceLog(Structure):
     """Figure 219."""
 
     SIZE = 512
+    critical_warning = Unsigned(0)
     available_spare = Unsigned(3)
     spare_threshold = Unsigned(4)
     data_units_read = Unsigned(63, 48)

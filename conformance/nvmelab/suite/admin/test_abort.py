@@ -1,7 +1,9 @@
 """The Abort command."""
 
+from dataclasses import replace
+
 from nvmelab.needs import PASSTHROUGH, needs, spec
-from nvmelab.suite.expect import expect, expect_success
+from nvmelab.suite.expect import expect, expect_since_2_2, expect_success
 from nvmelab.wire import Status, admin
 
 NOT_ABORTED = 1
@@ -14,6 +16,15 @@ UNUSED_CID = 0xFFFE
 def test_abort_of_an_unknown_command(controller):
     """Abort of a command that is not found succeeds, and says that nothing was aborted."""
     assert controller.run(admin.abort(0, UNUSED_CID)).result & NOT_ABORTED
+
+
+@spec("Base 2.2", "4.1.1", "5")
+@needs(PASSTHROUGH)
+def test_abort_with_an_nsid(controller):
+    """Abort uses no NSID, so one that is given is an invalid field."""
+    answer = controller.submit(replace(admin.abort(0, UNUSED_CID), nsid=1))
+
+    expect_since_2_2(controller, answer, Status.INVALID_FIELD)
 
 
 @spec("Base 2.2", "5.1.1", "5.1.1.2")

@@ -132,6 +132,14 @@ def test_entries_past_the_count_are_not_used(controller, unattached, us):
     assert unattached not in controller.active_nsids()
 
 
+@spec("Base 2.2", "4.6.1", "5.1.20.1")
+def test_empty_list_names_no_controller(controller, namespaces):
+    """A list of no controllers has none that could be attached already."""
+    answer = submit_destructive(controller, attach(namespaces[0].nsid, []))
+
+    expect(answer, Status.SUCCESS, Status.CONTROLLER_LIST_INVALID, Status.INVALID_FIELD)
+
+
 @spec("Base 2.2", "4.1.1", "5.1.20")
 def test_attach_an_invalid_namespace(controller, us):
     """Attaching an invalid NSID fails with Invalid Namespace or Format."""

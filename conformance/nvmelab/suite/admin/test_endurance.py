@@ -141,6 +141,19 @@ def test_endurance_log_at_an_offset(controller, ns):
     assert int.from_bytes(counter, "little") == log_of(ns).host_writes > 0
 
 
+@spec("Base 2.2", "5.1.12.1.3", "5.1.12.1.10")
+@needs(TRANSPORT)
+@pytest.mark.parametrize(
+    ("key", "value"), [("available_spare", 1), ("degraded", True), ("read_only", True)]
+)
+def test_group_warnings_are_summarised(controller, ns, faults, key, value):
+    """A critical warning of an endurance group is in the SMART log's summary of them."""
+    with faults.condition(**{key: value}):
+        warning, summary = log_of(ns).critical_warning, controller.smart().group_warnings
+
+    assert summary & warning == warning != 0
+
+
 @spec("Base 2.2", "3.2.3")
 def test_log_of_group_0(controller):
     """The log of endurance group 0 fails with Invalid Field in Command."""

@@ -23,7 +23,7 @@ from nvmelab.needs import (
     version,
     without,
 )
-from nvmelab.suite.expect import expect, expect_refusal
+from nvmelab.suite.expect import expect, expect_refusal, expect_since_2_2
 from nvmelab.wire import Status, admin
 from nvmelab.wire.admin import ALL_NAMESPACES
 from nvmelab.wire.admin import AdminOpcode as Admin
@@ -42,6 +42,7 @@ HARMLESS_COMMANDS = {
     Command(Admin.FIRMWARE_DOWNLOAD, cdw10=0xFFFF_FFFF): FIRMWARE_UPDATE,
 }
 """Each has a field that is reserved or too large, so a controller that has it does nothing."""
+ENDURANCE_GROUP_NOTICES = 1 << 14
 LOGS = {
     Lid.SELF_TEST: SELF_TEST,
     Lid.ENDURANCE_GROUP: ENDURANCE_GROUPS,
@@ -164,3 +165,15 @@ def test_broadcast_without_management(controller):
 def test_no_endurance_group_is_named(controller, block_namespaces):
     """Without endurance groups, no namespace names one."""
     assert [ns.id.endgid for ns in block_namespaces if ns.id.endgid] == []
+
+
+@spec("Base 2.2", "5.1.25.1.5")
+@needs(without(ENDURANCE_GROUPS))
+def test_endurance_group_notices_cannot_be_enabled(controller):
+    """Without endurance groups, enabling their notices fails with Invalid Field in Command."""
+    with controller.preserving(Fid.EVENT_CONFIGURATION) as events:
+        command = admin.set_features(Fid.EVENT_CONFIGURATION, events | ENDURANCE_GROUP_NOTICES)
+
+        answer = controller.submit(command)
+
+    expect_since_2_2(controller, answer, Status.INVALID_FIELD)

@@ -3,6 +3,7 @@
 import pytest
 
 from nvmelab.needs import PASSTHROUGH, needs, spec
+from nvmelab.suite.admin.helpers import find_format
 from nvmelab.suite.nvm.support import (
     COPY,
     DATASET_MANAGEMENT,
@@ -12,6 +13,7 @@ from nvmelab.suite.nvm.support import (
 )
 from nvmelab.wire.directives import Directive, directed
 from nvmelab.wire.fdp import EventType, Isolation
+from nvmelab.wire.management import FormatSetting
 
 LARGEST_TO_FILL = {"direct": 64 << 20}
 LARGEST_IN_A_GUEST = 8 << 20
@@ -67,6 +69,25 @@ def isolated(ns, isolation):
 @spec("Base 2.2", "5.1.12.1.30")
 def test_writes_are_counted(ns):
     """A write adds exactly its size to the host's bytes, and at least that to the media's."""
+    host, media = growth(ns, ns.write_command(ns.place(3), ns.pattern(3)))
+
+    assert media >= host == size(ns, 3)
+
+
+@pytest.fixture
+def with_metadata(first):
+    """A format that has some."""
+    found = find_format(first, lambda each: each.metadata, "with metadata")
+    return FormatSetting(found.index, extended=not first.id.supports_separate)
+
+
+@spec("Base 2.2", "5.1.12.1.30")
+@needs(PASSTHROUGH)
+def test_metadata_is_counted(with_metadata, vacancy):
+    """The host's bytes include the metadata of the blocks that it writes."""
+    vacancy.configure()
+    ns = vacancy.create([0], with_metadata)
+
     host, media = growth(ns, ns.write_command(ns.place(3), ns.pattern(3)))
 
     assert media >= host == size(ns, 3)

@@ -177,13 +177,14 @@ def test_overlap(mem, source):
 
 
 @AGREED
-def test_neighbours_do_not_overlap(mem):
-    """A source may end where the destination starts."""
-    span, data = mem.fill(32)
+@pytest.mark.parametrize("source", [8, 40], ids=["before", "after"])
+def test_neighbours_do_not_overlap(mem, source):
+    """A source may end where the destination starts, or start where it ends."""
+    span, data = mem.fill(56)
 
-    mem.run(mem.copy_command(span.part(16, 16), span.part(0, 16)))
+    mem.run(mem.copy_command(span.part(24, 16), span.part(source, 16)))
 
-    assert mem.read(span) == data[:16] * 2
+    assert mem.read(span) == data[:24] + data[source : source + 16] + data[40:]
 
 
 @AGREED

@@ -1,5 +1,7 @@
 """Allotting, creating and deleting I/O queues."""
 
+from dataclasses import replace
+
 import pytest
 
 from nvmelab.direct.driver import MOST_QUEUES
@@ -150,6 +152,14 @@ def test_create_cq_beyond_the_allotment(driver, create):
     command = admin.create_cq(past(driver.queue_counts.ncq), 2)
 
     expect_refusal(create(command), Status.INVALID_QUEUE_IDENTIFIER)
+
+
+@spec("Base 2.2", "4.1.1", "5")
+def test_create_cq_with_an_nsid(controller, create):
+    """Creating a queue uses no NSID, so one that is given is an invalid field."""
+    answer = create(replace(admin.create_cq(1, 2), nsid=1))
+
+    expect_since_2_2(controller, answer, Status.INVALID_FIELD)
 
 
 @spec("Base 2.2", "5.2.1")

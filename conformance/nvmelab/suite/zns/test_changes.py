@@ -1,7 +1,10 @@
 """Changes that the controller makes to zones: their log and their event."""
 
+from contextlib import suppress
+
 import pytest
 
+from nvmelab.bench.control import ControlRefused
 from nvmelab.needs import TRANSPORT, Capability, needs, spec
 from nvmelab.suite.expect import expect, expect_success
 from nvmelab.suite.zns.support import WRITTEN, each, zns
@@ -172,6 +175,20 @@ def test_log_at_its_size(ns_with, befall, count):
     else:
         assert log.count == ChangedZones.OVERFLOW
         assert not any(log.unused)
+
+
+@zns("4.1.5.1", "5.6")
+def test_excursions_are_advertised(ns_with, zoned_namespaces, befall):
+    """The controller finishes an active zone by itself only if ZOC says that it may."""
+    for nsid in [ns.nsid for ns in zoned_namespaces]:
+        ns = ns_with(lambda ns, nsid=nsid: ns.nsid == nsid, "room for data")
+        zone = ns.empty_zone()
+        zone.write(0, 1)
+
+        with suppress(ControlRefused):
+            befall(zone, "finished")
+
+        assert ns.zoned_id.active_excursions or zone.standing().state in ACTIVE
 
 
 @zns("5.6")

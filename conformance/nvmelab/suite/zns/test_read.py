@@ -174,6 +174,19 @@ def test_deallocation_is_no_reset(ns, zone, put):
 
 @zns("3.3.3")
 @needs(PASSTHROUGH, DATASET_MANAGEMENT)
+def test_deallocation_of_the_last_block(ns):
+    """A deallocation may end where the namespace does, and leaves the last zone's state."""
+    last = ns.zone(ns.zone_count - 1)
+    if last.standing().state != State.EMPTY:
+        pytest.skip("the last zone has failed")
+
+    ns.run(ns.deallocate_command((ns.blocks - 1, 1)))
+
+    assert last.standing() == (State.EMPTY, 0)
+
+
+@zns("3.3.3")
+@needs(PASSTHROUGH, DATASET_MANAGEMENT)
 def test_deallocation_in_an_offline_zone(ns, zone, put):
     """Dataset Management of an offline zone fails with Zone Is Offline."""
     put(zone, State.OFFLINE)
