@@ -36,7 +36,7 @@ pub fn take_stall() -> bool {
 
 extern "C" fn on_signal(_: libc::c_int) {}
 
-/// Watches the calling thread, which must be the only one that serves, and last as long as the process.
+/// Watches the calling thread, which must be the main one, and the only one that serves.
 pub fn start() -> io::Result<()> {
     static START: Once = Once::new();
     let mut started = Ok(());
@@ -57,12 +57,18 @@ pub fn start() -> io::Result<()> {
     started
 }
 
+/// Whether the main thread is asleep, and not merely slow, as when it unmaps a large guest.
+fn is_waiting() -> bool {
+    let stat = std::fs::read_to_string("/proc/self/stat").unwrap_or_default();
+    stat.rsplit_once(") ").is_none_or(|(_, fields)| fields.starts_with('S'))
+}
+
 fn watch(server: libc::pthread_t) {
     let (mut last, mut seconds) = (0, 0);
     loop {
         std::thread::sleep(Duration::from_secs(1));
         let now = CROSSINGS.load(Ordering::Relaxed);
-        seconds = if now == last && now % 2 == 1 { seconds + 1 } else { 0 };
+        seconds = if now == last && now % 2 == 1 && is_waiting() { seconds + 1 } else { 0 };
         last = now;
         if seconds >= PATIENCE {
             STALLED.store(true, Ordering::Release);
