@@ -40,6 +40,15 @@ def test_everything_outlasts_a_restart(image, stop, unsafe):
         assert controller.smart().unsafe_shutdowns == unsafe
 
 
+def test_power_on_hours_come_from_the_stored_seconds(furnished):
+    with (furnished / "counters").open("r+b") as counters:
+        counters.seek(8 * 8)
+        counters.write((5 * 3600).to_bytes(8, "little"))
+
+    with drive(furnished) as controller:
+        assert controller.smart().power_on_hours == 5
+
+
 @pytest.mark.parametrize("archive", ["format-1.tar.gz"])
 def test_an_image_of_each_released_format_opens_whole(tmp_path, image, archive):
     subprocess.run(["tar", "xf", RELEASED / archive, "-C", tmp_path], check=True)
