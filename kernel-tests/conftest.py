@@ -13,7 +13,7 @@ from nvmelab.device import BlockNamespace, Controller
 from nvmelab.device.protected import ProtectedNamespace
 from nvmelab.kernel_tests.disk import Disk
 from nvmelab.kernel_tests.expectations import Linux
-from nvmelab.kernel_tests.faults import Faults
+from nvmelab.kernel_tests.faults import Rules
 from nvmelab.kernel_tests.kernel_log import STORAGE, WatchedLog
 from nvmelab.kernel_tests.witness import Witness
 from nvmelab.paths.kernel import open_path
@@ -32,12 +32,18 @@ def kernel_log(guest, nvmelab_rig, request):
     return WatchedLog(nvmelab_rig.messages, [pattern for mark in marks for pattern in mark.args])
 
 
-# Not in the fixture's teardown, where a failure would cost the guest.
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
     yield
-    if warnings := item.funcargs["kernel_log"].unforeseen():
-        raise AssertionError("Linux logged a warning: " + "\n".join(warnings))
+    item.funcargs["kernel_log"].judge()
+
+
+# Not in the fixture's own teardown, since the rig's comes later and a backtrace is its to report.
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item):
+    yield
+    if (log := item.funcargs.get("kernel_log")) and not item.funcargs["guest"].agent.channel.broken:
+        log.judge()
 
 
 @pytest.fixture
@@ -92,12 +98,12 @@ def process(guest):
 
 
 @pytest.fixture
-def faults(guest, control, process):
+def faults(guest, faults, process):
     """Adds fault rules. They go before `process` does, which may be waiting for a command."""
-    faults = Faults(control)
-    yield faults
+    rules = Rules(faults)
+    yield rules
     if not guest.agent.channel.broken:
-        faults.clear()
+        rules.clear()
 
 
 @pytest.fixture

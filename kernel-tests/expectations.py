@@ -4,10 +4,11 @@ A test module declares its expectations at its top:
 
     WRITE_STREAMS = since("6.16")
     ON_A_BLOCK_NODE = ByVersion(-errno.EOPNOTSUPP, {"6.12": -errno.EINVAL})
-    HAS_SELINUX = Probed(lambda guest: guest.agent.read_files("/sys/fs/selinux/enforce") != {})
+    SELINUX = file_has("/proc/filesystems", "selinuxfs")
 """
 
 import errno
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -57,6 +58,13 @@ class Probed:
     probe: Callable[[Guest], object]
 
 
+def file_has(path: str, pattern: str = "") -> Probed:
+    """Whether a file of sysfs or procfs exists, and has a match for a regular expression."""
+    return Probed(
+        lambda guest: any(re.search(pattern, t) for t in guest.agent.read_files(path).values())
+    )
+
+
 class Linux:
     """The guest's kernel. With `--expect`, it is held to the expectations of another version."""
 
@@ -81,6 +89,11 @@ class Linux:
     def really(self, expectation: ByVersion):
         """The value for the kernel that is running, whatever `--expect` says."""
         return expectation.at(self.version)
+
+    def require(self, feature: Probed, name: str) -> None:
+        """Skip if the kernel lacks something that the test needs, but is not about."""
+        if not self.expects(feature):
+            pytest.skip(f"this kernel has no {name}")
 
     def avoid(self, hazard: ByVersion, why: str) -> None:
         """Skip if the running kernel has a defect that the test would set off."""

@@ -14,28 +14,26 @@ def eventually(condition, what):
     return answer
 
 
-class Faults:
-    def __init__(self, control):
-        self._control = control
-        self._names = []
+class Rules:
+    """A test's own rules among the bench's `Faults`."""
+
+    def __init__(self, faults):
+        self._faults = faults
+        self._rules = []
 
     def add(self, command, **keys):
-        """A rule for the command with this name, such as "read"."""
+        """A `Rule` for the command with this name, such as "read"."""
         if "status" in keys:
             keys["status"] = hex(keys["status"])
-        name = f"kernel_test_{len(self._names)}"
-        self._control("fault-add", name=name, rule={"command": command, **keys})
-        self._names.append(name)
+        self._rules.append(rule := self._faults.add(command=command, **keys))
+        return rule
 
     def await_held(self, count):
         """Wait until the controller holds this many commands."""
-
-        def held():
-            return sum(rule["held"] for rule in self._control("faults"))
-
-        eventually(lambda: held() == count, f"the holding of {count} commands")
+        what = f"the holding of {count} commands"
+        eventually(lambda: sum(rule.held for rule in self._rules) == count, what)
 
     def clear(self):
         """Remove the rules, and let the commands that they hold run."""
-        while self._names:
-            self._control("fault-remove", name=self._names.pop())
+        while self._rules:
+            self._rules.pop().close()

@@ -8,6 +8,7 @@ from nvmelab.agent.batch import Buffer
 from nvmelab.agent.ring import Ring, Sqe
 from nvmelab.bench.request import Bench
 from nvmelab.kernel_tests.benches import PROFILES
+from nvmelab.kernel_tests.expectations import ByVersion
 from nvmelab.kernel_tests.faults import eventually
 from nvmelab.wire import Status
 
@@ -29,6 +30,9 @@ Errno = enum.IntEnum(
     {"EOPNOTSUPP": -errno.EOPNOTSUPP} | {name: -code for code, name in errno.errorcode.items()},
 )
 """Negative, as a system call or a CQE gives them."""
+
+ON_THE_BLOCK_NODE = ByVersion(Errno.EOPNOTSUPP, {"6.12": Errno.EINVAL})
+"""The fate of an io_uring command. The node gained its own, so ours became unknown ones."""
 
 
 def outcome(result):

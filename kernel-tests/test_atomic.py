@@ -95,13 +95,13 @@ def test_atomic_write_is_not_split(ns, disk, witness, check_whole):
     check_whole(result, lba, data)
 
 
+# No write that keeps these rules can cross the boundary, which is a multiple of the unit.
 @pytest.mark.parametrize(
     ("lba", "pieces"),
     [
         pytest.param(0, [2 * BLOCKS], id="too_long"),
         pytest.param(0, [3], id="not_a_power_of_two"),
         pytest.param(1, [2], id="not_aligned_to_its_size"),
-        pytest.param(14, [BLOCKS], id="across_the_boundary"),
         pytest.param(0, [1, 1], id="two_iovecs"),
     ],
 )

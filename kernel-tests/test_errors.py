@@ -8,6 +8,7 @@ import pytest
 from nvmelab.device import BlockNamespace, Controller
 from nvmelab.kernel_tests.benches import BARE, MANY, Many, each
 from nvmelab.kernel_tests.expectations import ByVersion
+from nvmelab.kernel_tests.faults import eventually
 from nvmelab.kernel_tests.kernel_log import FAILED_IO, may_log
 from nvmelab.needs import on_bench
 from nvmelab.paths.kernel import open_path
@@ -57,6 +58,60 @@ def statuses(witness):
     return [command.status for command in witness.io()]
 
 
+@pytest.fixture
+def assert_silent(disk, witness, faults, kernel_log):
+    """Checks that Linux logs no failed I/O during an action, although it was free to.
+
+    Those messages are rate-limited. So the action counts only if an error straight after it gets
+    the driver's line and the block layer's, and no message has been suppressed in between.
+    """
+
+    def said():
+        return kernel_log.matching(f"{FAILED_IO}|callbacks suppressed")
+
+    def counts(action):
+        faults.clear()
+        witness.forget()
+        earlier = len(said())
+        action()
+        assert [line for line in said()[earlier:] if "suppressed" not in line] == []
+        faults.add("read", status=Status.INTERNAL_ERROR, times=1)
+        assert disk.try_read(0) == -errno.EIO
+        return ["suppressed" in line for line in said()[earlier:]] == [False, False]
+
+    return lambda action: eventually(lambda: counts(action), "the logging of an error")
+
+
+# These come first, so that they need not wait for the rate limit that the others use up.
+def test_block_io_is_retried_until_it_succeeds(ns, disk, witness, faults, assert_silent):
+    """Errors without DNR are retried in silence, and the write's data is intact."""
+    lba = ns.place(1)
+
+    def write():
+        data = ns.pattern(1)
+        faults.add("write", status=Status.INTERNAL_ERROR, do_not_retry=False, times=RETRIES)
+        assert disk.write(lba, data) == len(data)
+        assert statuses(witness) == [Status.INTERNAL_ERROR] * RETRIES + [Status.SUCCESS]
+        assert ns.read(lba, 1) == data
+
+    assert_silent(write)
+
+
+@pytest.mark.parametrize("name", ["ioctl", "uring"])
+@pytest.mark.parametrize("dnr", [False, True], ids=["retry", "dnr"])
+def test_passthrough_is_never_retried(guest, witness, faults, assert_silent, name, dnr):
+    """Passthrough gets the status and its DNR bit from the one attempt, and nothing is logged."""
+    ns = BlockNamespace(Controller(open_path(name, guest.agent)), Many.PLAIN)
+
+    def read():
+        faults.add("read", status=Status.INTERNAL_ERROR, do_not_retry=dnr, times=1)
+        answer = ns.submit(ns.read_command(0, 1))
+        assert (answer.status, answer.do_not_retry) == (Status.INTERNAL_ERROR, dnr)
+        assert statuses(witness) == [Status.INTERNAL_ERROR]
+
+    assert_silent(read)
+
+
 @pytest.mark.parametrize("number", dict.fromkeys(ERRNOS.values()), ids=errno.errorcode.get)
 def test_status_becomes_an_errno(disk, faults, number):
     """A direct read or write that fails gives the errno for its status."""
@@ -90,18 +145,6 @@ def test_failed_flush_fails_fsync(disk, faults):
     assert disk.fsync() == 0
 
 
-def test_block_io_is_retried_until_it_succeeds(ns, disk, witness, faults, kernel_log):
-    """Errors without DNR are retried in silence, and the write's data is intact."""
-    lba, data = ns.place(1), ns.pattern(1)
-    faults.add("write", status=Status.INTERNAL_ERROR, do_not_retry=False, times=RETRIES)
-
-    assert disk.write(lba, data) == len(data)
-
-    assert statuses(witness) == [Status.INTERNAL_ERROR] * RETRIES + [Status.SUCCESS]
-    assert kernel_log.matching(FAILED_IO) == []
-    assert ns.read(lba, 1) == data
-
-
 def test_block_io_gives_up_after_five_retries(disk, witness, faults):
     """A read that always fails without DNR is sent six times."""
     faults.add("read", status=Status.INTERNAL_ERROR, do_not_retry=False)
@@ -128,20 +171,6 @@ def test_do_not_retry_is_obeyed(disk, witness, faults):
     assert disk.try_read(0) == -errno.EIO
 
     assert statuses(witness) == [Status.INTERNAL_ERROR]
-
-
-@pytest.mark.parametrize("name", ["ioctl", "uring"])
-@pytest.mark.parametrize("dnr", [False, True], ids=["retry", "dnr"])
-def test_passthrough_is_never_retried(guest, witness, faults, kernel_log, name, dnr):
-    """Passthrough gets the status and its DNR bit from the one attempt, and nothing is logged."""
-    ns = BlockNamespace(Controller(open_path(name, guest.agent)), Many.PLAIN)
-    faults.add("read", status=Status.INTERNAL_ERROR, do_not_retry=dnr, times=1)
-
-    answer = ns.submit(ns.read_command(0, 1))
-
-    assert (answer.status, answer.do_not_retry) == (Status.INTERNAL_ERROR, dnr)
-    assert statuses(witness) == [Status.INTERNAL_ERROR]
-    assert kernel_log.matching(FAILED_IO) == []
 
 
 @may_log("(guard|ref) tag error")

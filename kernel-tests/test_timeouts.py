@@ -4,19 +4,19 @@ Linux's timer fires up to a second late, so these tests assert order and lower b
 """
 
 import errno
-import struct
 import time
 
 import pytest
 
 from nvmelab.agent import uapi
-from nvmelab.agent.batch import Buffer
 from nvmelab.agent.process import Syscall
-from nvmelab.agent.ring import Op, Ring, Sqe
+from nvmelab.agent.ring import Op, Sqe
 from nvmelab.kernel_tests.benches import BARE
 from nvmelab.kernel_tests.expectations import ByVersion
 from nvmelab.kernel_tests.faults import eventually
 from nvmelab.kernel_tests.kernel_log import may_log
+from nvmelab.kernel_tests.passthrough import outcome, outcomes
+from nvmelab.kernel_tests.sender import Sender
 from nvmelab.needs import on_bench
 from nvmelab.wire import Status, admin
 from nvmelab.wire.admin import AdminOpcode
@@ -33,11 +33,8 @@ CONTROLLER = "/sys/class/nvme/nvme0"
 AFTER_A_FAILED_RESET = ByVersion("unbound", {"6.2": "dead"})
 
 SHORT_MS = 50
-ROOMY_MS = 500
-"""For a command that has to end before it expires again."""
-TIMEOUT_OFFSET = 64
-"""Of timeout_ms, in the commands of ioctls and of io_uring alike."""
-STATUS_MASK = 0x7FF
+ROOMY_MS = (500, 2000, 8000)
+"""For a command that has to end before it expires again; see `with_room`."""
 
 
 @pytest.fixture(autouse=True)
@@ -57,47 +54,35 @@ def await_live(guest):
     guest.nodes.rescan()
 
 
-class Passthrough:
-    """Sends commands that have a timeout. A result is a status, or a negative errno."""
+@pytest.fixture
+def with_room(guest, witness, faults, kernel_log):
+    """`with_room(attempt, expiries)` calls `attempt` with a timeout in milliseconds.
 
-    def __init__(self, guest, process, ns):
-        self._process, self.ring = process, Ring(process)
-        self._io = process.open(guest.nodes.namespace(ns.nsid).generic)
-        self._admin = process.open(guest.nodes.controller)
+    Linux gives an Abort only as long as the command had. If a busy host makes more timeouts
+    expire than the test means to, the attempt says nothing, and is repeated with a longer one.
+    """
 
-    def ioctl(self, command, timeout_ms):
-        is_admin = isinstance(command.opcode, AdminOpcode)
-        node = self._admin if is_admin else self._io
-        code = uapi.NVME_IOCTL_ADMIN64_CMD if is_admin else uapi.NVME_IOCTL_IO64_CMD
-        encoded = self._encode(command, timeout_ms)
-        return status_of(self._process.attempt(Syscall.IOCTL, node, code, encoded))
+    def run(attempt, expiries=1):
+        for timeout_ms in ROOMY_MS:
+            earlier = len(kernel_log.matching("timeout, "))
+            try:
+                attempt(timeout_ms)
+                return
+            except AssertionError:
+                expired = kernel_log.matching("timeout, ")[earlier:]
+                if len(expired) <= expiries or timeout_ms == ROOMY_MS[-1]:
+                    raise
+            faults.clear()
+            if any("reset controller" in message for message in expired):
+                await_reset(guest, witness)
+            witness.forget()
 
-    def uring(self, command, timeout_ms):
-        return status_of(self.ring.run(self.sqe(command, timeout_ms))[0].res)
-
-    def sqe(self, command, timeout_ms=0):
-        is_admin = isinstance(command.opcode, AdminOpcode)
-        node = self._admin if is_admin else self._io
-        operation = uapi.NVME_URING_CMD_ADMIN if is_admin else uapi.NVME_URING_CMD_IO
-        return Sqe(Op.URING_CMD, node, operation, command=self._encode(command, timeout_ms))
-
-    def reset(self):
-        return self._process.attempt(Syscall.IOCTL, self._admin, uapi.NVME_IOCTL_RESET)
-
-    def _encode(self, command, timeout_ms):
-        data = self._process.reserve(command.receive) if command.receive else Buffer()
-        encoded = bytearray(uapi.passthru_command(command, data, Buffer()))
-        struct.pack_into("<I", encoded, TIMEOUT_OFFSET, timeout_ms)
-        return bytes(encoded)
-
-
-def status_of(result):
-    return result if result < 0 else result & STATUS_MASK
+    return run
 
 
 @pytest.fixture
 def passthrough(guest, process, ns):
-    return Passthrough(guest, process, ns)
+    return Sender(guest, process, ns)
 
 
 @pytest.fixture(params=["ioctl", "uring"])
@@ -127,29 +112,36 @@ def test_slow_command_within_its_timeout(ns, send, witness, faults):
     assert story(witness) == ["read"]
 
 
-def test_first_expiry_sends_abort(ns, send, witness, faults):
+def test_first_expiry_sends_abort(ns, send, witness, faults, with_room):
     """After timeout_ms, Abort names the command. If that ends it, passthrough gets the status."""
-    faults.add("read", hold=True)
 
-    assert send(ns.read_command(0, 1), ROOMY_MS) == Status.ABORT_REQUESTED
+    def attempt(timeout_ms):
+        faults.add("read", hold=True)
+        assert send(ns.read_command(0, 1), timeout_ms) == Status.ABORT_REQUESTED
+        assert story(witness) == ["read", "abort"]
+
+    with_room(attempt)
 
     (read,), (abort,) = witness.io(), witness.admin(AdminOpcode.ABORT)
     assert abort.fields["cdw10"] == read.cid << 16 | read.sqid
-    assert story(witness) == ["read", "abort"]
 
 
-def test_abort_waits_for_the_timeout(ns, passthrough, faults):
+def test_abort_waits_for_the_timeout(ns, passthrough, faults, with_room):
     """A command is not aborted before its own timeout_ms, though another's expires meanwhile."""
-    patience = 1500
-    faults.add("read", hold=True)
-    patient, hasty = (passthrough.sqe(ns.read_command(0, 1), ms) for ms in (patience, ROOMY_MS))
-    started = time.monotonic()
 
-    cqes = passthrough.ring.run(patient, hasty)
+    def attempt(timeout_ms):
+        patience = timeout_ms + 1000
+        faults.add("read", hold=True)
+        sqes = [passthrough.sqe(ns.read_command(0, 1), ms) for ms in (patience, timeout_ms)]
+        started = time.monotonic()
 
-    # Linux counts in ticks, of up to 10 ms.
-    assert time.monotonic() - started >= (patience - 10) / 1000
-    assert [status_of(cqe.res) for cqe in cqes] == [Status.ABORT_REQUESTED] * 2
+        cqes = passthrough.ring.run(*sqes)
+
+        # Linux counts in ticks, of up to 10 ms.
+        assert time.monotonic() - started >= (patience - 10) / 1000
+        assert outcomes(cqes) == [Status.ABORT_REQUESTED] * 2
+
+    with_room(attempt, expiries=2)
 
 
 def test_second_expiry_resets_the_controller(guest, ns, send, witness, faults):
@@ -184,13 +176,16 @@ def test_fatal_status_resets_without_abort(guest, ns, passthrough, witness, faul
     assert story(witness) == ["read", "reset"]
 
 
-def test_lost_interrupt_is_made_good(ns, passthrough, witness, faults, kernel_log):
+def test_lost_interrupt_is_made_good(ns, passthrough, witness, faults, kernel_log, with_room):
     """At the timeout Linux finds a completion that raised no interrupt, and aborts nothing."""
-    faults.add("read", drop="interrupt", times=1)
 
-    assert passthrough.ioctl(ns.read_command(0, 1), ROOMY_MS) == Status.SUCCESS
+    def attempt(timeout_ms):
+        faults.add("read", drop="interrupt", times=1)
+        assert passthrough.ioctl(ns.read_command(0, 1), timeout_ms) == Status.SUCCESS
+        assert story(witness) == ["read"]
 
-    assert story(witness) == ["read"]
+    with_room(attempt)
+
     assert eventually(lambda: kernel_log.matching("timeout, completion polled"), "the warning")
 
 
@@ -199,42 +194,53 @@ def test_module_parameter_sets_the_block_timeout(disk):
     assert disk.attribute("queue/io_timeout") == "25000"
 
 
-def test_default_timeout_of_passthrough(ns, disk, passthrough, faults):
+def test_default_timeout_of_passthrough(guest, ns, disk, faults, with_room):
     """An io_uring command whose timeout_ms is 0 has the queue's io_timeout."""
-    # Without the queue's timeout the other read would expire first, before the module's 25 s.
-    sqes = [passthrough.sqe(ns.read_command(0, 1), ms) for ms in (20_000, 0)]
-    faults.add("read", hold=True)
 
-    with disk.setting("queue/io_timeout", ROOMY_MS):
-        passthrough.ring.submit(*sqes)
-        first, *_ = passthrough.ring.wait(1)
+    def attempt(timeout_ms):
+        sender = Sender(guest, disk.process, ns)
+        # Without the queue's timeout the other read would expire first, before the module's 25 s.
+        sqes = [sender.sqe(ns.read_command(0, 1), ms) for ms in (20_000, 0)]
+        faults.add("read", hold=True)
 
-    assert (first.tag, status_of(first.res)) == (1, Status.ABORT_REQUESTED)
+        with disk.setting("queue/io_timeout", timeout_ms):
+            sender.ring.submit(*sqes)
+            first, *_ = sender.ring.wait(1)
+
+        assert (first.tag, outcome(first.res)) == (1, Status.ABORT_REQUESTED)
+
+    with_room(attempt)
 
 
-def test_aborted_block_io_is_retried(ns, disk, witness, faults):
+def test_aborted_block_io_is_retried(ns, disk, witness, faults, with_room):
     """A block read that Abort ends is sent again, and its caller sees only the data."""
     lba, data = ns.fill(1)
-    faults.add("read", hold=True, times=1)
     witness.forget()
 
-    with disk.setting("queue/io_timeout", ROOMY_MS):
-        assert disk.read(lba) == data
+    def attempt(timeout_ms):
+        faults.add("read", hold=True, times=1)
+        with disk.setting("queue/io_timeout", timeout_ms):
+            assert disk.read(lba) == data
+        assert story(witness) == ["read", "abort", "read"]
 
-    assert story(witness) == ["read", "abort", "read"]
+    with_room(attempt)
 
 
-def test_block_io_survives_the_reset_that_it_caused(guest, ns, disk, witness, faults):
+def test_block_io_survives_the_reset_that_it_caused(guest, ns, disk, witness, faults, with_room):
     """A block write that Abort cannot end is sent again after the reset, and succeeds."""
-    lba, data = ns.place(1), ns.pattern(1)
-    faults.add("write", hold=True, abortable=False, times=1)
 
-    with disk.setting("queue/io_timeout", ROOMY_MS):
-        assert disk.write(lba, data) == len(data)
+    def attempt(timeout_ms):
+        lba, data = ns.place(1), ns.pattern(1)
+        faults.add("write", hold=True, abortable=False, times=1)
 
-    await_reset(guest, witness)
-    assert story(witness) == ["write", "abort", "reset", "write"]
-    assert ns.read(lba, 1) == data
+        with disk.setting("queue/io_timeout", timeout_ms):
+            assert disk.write(lba, data) == len(data)
+
+        await_reset(guest, witness)
+        assert story(witness) == ["write", "abort", "reset", "write"]
+        assert ns.read(lba, 1) == data
+
+    with_room(attempt, expiries=2)
 
 
 def test_reset_reissues_block_io_and_cancels_passthrough(ns, disk, passthrough, witness, faults):
@@ -247,7 +253,8 @@ def test_reset_reissues_block_io_and_cancels_passthrough(ns, disk, passthrough, 
     faults.await_held(2)
     witness.forget()
 
-    assert passthrough.reset() == 0
+    node = passthrough.controller.descriptor
+    assert disk.process.attempt(Syscall.IOCTL, node, uapi.NVME_IOCTL_RESET) == 0
 
     written, read = sorted(passthrough.ring.wait(2))
     assert (written.res, read.res) == (len(data), -errno.EINTR)

@@ -88,11 +88,6 @@ class Witness:
         """How many were raised, for each vector that had any."""
         return self._growth("interrupts", "vector", "count")
 
-    def io_interrupts(self):
-        """How many were raised on the vectors of I/O queues."""
-        vectors = {vector for sqid, vector in self.vectors().items() if sqid != ADMIN_QUEUE}
-        return sum(count for vector, count in self.interrupts().items() if vector in vectors)
-
     def counted(self, nsid, counter):
         """How much a namespace's counter, such as "bytes_deallocated", has grown."""
         return self._growth("namespaces", "nsid", counter).get(nsid, 0)

@@ -1,22 +1,55 @@
 """Benches, expectations and the options of kernel tests."""
 
+import argparse
+
 import pytest
 from running import nvmelab_run, run_tests
 
 from nvmelab.bench import version
 from nvmelab.kernel_tests.expectations import ByVersion
+from nvmelab.plugin.options import Options, add_options
+from nvmelab.plugin.routes import Route
 
 BENCHES = """
     from nvmelab.bench.request import Bench
-    from nvmelab.kernel_tests.expectations import since
-    from nvmelab.kernel_tests.kernel_log import may_log
+    from nvmelab.kernel_tests.expectations import file_has, since
+    from nvmelab.kernel_tests.kernel_log import FAILED_IO, may_log
 
-    OPTIONS = ("nvme.poll_queues=2", "nvme_core.max_retries=2")
+    # Linux answers the last with a WARN_ON, and carries on.
+    OPTIONS = ("nvme.poll_queues=2", "nvme_core.max_retries=2", "rcutree.rcu_fanout_leaf=1")
     MINE = Bench("mine", "nvm", ("controller.model=mine",), OPTIONS)
     MODERN = since("6.2")
 
     def read(guest, path):
         return guest.agent.read_files(path)[path]
+
+    pids = set()
+
+    @on_bench(MINE)
+    def test_is_the_first_after_boot(guest):
+        pass
+
+    @pytest.fixture
+    def noisy(guest):
+        pids.add(guest.pid)
+        yield
+        guest.output("echo '<3>nvme nvme0: late trouble' > /dev/kmsg")
+
+    @on_bench(MINE)
+    def test_warns_in_its_teardown(noisy):
+        pass
+
+    @on_bench(MINE)
+    @may_log(FAILED_IO)
+    def test_foresees_a_verbose_error(guest):
+        assert pids == {guest.pid}
+        error = "nvme0n1: Read(0x2) @ LBA 0, 8 blocks, Unrecovered Read Error (sct 0x2 / sc 0x81)"
+        guest.output(f"echo '<3>{error}' > /dev/kmsg")
+
+    @on_bench(MINE)
+    def test_lacks_a_feature(linux):
+        linux.require(file_has("/proc/filesystems", "sysfs"), "sysfs")
+        linux.require(file_has("/proc/filesystems", "wings"), "wings")
 
     @on_bench(MINE)
     def test_has_its_device(guest):
@@ -65,6 +98,35 @@ def test_a_kernel_fails_the_expectations_of_another(run):
 def test_only_an_unforeseen_warning_fails_a_test(run):
     assert run.by_name["test_warns"]["reason"].endswith("<4> nvme nvme0: trouble")
     assert run.outcomes["test_foresees_its_warning"] == "passed"
+
+
+def test_a_backtrace_at_boot_fails_the_first_test(run):
+    first = run.by_name["test_is_the_first_after_boot"]
+
+    assert first["outcome"] == "failed"
+    assert first["reason"].startswith("Linux logged a backtrace at boot: WARNING")
+    assert "rcu_init_geometry" in first["evidence"]["logs"]["kernel messages"]
+
+
+def test_a_warning_in_a_teardown_fails_its_test_and_keeps_the_guest(run):
+    late = run.by_name["test_warns_in_its_teardown"]
+
+    assert (late["outcome"], late["reason"][-12:]) == ("failed", "late trouble")
+    assert run.outcomes["test_foresees_a_verbose_error"] == "passed"
+
+
+def test_a_feature_that_is_not_found_skips(run):
+    assert run.by_name["test_lacks_a_feature"]["reason"] == "this kernel has no wings"
+
+
+def test_naming_the_usual_profile_is_a_choice():
+    parser = argparse.ArgumentParser()
+    add_options(parser.add_argument)
+
+    usual, named = (Options.parse(parser.parse_args(words)) for words in ([], ["--profile=nvm"]))
+
+    assert (usual.target.is_default, named.target.is_default) == (True, False)
+    assert named.rerun("x", Route("direct")) == "nvmelab run x --profile=nvm --path=direct"
 
 
 def test_another_target_skips_a_bench_without_a_boot(tmp_path):

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 from running import run_tests
 
-from nvmelab.bench import cache, kernel_files, kernels, own_kernel
+from nvmelab.bench import cache, debian, kernel_files, kernels, own_kernel
 from nvmelab.errors import LabError
 
 RELEASE = "6.6.0-mine"
@@ -108,12 +108,12 @@ def test_a_package_with_built_in_drivers_replaces_its_last_build(tmp_path):
 
 @pytest.mark.usefixtures("tidy")
 def test_a_build_tree_boots(tmp_path):
-    debian = kernels.kernel_entry("6.1").get()
+    cached = kernels.kernel_entry("6.1").get()
     modules = {
         file.name.partition("-")[2]: file.read_bytes()
-        for file in (debian / kernel_files.BOOT_DIRECTORY).iterdir()
+        for file in (cached / kernel_files.BOOT_DIRECTORY).iterdir()
     }
-    image = bzimage(elf=(debian / kernel_files.VMLINUX).read_bytes())
+    image = bzimage(elf=(cached / kernel_files.VMLINUX).read_bytes())
     files = {"arch/x86/boot/bzImage": image, "modules.order": "\n".join(modules).encode()}
     tree = lay_out(tmp_path / "my büild,1", {**files, **modules, ".config": config()})
     source = """
@@ -127,3 +127,31 @@ def test_a_build_tree_boots(tmp_path):
     assert run.status == 0, run.output
     assert [(t["kernel"], t["parameters"]) for t in run.results["tests"]] == [(str(tree), "1")]
     shutil.rmtree(tree)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("tidy")
+def test_a_real_image_boots_with_and_without_pvh_in_one_run(tmp_path):
+    package = tmp_path / "package"
+    with debian.archive(kernels.KERNELS["6.1"]) as archive:
+        archive.unpack(archive.dependencies("linux-image-amd64"), package)
+    (image,) = package.glob("boot/vmlinuz-*")
+    boot = kernels.kernel_entry("6.1").get() / kernel_files.BOOT_DIRECTORY
+    needed = {file.name.partition("-")[2] for file in boot.iterdir()}
+    modules = {f.name: f.read_bytes() for f in package.rglob("*.ko") if f.name in needed}
+    order = "\n".join(modules).encode()
+    files = {"arch/x86/boot/bzImage": image.read_bytes(), "modules.order": order, **modules}
+    shutil.rmtree(package)
+    for name, pvh in (("plain", "n"), ("pvh", "y")):
+        lay_out(tmp_path / name, files | {".config": config(PVH=pvh)})
+    source = """
+        def test_entry(guest, nvmelab_route):
+            # The PVH entry makes up a setup header, of this version of the boot protocol.
+            (version,) = guest.agent.read_files("/sys/kernel/boot_params/version").values()
+            assert (version == "0x020c") == nvmelab_route.kernel.endswith("/pvh")
+    """
+
+    run = run_tests(tmp_path, source, "--kernel=plain", "--kernel=pvh")
+
+    found = [(test["kernel"], test["outcome"]) for test in run.results["tests"]]
+    assert found == [(str(tmp_path / name), "passed") for name in ("plain", "pvh")], run.output

@@ -144,3 +144,16 @@ def test_kernels_stand_side_by_side_with_what_differs(tmp_path):
     assert table.index("atomic writes: no") < table.index("atomic writes: &lt;script&gt;")
     assert "the same" not in table
     assert "<script>" not in table
+
+
+def test_kernel_tests_are_grouped_by_folder(tmp_path):
+    written = results()
+    for file in ("uring/test_b", "polling/test_c", "test_z", "polling/test_a"):
+        test = result("test_it", "passed", "1", "kernel")
+        written["tests"].append(test | {"id": f"kernel/{file}.py::test_it", "kernel": "6.1"})
+
+    report.write(written, tmp_path)
+
+    table = (tmp_path / "index.html").read_text().partition("Linux, by kernel")[2]
+    places = [table.index(f">{topic}<") for topic in ("z", "polling: a", "polling: c", "uring: b")]
+    assert places == sorted(places)

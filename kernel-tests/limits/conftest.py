@@ -8,10 +8,12 @@ import pytest
 from nvmelab.agent.passthrough import scatter
 from nvmelab.agent.process import Syscall
 from nvmelab.agent.ring import iovecs
+from nvmelab.kernel_tests.expectations import file_has
 from nvmelab.kernel_tests.passthrough_fixtures import *  # noqa: F403
 from nvmelab.wire import nvm
 
 MAP_HUGETLB = 0x40000
+HUGE_PAGES = file_has("/proc/sys/vm/nr_hugepages", "[1-9]")
 
 
 @pytest.fixture
@@ -23,8 +25,9 @@ def limits(guest, ns):
 
 
 @pytest.fixture
-def huge(root):
+def huge(linux, root):
     """4 MiB in two huge pages. Within each, what is adjacent here is adjacent for the device."""
+    linux.require(HUGE_PAGES, "huge pages (CONFIG_HUGETLBFS)")
     return root.map(4 << 20, mmap.MAP_PRIVATE | MAP_HUGETLB)
 
 

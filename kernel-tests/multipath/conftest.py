@@ -2,11 +2,20 @@
 
 import pytest
 
-from nvmelab.kernel_tests.multipath.subsystem import OPTIMIZED, SHARED, Generic, Subsystem
+from nvmelab.kernel_tests.expectations import file_has
+from nvmelab.kernel_tests.multipath.subsystem import OPTIMIZED, SHARED, Subsystem
+from nvmelab.kernel_tests.sender import Sender
+
+MULTIPATH = file_has("/sys/module/nvme_core/parameters/multipath", "Y")
+
+
+@pytest.fixture
+def multipath(linux):
+    linux.require(MULTIPATH, "native multipath (CONFIG_NVME_MULTIPATH, nvme_core.multipath)")
 
 
 @pytest.fixture(autouse=True)
-def subsystem(guest, control, process, ns, faults):
+def subsystem(multipath, guest, control, process, ns, faults):
     # Identify goes to one controller, which the test may stall.
     assert ns.max_blocks
     subsystem = Subsystem(guest, control, process)
@@ -20,8 +29,8 @@ def subsystem(guest, control, process, ns, faults):
 
 
 @pytest.fixture
-def generic(process, nodes):
-    return Generic(process, nodes.generic)
+def generic(guest, process, ns):
+    return Sender(guest, process, ns)
 
 
 @pytest.fixture(params=["ioctl", "uring"])

@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from pathlib import PurePosixPath
 
-from nvmelab.agent.passthrough import OpenNode
 from nvmelab.agent.ring import Flag, Op, Ring, Sqe
 from nvmelab.bench.request import Bench
 from nvmelab.kernel_tests.faults import eventually
@@ -106,31 +105,6 @@ class Writes:
         results = [cqe.res for cqe in self._ring.wait(len(self._data))]
         assert results == [self._disk.ns.block_size] * len(self._data)
         assert {lba: self._disk.read(lba) for lba in self._data} == self._data
-
-
-class Generic:
-    """The head's character node. A result is an NVMe status, or a negative errno."""
-
-    def __init__(self, process, path):
-        self.node, self.ring = OpenNode.open(process, path), Ring(process)
-
-    def ioctl(self, command):
-        return _status(self.node.request(command).ioctl())
-
-    def uring(self, command):
-        self.submit(command)
-        return self.result()
-
-    def submit(self, command):
-        self.ring.submit(self.node.request(command).sqe())
-
-    def result(self):
-        (cqe,) = self.ring.wait(1)
-        return _status(cqe.res)
-
-
-def _status(result):
-    return result if result < 0 else result & STATUS
 
 
 def route(commands):

@@ -154,6 +154,30 @@ def test_error_that_is_not_failed_over(
     assert route(witness.io()) == [FIRST] * attempts
 
 
+def test_path_error_fails_over(subsystem, disk, witness, faults):
+    """After a path error without DNR, a path is chosen anew: block I/O takes the best one now."""
+    error = Status.INTERNAL_PATH_ERROR
+    rule = faults.add("write", controller=FIRST, hold=True, status=error, do_not_retry=False)
+    writes = Writes(disk, 1)
+    faults.await_held(1)
+
+    subsystem.set_states(NON_OPTIMIZED, OPTIMIZED)
+    rule.release()
+
+    writes.verify()
+    assert outcomes(witness.io(WRITE)) == {(FIRST, error): 1, (SECOND, Status.SUCCESS): 1}
+
+
+def test_path_error_does_not_demote_the_path(disk, witness, faults):
+    """While the failing path is still the best it is chosen again, and max_retries is no limit."""
+    error, times = Status.INTERNAL_PATH_ERROR, 12
+    faults.add("read", controller=FIRST, status=error, do_not_retry=False, times=times)
+
+    disk.read(0)
+
+    assert outcomes(witness.io()) == {(FIRST, error): times, (FIRST, Status.SUCCESS): 1}
+
+
 @may_log(NO_PATH)
 def test_block_io_waits_for_a_path(subsystem, disk, witness, kernel_log):
     """While no path is usable, block I/O is neither sent nor failed. It runs when one is."""

@@ -8,7 +8,7 @@ import pytest
 from nvmelab.agent.passthrough import OpenNode
 from nvmelab.agent.process import CAP_DAC_OVERRIDE, CAP_SYS_ADMIN, CAP_SYS_RAWIO, Syscall
 from nvmelab.agent.ring import Flag, Register, Ring, Setup
-from nvmelab.kernel_tests.expectations import ByVersion, since
+from nvmelab.kernel_tests.expectations import ByVersion, file_has, since
 from nvmelab.kernel_tests.passthrough import OK, PASSTHROUGH, Errno, fate, setup_outcome, through
 from nvmelab.kernel_tests.permissions.rules import UNPRIVILEGED, USER
 from nvmelab.needs import on_bench
@@ -21,6 +21,7 @@ PRIVILEGED = admin.get_log(Lid.SMART, 512)
 """A command that every kernel keeps for CAP_SYS_ADMIN."""
 BLKROSET = 0x125D
 CLONE_NEWUSER = 0x1000_0000
+USER_NAMESPACES = file_has("/proc/self/uid_map")
 IO_URING_DISABLED = "/proc/sys/kernel/io_uring_disabled"
 HAS_THE_SWITCH = since("6.6")
 WHEN_DISABLED = ByVersion(OK, {"6.6": Errno.EPERM})
@@ -54,8 +55,11 @@ def test_root_without_cap_sys_admin_is_a_user(linux, witness, ns, spawn, paths, 
     assert fate(witness, ng.request(ns.read_command(0, 1)), send) == linux.expects(UNPRIVILEGED)
 
 
-def test_capability_in_a_user_namespace_does_not_count(guest, witness, user, user_ctrl, send):
+def test_capability_in_a_user_namespace_does_not_count(
+    linux, guest, witness, user, user_ctrl, send
+):
     """A container's CAP_SYS_ADMIN gives no admin commands."""
+    linux.require(USER_NAMESPACES, "user namespaces (CONFIG_USER_NS)")
     user.call(Syscall.UNSHARE, CLONE_NEWUSER)
     (status,) = guest.agent.read_files(f"/proc/{user.pid}/status").values()
     assert int(status.partition("CapEff:")[2].split()[0], 16) >> CAP_SYS_ADMIN & 1
@@ -144,10 +148,14 @@ def test_sysctl_keeps_io_uring_from_users(linux, guest, root, user):
     """kernel.io_uring_disabled, where it exists, refuses rings to users at 1 and to all at 2."""
     exists = bool(guest.agent.read_files(IO_URING_DISABLED))
     results = {}
-    for value in (b"1", b"2", b"0"):
+    try:
+        for value in (b"1", b"2", b"0"):
+            if exists:
+                root.write_file(IO_URING_DISABLED, value)
+            results[value] = setup_outcome(user, Setup.BIG), setup_outcome(root, Setup.BIG)
+    finally:
         if exists:
-            root.write_file(IO_URING_DISABLED, value)
-        results[value] = setup_outcome(user, Setup.BIG), setup_outcome(root, Setup.BIG)
+            root.write_file(IO_URING_DISABLED, b"0")
 
     refused = linux.expects(WHEN_DISABLED)
     assert exists == linux.expects(HAS_THE_SWITCH)

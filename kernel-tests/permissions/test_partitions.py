@@ -7,7 +7,17 @@ import pytest
 
 from nvmelab.agent.passthrough import OpenNode, Request
 from nvmelab.agent.process import Syscall
-from nvmelab.kernel_tests.passthrough import OK, PASSTHROUGH, Errno, by_ioctl, fate
+from nvmelab.agent.ring import Op, Ring
+from nvmelab.kernel_tests.passthrough import (
+    OK,
+    ON_THE_BLOCK_NODE,
+    PASSTHROUGH,
+    Errno,
+    block_sqe,
+    by_ioctl,
+    by_uring,
+    fate,
+)
 from nvmelab.kernel_tests.permissions.rules import (
     OLD_IOCTL_ON_A_PARTITION,
     UNCHECKED_SUBMIT_IO,
@@ -76,6 +86,30 @@ def test_submit_io_on_a_partition(linux, witness, ns, owned):
     read = owned.request(ns.read_command(FIRST, 1))
 
     assert fate(witness, read, Request.submit_io) == linux.expects(UNCHECKED_SUBMIT_IO)
+
+
+def test_io_uring_block_io_stays_within_a_partition(witness, ns, user, owned):
+    """A user's READ is offset. At the partition's end it finds nothing, and sends nothing."""
+    ns.write(FIRST, data := ns.pattern(1))
+    buffer = user.reserve(len(data))
+    witness.forget()
+
+    cqes = Ring(user).run(*(block_sqe(owned, Op.READ, buffer, at) for at in (0, SIZE)))
+
+    assert ([cqe.res for cqe in cqes], user.load(buffer)) == ([len(data), 0], data)
+    assert [seen.fields["lba"] for seen in witness.io()] == [FIRST]
+
+
+@pytest.mark.parametrize("privileged", [False, True], ids=["user", "root"])
+def test_partition_takes_no_uring_commands(linux, witness, ns, partition, owned, spawn, privileged):
+    """A partition has no character node, and its block node refuses all four ops to anyone."""
+    with spawn() as process:
+        node = OpenNode.open(process, partition) if privileged else owned
+        for command in (ns.read_command(FIRST, 1), admin.identify(Cns.CONTROLLER)):
+            for vectored in (False, True):
+                request = node.request(command, vectored=vectored)
+                assert fate(witness, request, by_uring) == linux.expects(ON_THE_BLOCK_NODE)
+        assert process.attempt(Syscall.OPEN, partition.replace("nvme", "ng"), 0) == Errno.ENOENT
 
 
 def test_user_identifies_through_a_partition(linux, witness, owned):

@@ -4,6 +4,7 @@ import pytest
 
 from nvmelab.agent.passthrough import OpenNode
 from nvmelab.agent.ring import Flag, Op, Ring, Setup
+from nvmelab.kernel_tests.expectations import file_has
 from nvmelab.kernel_tests.passthrough import (
     CONFINED,
     OK,
@@ -22,15 +23,16 @@ from nvmelab.wire.identify import Cns
 
 pytestmark = on_bench(CONFINED)
 
+SELINUX = file_has("/proc/filesystems", "selinuxfs")
+
 
 @pytest.fixture
-def confined(guest, root, spawn, paths):
+def confined(linux, guest, root, spawn, paths):
     """`confined(type, kind)` opens a node in a new process of that type, with the policy enforced.
 
     The namespace's nodes are of drive_t, to which only granted_t may send commands.
     """
-    if "selinuxfs" not in guest.agent.read_files("/proc/filesystems")["/proc/filesystems"]:
-        pytest.skip("this kernel was built without SELinux")
+    linux.require(SELINUX, "SELinux (CONFIG_SECURITY_SELINUX)")
     selinux.load(guest.agent, root)
 
     def label(type_name):

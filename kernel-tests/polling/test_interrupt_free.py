@@ -50,6 +50,7 @@ def test_polled_block_io_raises_no_interrupt(witness, root, ns, block):
 
 def test_other_io_is_not_polled(witness, root, ring, ns, ng, block):
     """An ordinary ring and an ioctl complete by interrupt, though a poll queue is there."""
+    assert witness.poll_queues(), "the driver has no poll queue to avoid"
     read = ng.request(ns.read_command(0, 1))
     block_read = block_sqe(block, Op.READ, root.reserve(ns.block_size), 0)
     witness.forget()

@@ -191,22 +191,34 @@ def test_hybrid_polling_needs_iopoll(root):
     assert setup_outcome(root, Setup.BIG | Setup.HYBRID_IOPOLL) == Errno.EINVAL
 
 
-def test_hybrid_polling_sleeps_first(linux, witness, latency, root, ns, ng):
-    """Once a command has taken 200 ms, the ring sleeps half of that, even for a quick one."""
+def test_hybrid_polling_sleeps_first(linux, witness, latency, root, polled, ns, ng):
+    """After a slow command the ring sleeps for half of its time, even for a quick one."""
+    read = ng.request(ns.read_command(0, 1)).sqe()
+
+    def seconds_on(ring):
+        started = time.monotonic()
+        assert outcomes(ring.run(read)) == [OK]
+        return time.monotonic() - started
+
+    def stands_out(slow_ms):
+        """A busy host slows any ring, so the sleep has to be long beside plain IOPOLL's times."""
+        ring = Ring(root, HYBRID)
+        witness.forget()
+        latency(read=f"{slow_ms}ms")
+        ring.submit(read)
+        completions(witness, 1)
+        assert outcomes(ring.wait(1)) == [OK]
+        latency()
+
+        earlier, hybrid, later = map(seconds_on, (polled, ring, polled))
+
+        # The guest's clock is not quite the host's.
+        sleep = 0.9 * slow_ms / 2000
+        assert hybrid > sleep
+        assert_polled(witness, 4)
+        return 2 * max(earlier, later) < sleep
+
     made = setup_outcome(root, HYBRID)
     assert made == linux.expects(HYBRID_RING)
     if made == OK:
-        ring, read = Ring(root, HYBRID), ng.request(ns.read_command(0, 1)).sqe()
-        latency(read="200ms")
-        ring.submit(read)
-        completions(witness, 1)
-        cqes = ring.wait(1)
-        latency()
-
-        started = time.monotonic()
-        cqes += ring.run(read)
-
-        # The guest's clock is not quite the host's.
-        assert time.monotonic() - started > 0.09
-        assert outcomes(cqes) == [OK, OK]
-        assert_polled(witness, 2)
+        assert any(map(stands_out, (600, 2400, 9600))), "the host is too busy to tell"

@@ -56,16 +56,22 @@ def test_quick_block_write_overtakes_a_slow_polled_read(witness, hold, root, ns,
 
 @RINGS
 def test_random_latency_shuffles_completions(witness, latency, root, ns, ng, setup):
-    """Of 32 Reads that the device completes in another order, each is reaped once, intact."""
-    ring, (reads, buffer, data) = Ring(root, setup, idle_ms=AWAKE_MS), reads_of(ns, ng, 32)
+    """32 Reads that the device completes in another order are reaped out of order, and intact."""
+    ring = Ring(root, setup, idle_ms=AWAKE_MS)
     latency(read={"min": "1ms", "median": "30ms", "p99": "80ms"})
-    witness.forget()
 
-    cqes = ring.run(*reads)
+    def shuffled():
+        reads, buffer, data = reads_of(ns, ng, 32)
+        witness.forget()
 
-    times = [seen.completed_us for seen in witness.io()]
-    assert times != sorted(times)
-    assert [cqe.tag for cqe in cqes] == list(range(32))
-    assert outcomes(cqes) == [OK] * 32
-    assert_route(witness, setup, 32)
-    assert root.load(buffer) == data
+        ring.submit(*reads)
+        cqes = ring.wait(32)
+
+        tags = [cqe.tag % 32 for cqe in cqes]
+        assert (sorted(tags), outcomes(cqes)) == (list(range(32)), [OK] * 32)
+        assert_route(witness, setup, 32)
+        assert root.load(buffer) == data
+        return tags != sorted(tags)
+
+    # A poller that looks only when all have completed may post them in the order of submission.
+    eventually(shuffled, "a CQE out of order")

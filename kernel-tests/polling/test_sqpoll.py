@@ -4,6 +4,7 @@ import pytest
 
 from nvmelab.agent.process import Syscall
 from nvmelab.agent.ring import Op, Ring, Setup, Sqe
+from nvmelab.kernel_tests.expectations import file_has
 from nvmelab.kernel_tests.faults import eventually
 from nvmelab.kernel_tests.passthrough import (
     OK,
@@ -20,10 +21,13 @@ from nvmelab.wire.identify import Cns
 
 pytestmark = on_bench(PASSTHROUGH)
 
+SECCOMP = file_has("/proc/self/status", "Seccomp_filters:")
+
 
 @pytest.fixture
-def without_system_calls(witness, root):
+def without_system_calls(linux, witness, root):
     """Runs entries on a new SQPOLL ring, after seccomp has taken io_uring_enter away."""
+    linux.require(SECCOMP, "seccomp filters (CONFIG_SECCOMP_FILTER)")
 
     def run(setup, *sqes):
         ring, cqes = Ring(root, setup | Setup.SQPOLL, idle_ms=AWAKE_MS), []

@@ -127,7 +127,8 @@ def test_index_of_no_fixed_buffer(witness, ring, ns, ng, fixed, from_fixed):
 def test_small_transfer_from_a_large_fixed_buffer(linux, witness, root, ring, ns, ng, from_fixed):
     """One page at the end of 2 MiB always works. The oldest kernel refuses one at the start."""
     large = root.map(2 << 20)
-    root.call(Syscall.MADVISE, large, large.size, MADV_NOHUGEPAGE)
+    # A kernel without transparent huge pages refuses the advice, and needs none.
+    assert root.attempt(Syscall.MADVISE, large, large.size, MADV_NOHUGEPAGE) in (0, Errno.EINVAL)
     ring.register_buffers(root.reserve(PAGE), large)
     first, last = (
         ng.request(ns.read_command(0, 8), part(large, start, PAGE))

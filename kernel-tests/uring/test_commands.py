@@ -13,6 +13,7 @@ from nvmelab.command import Command
 from nvmelab.kernel_tests.expectations import ByVersion
 from nvmelab.kernel_tests.passthrough import (
     OK,
+    ON_THE_BLOCK_NODE,
     PASSTHROUGH,
     Errno,
     by_uring,
@@ -27,8 +28,6 @@ from nvmelab.wire.identify import Cns
 
 pytestmark = on_bench(PASSTHROUGH)
 
-ON_THE_BLOCK_NODE = ByVersion(Errno.EOPNOTSUPP, {"6.12": Errno.EINVAL})
-"""The block node gained commands of its own, so ours became unknown ones."""
 MIXED_CQES = ByVersion(Errno.EINVAL, {"6.18": OK})
 MIXED_SQES = ByVersion(Errno.EINVAL, {"6.19": OK})
 IDENTIFY = admin.identify(Cns.CONTROLLER)

@@ -16,6 +16,7 @@ from nvmelab.wire.admin import AdminOpcode
 _SUBMIT_IO = 0x40304E42
 _OLD_ADMIN_CMD, _OLD_IO_CMD = 0xC0484E41, 0xC0484E43
 _IO64_CMD_VEC = 0xC0504E49
+_TIMEOUT_OFFSET = 64
 _USER_IO = struct.Struct("<BxHH2xQQQ16x")
 """The opcode, control, block count, metadata, data and address in struct nvme_user_io."""
 
@@ -36,6 +37,7 @@ class Request:
     vectored: bool = False
     flags: int = 0
     """The command's second byte, with FUSE and PSDT."""
+    timeout_ms: int = 0
 
     def sqe(self, flags: int = 0, fixed_buffer: int | None = None) -> Sqe:
         operation = uapi.NVME_URING_CMD_ADMIN if self.admin else uapi.NVME_URING_CMD_IO
@@ -75,8 +77,10 @@ class Request:
         return self.process.load(*self.pieces)
 
     def _encode(self) -> bytes:
-        encoded = uapi.passthru_command(self.command, self.pointer, self.metadata)
-        return encoded[:1] + bytes([self.flags]) + encoded[2:]
+        encoded = bytearray(uapi.passthru_command(self.command, self.pointer, self.metadata))
+        encoded[1] = self.flags
+        struct.pack_into("<I", encoded, _TIMEOUT_OFFSET, self.timeout_ms)
+        return bytes(encoded)
 
     def _ioctl(self, code: int, argument: bytes) -> int:
         return self.process.attempt(Syscall.IOCTL, self.descriptor, code, argument)

@@ -7,7 +7,7 @@ import pytest
 
 from nvmelab.errors import LabError, Unsupported
 from nvmelab.plugin.options import Options
-from nvmelab.plugin.rigs import KernelWarning, Rig
+from nvmelab.plugin.rigs import KernelWarning, Rig, UnforeseenWarning
 from nvmelab.plugin.routes import STATION, Case, name_in_suite
 from nvmelab.report.results import Evidence, Outcome, Reference, Result
 from nvmelab.report.text import printable
@@ -111,7 +111,8 @@ class Attempt:
         self._tracebacks.append(self._traceback(call, report))
         self._conclude(outcome, reason.partition("\n")[0])
         # A teardown that fails may have left the device as no other test expects it.
-        self.lost = isinstance(error, LabError | KernelWarning) or call.when == "teardown"
+        untidy = call.when == "teardown" and not isinstance(error, UnforeseenWarning)
+        self.lost = isinstance(error, LabError | KernelWarning) or untidy
         vars(report)["nvmelab_outcome"] = outcome
 
     def _traceback(self, call: pytest.CallInfo[None], report: pytest.TestReport) -> str:

@@ -15,6 +15,7 @@ from nvmelab.errors import LabError
 from nvmelab.paths.base import FEATURES
 from nvmelab.plugin.routes import DIRECT, KERNEL, Route
 from nvmelab.targets.base import Target
+from nvmelab.targets.emulator import EmulatorTarget
 
 DEFAULT_OUT = "reports/latest"
 
@@ -101,7 +102,9 @@ class Options:
             words.append(f"--kernel={route.kernel}")
             words += [f"--kernel-option={option}" for option in self.kernel_options]
             words += [f"--expect={self.expect}"] if self.expect else []
-        usual = {"--target=emulator", "--profile=nvm", "--doorbells=trapped"}
+        usual = {"--target=emulator", "--doorbells=trapped"}
+        if not (isinstance(self.target, EmulatorTarget) and self.target.profile_named):
+            usual.add("--profile=nvm")
         return shlex.join(word for word in words if word not in usual)
 
 

@@ -27,6 +27,10 @@ class KernelWarning(AssertionError):
     """Linux logged an oops, a WARNING or a debugging tool's report during the test."""
 
 
+class UnforeseenWarning(AssertionError):
+    """Linux logged a mere warning. It fails a test, even in its teardown, but spares the rig."""
+
+
 class Rig(ABC):
     """Whatever it starts goes into the `resources` that it was made with."""
 
@@ -110,7 +114,7 @@ class GuestRig(Rig):
         self.guest = resources.enter_context(guest)
         self._paths: dict[str, Path] = {}
         guest.seen = []
-        guest.kernel_messages()
+        self._unjudged_boot = guest.kernel_messages()
 
     def path(self, name: str) -> Path:
         name = "ioctl" if name == KERNEL else name
@@ -119,8 +123,13 @@ class GuestRig(Rig):
         return self._paths[name]
 
     def begin_test(self) -> None:
+        """A backtrace at boot fails the first test. The guest stays: a new one would repeat it."""
         super().begin_test()
         self.guest.seen = []
+        boot, self._unjudged_boot = self._unjudged_boot, []
+        if backtrace := _backtrace_in(boot):
+            self.guest.seen = boot
+            raise AssertionError(f"Linux logged a backtrace at boot: {backtrace}")
 
     def messages(self) -> list[KernelMessage]:
         """All that Linux has logged during this test."""
@@ -129,9 +138,8 @@ class GuestRig(Rig):
 
     def end_test(self, disturbed: bool) -> None:
         self.guest.check()
-        for message in self.messages():
-            if _BACKTRACE.match(message.text):
-                raise KernelWarning(f"Linux logged a backtrace: {message.text}")
+        if backtrace := _backtrace_in(self.messages()):
+            raise KernelWarning(f"Linux logged a backtrace: {backtrace}")
         # A controller that Linux has given up on would fail every later test.
         if disturbed and (state := self.guest.nodes.state()) != "live":
             raise TargetLost(f"Linux no longer has the controller live: its state is {state!r}")
@@ -139,3 +147,7 @@ class GuestRig(Rig):
     def logs(self, lost: bool) -> dict[str, str]:
         others = self.guest.logs() if lost else super().logs(lost)
         return {"kernel messages": "\n".join(map(str, self.guest.seen)), **others}
+
+
+def _backtrace_in(messages: Sequence[KernelMessage]) -> str | None:
+    return next((message.text for message in messages if _BACKTRACE.match(message.text)), None)

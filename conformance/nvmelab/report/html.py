@@ -76,12 +76,19 @@ def _rows(placed: list[tuple[int, Result]]) -> list[Row]:
 
 
 def _topics(rows: list[Row]) -> dict[str, list[Row]]:
-    """The rows by the name of their file."""
+    """The rows by folder, and then by file."""
     topics: dict[str, list[Row]] = {}
-    for row in rows:
-        file = PurePosixPath(row.test["id"].partition("::")[0])
-        topics.setdefault(file.stem.removeprefix("test_").replace("_", " "), []).append(row)
-    return dict(sorted(topics.items()))
+    for row in sorted(rows, key=_topic):
+        folder, name = _topic(row)
+        topics.setdefault(f"{folder}: {name}" if folder else name, []).append(row)
+    return topics
+
+
+def _topic(row: Row) -> tuple[str, str]:
+    file = PurePosixPath(row.test["id"].partition("::")[0])
+    folders = file.parent.parts
+    folder = "/".join(folders[1:] if folders[:1] == ("kernel",) else folders)
+    return folder, file.stem.removeprefix("test_").replace("_", " ")
 
 
 def _matrix(rows: list[Row]) -> dict[str, dict[str, list[Row]]]:

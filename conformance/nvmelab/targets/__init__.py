@@ -18,8 +18,12 @@ def choose(
     """The target that these options name. Nothing is started."""
     if name.lower() == "emulator":
         usual = EmulatorTarget()
-        profile = usual.profile if profile is None else profile
-        return EmulatorTarget(profile, settings, doorbells or usual.doorbells)
+        return EmulatorTarget(
+            usual.profile if profile is None else profile,
+            settings,
+            doorbells or usual.doorbells,
+            profile_named=profile is not None,
+        )
     target = _other(name, profile)
     for option, value in {
         "--profile": None if isinstance(target, QemuTarget) else profile,

@@ -18,6 +18,8 @@ class EmulatorTarget(Target):
     doorbells: str = "trapped"
     every_controller: bool = False
     """Whether a guest gets them all. If so, Linux chooses which one a command reaches."""
+    profile_named: bool = False
+    """Naming the usual profile is a choice too."""
 
     name = "emulator"
 
@@ -26,7 +28,7 @@ class EmulatorTarget(Target):
 
     @property
     def is_default(self) -> bool:
-        return self.profile == EmulatorTarget.profile and not self.settings
+        return self.profile == EmulatorTarget.profile and not (self.profile_named or self.settings)
 
     def for_bench(self, bench: Bench) -> Target:
         if not bench.profile:
