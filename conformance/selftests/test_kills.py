@@ -8,10 +8,11 @@ from random import Random
 
 import pytest
 from attached import attached
-from crashing import BLOCK, DRIVES, Workload
+from crashing import BLOCK, DRIVES, KEYS, Workload
 
 from nvmelab.direct.pointers import pages_of, prp_pointer
 from nvmelab.wire.entries import NO_DATA
+from nvmelab.wire.identify import Csi
 
 BATCH = 48
 
@@ -36,6 +37,13 @@ def was_writing(image):
     return False
 
 
+def mapped_pages(contents, workload):
+    """How many pages can hold data. Values may be packed or scattered."""
+    nuse = sum(ns.identify().nuse for ns in workload.namespaces if ns.CSI == Csi.NVM)
+    chunks = sum(-(-len(value) // 512) for key, value in contents.items() if key[1] in KEYS)
+    return range(nuse + -(-chunks // 8), nuse + chunks + 1)
+
+
 @pytest.mark.parametrize("kills", [15, pytest.param(200, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("drive", DRIVES)
 def test_an_image_holds_every_completed_command_and_no_part_of_another(tmp_path, drive, kills):
@@ -50,8 +58,8 @@ def test_an_image_holds_every_completed_command_and_no_part_of_another(tmp_path,
             contents = workload.contents()
             intact = contents in possible
             assert intact, f"no number of the last {len(possible) - 1} commands gives the contents"
-            if drive == "fdp":
-                assert emulator.control("counters")["flash"]["live_bytes"] == len(contents) * BLOCK
+            live = emulator.control("counters")["flash"]["live_bytes"] // BLOCK
+            assert live in mapped_pages(contents, workload)
             steps = list(workload.steps(contents, BATCH, longest=64))
 
             cq = submit(controller.path.driver, steps)

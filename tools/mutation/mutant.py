@@ -14,7 +14,7 @@ EXCLUDED = {
         r" \S*(is_sound|check_profile|::reopen|::take_up_journals)$|record\.rs difference$"
     ),
 }
-"""What no command or register can reach, as patterns for "FILE FUNCTION"."""
+"""What the direct-path suite is not there to judge, as patterns for "FILE FUNCTION"."""
 
 _BEFORE_A_STATEMENT = re.compile(r".*;|(if |for |while |\} else ).*\{|.*=> \{")
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use nvmelab_controller::{Controller, Storage};
 use nvmelab_vfio::{Device, Doorbells, Port};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::control::Control;
 use crate::event_loop;
@@ -62,6 +63,12 @@ impl Options {
     }
 }
 
+/// Each region that a client maps may hold a descriptor, and the usual soft limit is 1024.
+fn allow_many_files() {
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+}
+
 pub fn run(options: &Options) -> Result<()> {
     let doorbells = match options.doorbells {
         DoorbellMode::Trapped => Doorbells::Trapped,
@@ -70,6 +77,7 @@ pub fn run(options: &Options) -> Result<()> {
     let mut config = profile::load(&options.profile, &options.overrides)?;
     config.expect_power_cuts(options.control.is_some())?;
     let second = options.second_socket(config.controller.count)?;
+    allow_many_files();
     let stop = Stop::on_signals()?;
     let controller = match &options.image {
         Some(path) => {

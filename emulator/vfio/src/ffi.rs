@@ -224,6 +224,7 @@ unsafe extern "C" fn nvmelab_on_log(state: &State, message: *const c_char) {
     if let Some(left) = state.complaints.get().checked_sub(1) {
         state.complaints.set(left);
         // SAFETY: the library passes a terminated string.
-        log::warn!("libvfio-user: {}", unsafe { CStr::from_ptr(message) }.to_string_lossy());
+        let message = unsafe { CStr::from_ptr(message) }.to_string_lossy();
+        crossing(|| log::warn!("libvfio-user: {message}"));
     }
 }
