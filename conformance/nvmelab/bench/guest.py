@@ -68,8 +68,14 @@ class Guest(Closing):
         """Where programs start."""
         try:
             self._start(boot, device_arguments, share, companion)
-        except BootTimedOut as stall:
-            sys.stderr.write(f"nvmelab: booting again, since {stall}\n{logs_as_text(stall.logs)}")
+        except TargetLost as loss:
+            # Under TCG, one CPU can still run a breakpoint that another has patched out of Linux.
+            stale_code = self.accelerator == "tcg" and "int3: " in loss.logs.get(
+                "guest console", ""
+            )
+            if not (stale_code or isinstance(loss, BootTimedOut)):
+                raise
+            sys.stderr.write(f"nvmelab: booting again, since {loss}\n{logs_as_text(loss.logs)}")
             self._start(boot, device_arguments, share, companion)
 
     def _start(
