@@ -60,9 +60,12 @@ def isolate() -> None:
         del os.environ[name]
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     # Rewriting the tests' assertions takes seconds, and the package may be read-only.
-    with contextlib.suppress(LabError):
-        sys.pycache_prefix = str(cache.root() / "bytecode")
-        sys.dont_write_bytecode = False
+    # A run makes no cache for this alone.
+    sys.dont_write_bytecode = True
+    with contextlib.suppress(LabError, OSError):
+        if cache.root().is_dir():
+            sys.pycache_prefix = str(cache.root() / "bytecode")
+            sys.dont_write_bytecode = False
 
 
 def pytest_arguments(options: argparse.Namespace) -> list[str]:
