@@ -99,9 +99,11 @@ mod tests {
             start..random.u64(start + 1..=within.end)
         };
         let state = |store: &mut BlockStore| -> Vec<_> {
-            let contents = get(store, 0..BLOCKS).unwrap();
-            let spoilt = |lba| store.find(lba..lba + 1, Mark::Unreadable, true).is_some();
-            (0..).zip(contents).map(|(lba, byte)| (!spoilt(lba)).then_some(byte)).collect()
+            let of_block = |lba| {
+                let readable = store.find(lba..lba + 1, Mark::Unreadable, true).is_none();
+                readable.then(|| get(store, lba..lba + 1).unwrap()[0])
+            };
+            (0..BLOCKS).map(of_block).collect()
         };
         let all = 0..BLOCKS;
         for round in 1..=250 {
