@@ -4,6 +4,7 @@ use nvmelab_media::flash::{PAGE, Wear};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::config::LAST_LENT;
 use crate::controller::Controller;
 use crate::flash::points::Destination;
 use crate::flash::{Flash, PointUsage};
@@ -51,7 +52,8 @@ fn totals(flash: &Flash, health: &Health) -> Value {
 impl Controller {
     pub fn counters(&self) -> Value {
         let subsystem = &self.subsystem;
-        let row = |(nsid, _)| NamespaceRow { nsid, usage: subsystem.meter.usage(nsid) };
+        let nsids = (1..=LAST_LENT).filter(|nsid| subsystem.namespaces.get(*nsid).is_some());
+        let row = |nsid| NamespaceRow { nsid, usage: subsystem.meter.usage(nsid) };
         let queues = self.lives().flat_map(|(id, live)| {
             live.queues.pairs().map(move |(sq, cq)| {
                 json!({
@@ -69,7 +71,7 @@ impl Controller {
             raised.map(move |(vector, count)| json!({ "controller": id, "vector": vector, "count": count }))
         });
         json!({
-            "namespaces": subsystem.namespaces.allocated().map(row).collect::<Vec<_>>(),
+            "namespaces": nsids.map(row).collect::<Vec<_>>(),
             "handles": subsystem.flash.as_deref().map(handles).unwrap_or_default(),
             "flash": subsystem.flash.as_ref().map(|flash| totals(flash, &subsystem.health)),
             "timing": self.lateness,

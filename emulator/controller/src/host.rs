@@ -36,6 +36,11 @@ pub trait Host {
 
     fn report(&self, trouble: Trouble);
 
+    /// Whether a PRP list may be read from this page. Not so if a less trusted party fills it.
+    fn may_hold_pointers(&self, _address: u64) -> bool {
+        true
+    }
+
     /// Without this, one thread serves every queue.
     fn shared(&self) -> Option<&dyn SharedHost> {
         None

@@ -49,6 +49,7 @@ mod memory;
 mod modelled;
 mod multipath;
 mod nvm;
+mod outline;
 mod parallel;
 mod placement;
 mod power;
@@ -62,15 +63,17 @@ mod transfer;
 mod zoned;
 
 pub use config::{
-    Condition, Config, ConfigError, ControllerConfig, LatencyConfig, NamespaceConfig, Percent,
-    RuleConfig, Size,
+    Condition, Config, ConfigError, ControllerConfig, LatencyConfig, MAX_NAMESPACES,
+    NamespaceConfig, Percent, RuleConfig, Size,
 };
 pub use controller::{Controller, Reset};
 pub use engine::{Rest, Workspace};
 pub use faults::RuleStatus;
 pub use host::{Access, Host, SharedHost, Trouble};
 pub use multipath::ana::{AnaRow, AnaState};
+pub use outline::{BlockOutline, Outline};
 pub use power::PowerCut;
+pub use subsystem::lending::LARGEST_FILE;
 pub use subsystem::{StartError, Storage};
 pub use trace::{TraceEntry, TracePage};
 pub use zoned::changes::ZoneFate;

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use memmap2::MmapOptions;
-use nvmelab_spec::admin::{CreateCqCdw11, CreateSqCdw11, Opcode, QueueCdw10};
+use nvmelab_spec::admin::Opcode;
 use nvmelab_spec::command::dwords;
 use nvmelab_spec::feature::{FeatureId, HostBehavior, NumberOfQueues};
 use nvmelab_spec::identify::{self, Cns, Csi, Ctratt, IdentifyCdw11, Oacs};
-use nvmelab_spec::registers::{Aqa, Cap, Cc, Csts, DOORBELLS, Register};
+use nvmelab_spec::registers::{Cap, Cc, Csts, DOORBELLS, Register};
 use nvmelab_spec::{Command, PAGE_SIZE};
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -75,10 +75,11 @@ impl Driver {
 
         client.write(BAR0, Register::Cc.0, 0u32)?;
         wait_until_ready_is(&client, false)?;
-        let aqa = Aqa::new().with_asqs(ADMIN_ENTRIES - 1).with_acqs(ADMIN_ENTRIES - 1);
+        let (aqa, bases) = admin.admin_registers();
         client.write(BAR0, Register::Aqa.0, u32::from(aqa))?;
-        client.write(BAR0, Register::Asq.0, admin.submissions.address())?;
-        client.write(BAR0, Register::Acq.0, admin.completions.address())?;
+        for (register, address) in bases {
+            client.write(BAR0, register.0, address)?;
+        }
         let cc = Cc::new().with_en(true).with_iosqes(Cc::IOSQES).with_iocqes(Cc::IOCQES);
         let css = if cap.iocss() { Cc::CSS_ALL } else { Cc::CSS_NVM };
         client.write(BAR0, Register::Cc.0, u32::from(cc.with_css(css)))?;
@@ -182,7 +183,7 @@ impl Driver {
 
     /// PRP entries for part of some memory from [`Self::allocate`].
     pub fn describe(&mut self, address: u64, length: usize) -> Result<Pointers> {
-        queue::describe(&mut self.arena, address, length)
+        queue::describe(address, length, |bytes| self.arena.allocate(bytes))
     }
 
     /// Creates a polled pair with room for `depth` commands, at most [`Self::max_depth`].
@@ -196,18 +197,9 @@ impl Driver {
             self.bell.clone(),
             4 << self.cap.dstrd(),
         )?;
-        let create = |memory: &Dma, cdw11| Command {
-            dptr: [memory.address(), 0],
-            cdw10: QueueCdw10::new().with_qid(id).with_qsize(last).into(),
-            cdw11,
-            ..Default::default()
-        };
-        self.admin(
-            Opcode::CreateCq,
-            create(&pair.completions, CreateCqCdw11::new().with_pc(true).into()),
-        )?;
-        let cdw11 = CreateSqCdw11::new().with_pc(true).with_cqid(id);
-        self.admin(Opcode::CreateSq, create(&pair.submissions, cdw11.into()))?;
+        for command in pair.creation(id) {
+            self.admin.run(&command)?;
+        }
         Ok(pair)
     }
 }

@@ -13,10 +13,11 @@ mod queue;
 use std::io;
 
 pub use dma::Dma;
+pub use doorbell::Bell;
 pub use driver::Driver;
 pub use namespace::{Kind, NamespaceInfo, Protection};
 use nvmelab_spec::Status;
-pub use queue::{Pointers, QueuePair};
+pub use queue::{Pointers, QueuePair, describe, list_size};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

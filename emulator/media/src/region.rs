@@ -33,6 +33,8 @@ struct Backing {
     watch: Watch,
     /// Whether the user has been told of a fault.
     reported: bool,
+    /// The file is someone else's, and is mapped over so many bytes with these rights.
+    borrowed: Option<(usize, ProtFlags)>,
 }
 
 pub struct Region {
@@ -74,27 +76,51 @@ impl Region {
 
     /// Maps files of the sizes that [`part_sizes`] gives, which no one else may change.
     pub fn in_files(bytes: usize, parts: Vec<File>) -> io::Result<Self> {
+        Self::backed(bytes, parts, None)
+    }
+
+    /// Maps an ordinary file over the first `span` bytes, which fault where they pass its end.
+    pub(crate) fn borrowing(
+        bytes: usize,
+        file: File,
+        span: usize,
+        writable: bool,
+    ) -> io::Result<Self> {
+        let rights = if writable { ProtFlags::READ | ProtFlags::WRITE } else { ProtFlags::READ };
+        Self::backed(bytes, vec![file], Some((span, rights)))
+    }
+
+    fn backed(
+        bytes: usize,
+        parts: Vec<File>,
+        borrowed: Option<(usize, ProtFlags)>,
+    ) -> io::Result<Self> {
         let mut region = Self::anonymous(bytes)?;
         let addresses = region.bytes().as_ptr_range();
         // SAFETY: the region owns this memory, and `settle` discards what a fault has spoilt.
         let watch = unsafe { Watch::new(addresses.start.addr()..addresses.end.addr(), false) }?;
-        region.backing = Some(Backing { parts, watch, reported: false });
+        region.backing = Some(Backing { parts, watch, reported: false, borrowed });
         region.map_files()?;
         Ok(region)
     }
 
     fn map_files(&mut self) -> io::Result<()> {
-        let parts = self.backing.iter().flat_map(|backing| &backing.parts);
-        for (place, file) in self.mapping[self.used.clone()].chunks_mut(PART).zip(parts) {
-            let (rights, flags) =
-                (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
+        let Some(Backing { parts, borrowed, .. }) = &self.backing else { return Ok(()) };
+        let (span, rights) =
+            borrowed.unwrap_or((self.used.len(), ProtFlags::READ | ProtFlags::WRITE));
+        for (place, file) in self.mapping[self.used.clone()][..span].chunks_mut(PART).zip(parts) {
+            let flags = MapFlags::SHARED | MapFlags::FIXED;
             // SAFETY: this replaces part of our own mapping, to which there is no other reference.
             unsafe {
                 rustix::mm::mmap(place.as_mut_ptr().cast(), place.len(), rights, flags, file, 0)
             }?;
         }
         // Reading ahead would make large folios, and then one small write would fill a whole one.
-        self.mapping.advise(Advice::Random)
+        if self.is_borrowed() { Ok(()) } else { self.mapping.advise(Advice::Random) }
+    }
+
+    fn is_borrowed(&self) -> bool {
+        self.backing.as_ref().is_some_and(|backing| backing.borrowed.is_some())
     }
 
     #[inline]
@@ -123,7 +149,8 @@ impl Region {
             .as_mut()
             .is_some_and(|backing| !std::mem::replace(&mut backing.reported, true))
         {
-            log::error!("the image's disk is full or failing; commands that need it get an error");
+            let whose = if self.is_borrowed() { "a served file's" } else { "the image's" };
+            log::error!("{whose} disk is full or failing; commands that need it get an error");
         }
         // Carrying on with scratch pages in place would acknowledge writes and then lose them.
         if let Err(error) = self.map_files() {
@@ -142,7 +169,8 @@ impl Region {
         } else {
             UncheckedAdvice::DontNeed
         };
-        let released = !whole.is_empty() && whole.end <= self.used.len() && {
+        let ours = whole.end <= self.used.len() && !self.is_borrowed();
+        let released = ours && !whole.is_empty() && {
             // SAFETY: the exclusive borrow shows that nothing refers to these bytes.
             unsafe {
                 self.mapping.unchecked_advise_range(

@@ -1,6 +1,7 @@
 //! Fixed-size blocks with their metadata, and which of them are written or unreadable.
 
 use std::collections::VecDeque;
+use std::fs::File;
 use std::io;
 use std::ops::Range;
 
@@ -104,9 +105,22 @@ impl BlockStore {
 
     /// Takes up the blocks in a region of [`Geometry::bytes`], without changing it.
     pub fn over(geometry: Geometry, region: Region) -> Self {
-        let [metadata_offset, written, unreadable, annex_offset, _] = geometry.offsets();
-        let [written, unreadable] =
-            [written, unreadable].map(|at| Bitmap::open(&region, at, geometry.blocks));
+        let [_, written, unreadable, ..] = geometry.offsets();
+        let marks = [written, unreadable].map(|at| Bitmap::open(&region, at, geometry.blocks));
+        Self::with_marks(geometry, region, marks)
+    }
+
+    /// Blocks whose data is an ordinary file. All count as written, and none may be deallocated.
+    pub fn of_file(geometry: Geometry, file: File, writable: bool) -> io::Result<Self> {
+        let [data_end, written, unreadable, ..] = geometry.offsets();
+        let region = Region::borrowing(geometry.bytes(), file, data_end, writable)?;
+        let marks = [(written, true), (unreadable, false)]
+            .map(|(at, value)| Bitmap::uniform(at, geometry.blocks, value));
+        Ok(Self::with_marks(geometry, region, marks))
+    }
+
+    fn with_marks(geometry: Geometry, region: Region, [written, unreadable]: [Bitmap; 2]) -> Self {
+        let [metadata_offset, _, _, annex_offset, _] = geometry.offsets();
         let (recycled, journal) = Default::default();
         let sizes = Blocks { data: geometry.block_size, metadata: geometry.metadata_size };
         Self {

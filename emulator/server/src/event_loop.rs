@@ -1,6 +1,7 @@
 //! Polls while the host is busy, and sleeps when it is not.
 
 use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 use nvmelab_controller::{Rest, Workspace};
@@ -9,30 +10,35 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 
 use crate::control::Control;
+use crate::preload::Door;
 use crate::signals::{self, Stop};
 
 /// How long to keep polling after the last sign of life.
-const SPIN: Duration = Duration::from_micros(100);
+pub const SPIN: Duration = Duration::from_micros(100);
 /// How often to look at the socket while commands arrive through memory.
-const SOCKET_INTERVAL: Duration = Duration::from_micros(100);
+pub const SOCKET_INTERVAL: Duration = Duration::from_micros(100);
 /// Nothing wakes the emulator for a mapped doorbell, so it naps for a share of the time that it
 /// has been idle. That bounds both the added latency and the idle cost.
 const NAP_SHARE: u32 = 16;
 const LONGEST_NAP: Duration = Duration::from_millis(32);
 /// Waking from a sleep takes a time that varies, so the last of a delay is spent polling.
-const WAKE_AHEAD: Duration = Duration::from_micros(400);
+pub const WAKE_AHEAD: Duration = Duration::from_micros(400);
+/// How often a busy drive looks for `nvmelab preload`.
+const DOOR_INTERVAL: Duration = Duration::from_millis(50);
 
 /// The controllers take strict turns, so what one leaves for the other is posted before its own next.
 pub fn run(
     device: &mut Device,
     doorbells: Doorbells,
     control: Option<&Control>,
+    door: Option<&Door>,
     stop: Stop,
 ) -> io::Result<()> {
     let mapped = doorbells == Doorbells::Mapped;
     let mut workspace = Workspace::new(device.config(), mapped, signals::block_in_this_thread)?;
     let mut last_active = Instant::now();
     let mut sockets_due = vec![last_active; device.config().count.into()];
+    let mut door_due = last_active;
     while !stop.is_requested() {
         let (mut active, mut now) = (false, last_active);
         for (id, socket_due) in (0..).zip(&mut sockets_due) {
@@ -54,16 +60,22 @@ pub fn run(
                 *socket_due = now + SOCKET_INTERVAL;
             }
         }
+        if let Some(door) = door.filter(|_| now >= door_due) {
+            door.attend(device, control, stop)?;
+            door_due = now + DOOR_INTERVAL;
+        }
         if active {
             last_active = now;
         } else if now - last_active >= SPIN {
             let nap = mapped.then(|| LONGEST_NAP.min((now - last_active) / NAP_SHARE));
-            match prepare_to_sleep(device, &mut workspace, now, nap) {
-                Rest::NotYet => last_active = now,
-                Rest::Until(at) => {
-                    wait(device, control, stop, Some(at.saturating_duration_since(now)))?
-                }
-                Rest::UntilRung => wait(device, control, stop, None)?,
+            let rest = prepare_to_sleep(device, &mut workspace, now, nap);
+            let mut sockets = device.descriptors();
+            let (first, second) = (sockets.next(), sockets.next());
+            let sources = [door.map(AsFd::as_fd), Some(stop.descriptor()), first, second];
+            if rest == Rest::NotYet {
+                last_active = now;
+            } else if wait(control, sources, rest)?[0] {
+                door_due = now;
             }
             sockets_due.fill(now);
         }
@@ -92,24 +104,28 @@ fn prepare_to_sleep(
     if busy { Rest::NotYet } else { soonest.map_or(Rest::UntilRung, Rest::Until) }
 }
 
-fn wait(
-    device: &mut Device,
+/// Sleeps until a request or one of the sources is ready, and returns which of those are.
+pub fn wait<const N: usize>(
     control: Option<&Control>,
-    stop: Stop,
-    timeout: Option<Duration>,
-) -> io::Result<()> {
+    sources: [Option<BorrowedFd<'_>>; N],
+    rest: Rest,
+) -> io::Result<[bool; N]> {
+    let timeout = match rest {
+        Rest::NotYet => Some(Duration::ZERO),
+        Rest::Until(at) => Some(at.saturating_duration_since(Instant::now())),
+        Rest::UntilRung => None,
+    };
     let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
-    let requests = control.map_or(stop.descriptor(), Control::descriptor);
-    let mut sockets = device.descriptors();
-    let [first, second] = [(); 2].map(|()| sockets.next().unwrap_or(stop.descriptor()));
-    let mut sources = [requests, stop.descriptor(), first, second]
-        .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-    match rustix::event::poll(&mut sources, timeout.as_ref()) {
+    let all = sources.into_iter().chain([control.map(Control::descriptor)]).flatten();
+    let mut all: Vec<_> = all.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+    match rustix::event::poll(&mut all, timeout.as_ref()) {
         Ok(_) | Err(Errno::INTR) => {}
         Err(errno) => return Err(errno.into()),
     }
-    if let Some(control) = control.filter(|_| !sources[0].revents().is_empty()) {
+    let mut ready = all.iter().map(|source| !source.revents().is_empty());
+    let found = sources.map(|source| source.is_some() && ready.next() == Some(true));
+    if let Some(control) = control.filter(|_| ready.next() == Some(true)) {
         control.acknowledge();
     }
-    Ok(())
+    Ok(found)
 }

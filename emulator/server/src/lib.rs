@@ -4,6 +4,7 @@ pub mod control;
 pub mod ctl;
 mod event_loop;
 pub mod perf;
+pub mod preload;
 pub mod profile;
 pub mod serve;
 mod signals;

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
-use nvmelab_server::{ctl, perf, profile, serve};
+use nvmelab_server::{ctl, perf, preload, profile, serve};
 
 const COULD_NOT_RUN: u8 = 2;
 
@@ -17,6 +17,8 @@ enum Subcommand {
     Ctl(ctl::Options),
     /// Measure IOPS and latency of a vfio-user NVMe device
     Perf(perf::Options),
+    /// Run a program on the emulator, with no VM and no root
+    Preload(preload::Options),
     /// List the stock profiles, or check one profile and show all of its settings
     Profiles(profile::ShowOptions),
 }
@@ -29,6 +31,10 @@ fn main() -> ExitCode {
         Subcommand::Serve(options) => serve::run(&options),
         Subcommand::Ctl(options) => ctl::run(&options),
         Subcommand::Perf(options) => perf::run(&options),
+        Subcommand::Preload(options) => match preload::run(&options) {
+            Ok(status) => return status,
+            Err(error) => Err(error),
+        },
         Subcommand::Profiles(options) => profile::show(&options),
     };
     let reader_left = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;

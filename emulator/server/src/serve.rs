@@ -1,14 +1,15 @@
 //! `nvmelab serve`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use nvmelab_controller::{Controller, Storage};
+use nvmelab_controller::{Config, Controller, Storage};
 use nvmelab_vfio::{Device, Doorbells, Port};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::control::Control;
 use crate::event_loop;
+use crate::preload::Door;
 use crate::profile::{self, Overrides};
 use crate::signals::Stop;
 
@@ -64,9 +65,17 @@ impl Options {
 }
 
 /// Each region that a client maps may hold a descriptor, and the usual soft limit is 1024.
-fn allow_many_files() {
+pub(crate) fn allow_many_files() {
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+}
+
+pub(crate) fn make_drive(config: &Config, image: Option<&Path>, sync: bool) -> Result<Controller> {
+    match image {
+        Some(path) => Controller::new(config, &Storage::Image { path: path.into(), sync })
+            .with_context(|| format!("image {}", path.display())),
+        None => Ok(Controller::new(config, &Storage::Memory)?),
+    }
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -79,24 +88,20 @@ pub fn run(options: &Options) -> Result<()> {
     let second = options.second_socket(config.controller.count)?;
     allow_many_files();
     let stop = Stop::on_signals()?;
-    let controller = match &options.image {
-        Some(path) => {
-            Controller::new(&config, &Storage::Image { path: path.clone(), sync: options.sync })
-                .with_context(|| format!("image {}", path.display()))?
-        }
-        None => Controller::new(&config, &Storage::Memory)?,
-    };
+    let controller = make_drive(&config, options.image.as_deref(), options.sync)?;
     let control =
         options.control.as_deref().map(Control::listen).transpose().context("--control")?;
     let listen = |path| Port::listen(path, controller.config(), doorbells);
-    // The second comes first, so that whoever waits for --socket finds both.
+    // The others come first, so that whoever waits for --socket finds them all.
+    let door = Door::beside(&options.socket);
     let second_port = second.as_deref().map(listen).transpose().context("--second-socket")?;
     let ports = [listen(&options.socket).context("--socket")?].into_iter().chain(second_port);
     let mut device = Device::new(controller, ports.collect());
     device.with_host(0, Controller::power_on);
     log::info!("serving {} on {}", options.profile.display(), options.socket.display());
     second.inspect(|path| log::info!("controller 1 is on {}", path.display()));
-    let outcome = event_loop::run(&mut device, doorbells, control.as_ref(), stop);
+    let door = door.inspect_err(|error| log::warn!("nvmelab preload cannot attach: {error}")).ok();
+    let outcome = event_loop::run(&mut device, doorbells, control.as_ref(), door.as_ref(), stop);
     device.controller().shut_down();
     Ok(outcome?)
 }

@@ -14,4 +14,4 @@ mod socket;
 mod watchdog;
 
 pub use device::{Device, Doorbells, Port, Served};
-pub use socket::{ListenError, listen};
+pub use socket::{ListenError, bind, listen};

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::unix::fs::FileTypeExt;
-use std::os::unix::net::UnixListener;
+use std::os::unix::net::{UnixDatagram, UnixListener};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::Mode;
@@ -32,6 +32,12 @@ pub enum ListenError {
 pub fn listen(path: &Path) -> Result<UnixListener, ListenError> {
     make_way(path)?;
     privately(|| UnixListener::bind(path)).map_err(|error| ListenError::Io(path.into(), error))
+}
+
+/// Likewise, for datagrams.
+pub fn bind(path: &Path) -> Result<UnixDatagram, ListenError> {
+    make_way(path)?;
+    privately(|| UnixDatagram::bind(path)).map_err(|error| ListenError::Io(path.into(), error))
 }
 
 /// Runs `create` with a umask that leaves others no access.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::check::{Checked, ConfigError, check, check_range};
 use super::names::{Outcome, Pattern, Span, StatusName, TABLES, command_name, commands_named};
 use super::units::{Percent, Time};
-use super::{ControllerConfig, MAX_NAMESPACES};
+use super::{ControllerConfig, LAST_LENT};
 
 pub const MAX_RULES: usize = 256;
 const LONGEST_NAME: usize = 64;
@@ -200,7 +200,7 @@ impl RuleConfig {
         let key = |key: &str| format!("fault.{name}.{key}");
         self.commands(name, controller)?;
         let nsid = self.nsid.filter(|nsid| *nsid != nvmelab_spec::ALL_NAMESPACES);
-        check_range(&key("nsid"), nsid.unwrap_or(0), 0..=MAX_NAMESPACES)?;
+        check_range(&key("nsid"), nsid.unwrap_or(0), 0..=LAST_LENT)?;
         let known = controller.check_controller(self.controller.unwrap_or(0));
         known.map_err(|problem| ConfigError { key: key("controller"), problem })?;
         check_range(&key("queue"), self.queue.unwrap_or(0), 0..=controller.io_queues)?;

@@ -2,12 +2,12 @@
 
 use nvmelab_spec::admin::Opcode;
 use nvmelab_spec::feature::{FeatureCdw10, FeatureId};
-use nvmelab_spec::{ALL_NAMESPACES, Command};
+use nvmelab_spec::{ALL_NAMESPACES, Command, Status};
 
 use super::ana::AnaState;
 use crate::controller::Controller;
 use crate::dispatch::Row;
-use crate::error::Result;
+use crate::error::{Result, require};
 use crate::reservations::Use;
 use crate::timing::Class;
 
@@ -37,10 +37,10 @@ impl Controller {
     /// Checks the namespaces that a copy reads.
     #[inline]
     pub(crate) fn require_sources(&self, mut nsids: impl Iterator<Item = u32>) -> Result<()> {
-        if !self.config.restricts_access() {
-            return Ok(());
-        }
-        nsids.try_for_each(|nsid| self.require_use(nsid, Use::Read))
+        nsids.try_for_each(|nsid| {
+            require(!self.is_lent(nsid), Status::InvalidNamespace, "a source is a served file")?;
+            if self.config.restricts_access() { self.require_use(nsid, Use::Read) } else { Ok(()) }
+        })
     }
 
     /// An NSID that is not active is left for the handler to refuse.

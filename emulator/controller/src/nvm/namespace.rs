@@ -44,8 +44,16 @@ impl BlockNamespace {
         region: Region,
         cache: Size,
     ) -> std::io::Result<Self> {
-        let geometry = shape.geometry(size);
-        let mut store = BlockStore::over(geometry, region);
+        Self::over(shape, BlockStore::over(shape.geometry(size), region), formats, cache)
+    }
+
+    pub fn over(
+        shape: BlockShape,
+        mut store: BlockStore,
+        formats: &[LbaFormat],
+        cache: Size,
+    ) -> std::io::Result<Self> {
+        let geometry = store.geometry();
         let zones = shape.zoning.map(|zoning| Zones::load(zoning, geometry, &mut store));
         Ok(Self {
             shape,

@@ -61,7 +61,7 @@ pub struct Protection {
     pub size: usize,
     /// The width of the storage and reference tags together.
     tag_bits: u32,
-    reference_mask: u128,
+    pub reference_mask: u128,
     /// The bits of the storage tag that are compared.
     storage_mask: u128,
 }

@@ -12,7 +12,7 @@ pub use self::blocks::BlockChange;
 pub use self::cache::Cache;
 pub use self::pairs::PairChange;
 use crate::compute::ComputeNamespace;
-use crate::config::{ControllerConfig, MAX_NAMESPACES, Percent};
+use crate::config::{ControllerConfig, LAST_LENT, Percent};
 use crate::controller::{Controller, Reset};
 use crate::host::Host;
 use crate::nvm::identify::Atomicity;
@@ -130,7 +130,7 @@ impl Controller {
             let mut luck = Luck { random: seeds.fork(), keep: cut.keep.fraction() };
             self.subsystem.lose_power(nsid, &self.config, &mut luck)
         };
-        let undone = (1..=MAX_NAMESPACES).map(lose).filter(|of| of.kept + of.lost > 0).collect();
+        let undone = (1..=LAST_LENT).map(lose).filter(|of| of.kept + of.lost > 0).collect();
         self.subsystem.flash.iter_mut().for_each(|flash| flash.incidents.clear());
         // What is left is on the media. A disk that refuses it is reported to the next Flush.
         let _ = self.subsystem.flush();

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use crate::config::MAX_NAMESPACES;
+use crate::config::LAST_LENT;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Work {
@@ -60,7 +60,7 @@ pub struct Meter {
 
 impl Default for Meter {
     fn default() -> Self {
-        let usage = vec![Usage::default(); MAX_NAMESPACES as usize + 1];
+        let usage = vec![Usage::default(); LAST_LENT as usize + 1];
         Self { usage, listing: false, touches: Vec::new() }
     }
 }

@@ -1,6 +1,7 @@
 //! What a drive keeps through a reset and, with an image, through a restart.
 
 pub mod health;
+pub mod lending;
 pub mod meter;
 pub mod namespace;
 pub mod record;
@@ -296,6 +297,6 @@ impl Subsystem {
 
     /// Commits all that has been written.
     pub fn flush(&mut self) -> Result<()> {
-        self.namespaces.allocated_mut().try_for_each(|(_, namespace)| namespace.flush(self.sync))
+        self.namespaces.all_mut().try_for_each(|(_, namespace)| namespace.flush(self.sync))
     }
 }

@@ -159,7 +159,7 @@ impl Namespace {
     }
 }
 
-/// One slot for each valid NSID (Base §3.2.1).
+/// One slot for each valid NSID (Base §3.2.1), and then those of any files that are lent.
 pub struct Namespaces {
     slots: Vec<Option<Box<Namespace>>>,
     /// The selected controller, for which namespaces are attached or not.
@@ -179,10 +179,24 @@ impl Namespaces {
         self.slots[nsid as usize - 1] = Some(Box::new(namespace));
     }
 
+    /// Fills or empties the slot of a file.
+    pub(super) fn lend(&mut self, nsid: u32, namespace: Option<Namespace>) {
+        self.slots.resize_with(self.slots.len().max(nsid as usize), || None);
+        self.slots[nsid as usize - 1] = namespace.map(Box::new);
+        while self.slots.len() > MAX_NAMESPACES as usize
+            && self.slots.pop_if(|slot| slot.is_none()).is_some()
+        {}
+    }
+
+    /// The allocated namespaces, and the files.
+    pub fn all_mut(&mut self) -> impl Iterator<Item = (u32, &mut Namespace)> {
+        (1..).zip(&mut self.slots).filter_map(|(nsid, slot)| Some((nsid, slot.as_deref_mut()?)))
+    }
+
     /// Brings the table into line with a record, given the namespaces whose stores are new.
     pub(super) fn follow(&mut self, record: &Record, fresh: Vec<(u32, Namespace)>) {
         fresh.into_iter().for_each(|(nsid, namespace)| self.insert(nsid, namespace));
-        for (nsid, slot) in (1..).zip(&mut self.slots) {
+        for (nsid, slot) in (1..=MAX_NAMESPACES).zip(&mut self.slots) {
             match (slot.as_mut(), record.namespaces.get(&nsid)) {
                 (Some(namespace), Some(wanted)) => namespace.follow(*wanted),
                 _ => *slot = None,
@@ -243,11 +257,11 @@ impl Namespaces {
     }
 
     pub fn allocated(&self) -> impl Iterator<Item = (u32, &Namespace)> {
-        (1..).zip(&self.slots).filter_map(|(nsid, slot)| Some((nsid, slot.as_deref()?)))
+        (1..=MAX_NAMESPACES).filter_map(|nsid| Some((nsid, self.get(nsid)?)))
     }
 
     pub fn allocated_mut(&mut self) -> impl Iterator<Item = (u32, &mut Namespace)> {
-        (1..).zip(&mut self.slots).filter_map(|(nsid, slot)| Some((nsid, slot.as_deref_mut()?)))
+        self.all_mut().take_while(|(nsid, _)| *nsid <= MAX_NAMESPACES)
     }
 
     pub fn set_missing(&mut self, nsids: &BTreeSet<u32>) {

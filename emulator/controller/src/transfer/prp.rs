@@ -54,6 +54,11 @@ fn walk_list(
     require_aligned(list, ENTRY, "the PRP list is not qword aligned")?;
     let mut batch = [0u64; BATCH];
     while rest > 0 {
+        require(
+            host.may_hold_pointers(list),
+            Status::DataTransferError,
+            "the buffer is too short",
+        )?;
         let (slots, needed) = (rest_of_page(list, page) / ENTRY, rest.div_ceil(page));
         // If the entries do not fit in this page, its last slot points to the next one.
         let here = if needed <= slots { needed } else { slots - 1 };

@@ -26,7 +26,7 @@ const MOST_CLIENTS: usize = 64;
 
 type Errand = (Request, Sender<Result<Value>>);
 
-/// What a request acts on: a [`Device`], or a drive with hosts of the fuzzer's making.
+/// What a request acts on: a [`Device`], or a drive with other hosts.
 pub trait Drive {
     fn controller(&mut self) -> &mut Controller;
 
@@ -78,7 +78,7 @@ impl Control {
     }
 
     /// Runs one request, and returns whether there was one. It makes no system call if not.
-    pub fn serve(&self, device: &mut Device) -> bool {
+    pub fn serve(&self, device: &mut impl Drive) -> bool {
         let Ok((request, reply)) = self.errands.try_recv() else { return false };
         let _ = reply.send(request.run(device));
         true

@@ -1,0 +1,306 @@
+//! Admits sessions and links, and takes their requests in turn.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::rc::Rc;
+use std::time::Instant;
+
+use nvmelab_controller::{Controller, Host, Reset, Rest, Workspace};
+use nvmelab_link::{Op, Reply, Request, Side};
+use nvmelab_spec::Status;
+use nvmelab_spec::command::StatusField;
+use nvmelab_spec::registers::{RESET_SUBSYSTEM, Register};
+use rustix::event::{Timespec, epoll};
+use rustix::io::Errno;
+use zerocopy::IntoBytes;
+
+use crate::bytes::Transfer;
+use crate::driver::Driver;
+use crate::job::{Job, Kind, Queue};
+use crate::link::{GRACE, Link};
+use crate::session::{Applicant, Session};
+use crate::{Checked, Refusal, bytes, facts, passthrough, require};
+
+const MOST_SESSIONS: usize = 256;
+const MOST_LINKS: usize = 1024;
+/// The most requests taken from one link in a turn. Few, so that its client copies meanwhile.
+const BURST: usize = 8;
+
+pub struct Broker {
+    driver: Driver,
+    sockets: OwnedFd,
+    sessions: Vec<Rc<Session>>,
+    /// Their files stay lent until no job has them.
+    ended: Vec<Rc<Session>>,
+    links: Vec<Rc<Link>>,
+    /// Whether some job may be writing part of a block.
+    patching: bool,
+}
+
+impl Broker {
+    /// It takes over controller 0 at its first turn.
+    pub fn new(controller: &Controller) -> io::Result<Self> {
+        let driver = Driver::new(controller).map_err(io::Error::other)?;
+        let sockets = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+        let (sessions, ended, links) = Default::default();
+        Ok(Self { driver, sockets, sessions, ended, links, patching: false })
+    }
+
+    pub fn host(&self) -> &dyn Host {
+        &self.driver.bus
+    }
+
+    /// Becomes readable when [`Self::serve_sockets`] has something to do.
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
+        self.sockets.as_fd()
+    }
+
+    /// Whether every program has gone, and its last writes have been made.
+    pub fn is_unused(&self) -> bool {
+        self.sessions.is_empty()
+            && self.links.is_empty()
+            && !self.transfers().any(|(_, transfer)| transfer.patches_blocks())
+    }
+
+    /// Leaves the controller as any client does.
+    pub fn leave(self, controller: &mut Controller) {
+        controller.reset(self.host(), Reset::Function);
+        let files = self.sessions.iter().chain(&self.ended).flat_map(|session| &session.files);
+        files.for_each(|file| controller.give_back(file.nsid));
+    }
+
+    /// Refuses the next session that is waiting at `door`, if there is one.
+    pub fn turn_away(door: BorrowedFd<'_>, reason: &str) {
+        Applicant::at(door).inspect(|applicant| applicant.answer(&Err(reason.into())));
+    }
+
+    /// Admits it instead.
+    pub fn answer(&mut self, door: BorrowedFd<'_>, controller: &mut Controller) {
+        if self.sessions.len() == MOST_SESSIONS {
+            return Self::turn_away(door, &format!("{MOST_SESSIONS} programs use it; end one"));
+        }
+        if let Some(session) = Applicant::at(door).and_then(|applicant| applicant.admit(controller))
+        {
+            let watched = self.watch(&session.lifeline) && self.watch(&session.listener);
+            self.sessions.push(Rc::new(session));
+            if !watched {
+                self.end_session(self.sessions.len() - 1);
+            }
+        }
+    }
+
+    fn watch(&self, socket: &OwnedFd) -> bool {
+        let key = epoll::EventData::new_u64(socket.as_raw_fd().cast_unsigned().into());
+        epoll::add(&self.sockets, socket, key, epoll::EventFlags::IN).is_ok()
+    }
+
+    fn end_session(&mut self, which: usize) {
+        let session = self.sessions.swap_remove(which);
+        for socket in [&session.lifeline, &session.listener] {
+            let _ = epoll::delete(&self.sockets, socket);
+        }
+        let links = self.links.iter().filter(|link| Rc::ptr_eq(&link.session, &session));
+        links.for_each(|link| self.close(link));
+        self.ended.push(session);
+    }
+
+    fn close(&self, link: &Link) {
+        let _ = epoll::delete(&self.sockets, &link.socket);
+        link.close();
+    }
+
+    /// Sees to those who come, go or call. Returns whether there were any.
+    pub fn serve_sockets(&mut self, controller: &Controller) -> bool {
+        let mut space = [std::mem::MaybeUninit::uninit(); 32];
+        let events = epoll::wait(&self.sockets, &mut space, Some(&Timespec::default()));
+        let Ok((events, _)) = events else { return false };
+        for key in events.iter().map(|event| event.data.u64()) {
+            let is = |socket: &OwnedFd| u64::try_from(socket.as_raw_fd()) == Ok(key);
+            if let Some(link) = self.links.iter().find(|link| is(&link.socket)) {
+                if !nvmelab_link::drain(&link.socket) {
+                    self.close(link);
+                }
+            } else if let Some(session) = self.sessions.iter().find(|it| is(&it.listener)) {
+                let largest = controller.config().max_transfer.0;
+                let link = Link::accept(session, self.links.len() < MOST_LINKS, largest);
+                let link = link.filter(|link| self.watch(&link.socket));
+                self.links.extend(link.map(Rc::new));
+            } else if let Some(which) = self.sessions.iter().position(|it| is(&it.lifeline)) {
+                self.end_session(which);
+            }
+        }
+        !events.is_empty()
+    }
+
+    /// Takes requests, runs the controller and replies. Returns whether there was anything to do.
+    pub fn turn(
+        &mut self,
+        controller: &mut Controller,
+        workspace: &mut Workspace,
+        now: Instant,
+    ) -> bool {
+        let mut worked = self.driver.tend(controller, now);
+        let mut links = std::mem::take(&mut self.links);
+        for link in &links {
+            worked |=
+                (0..BURST).take_while(|_| self.take_request(controller, link, now)).count() > 0;
+        }
+        self.driver.ring();
+        worked |= controller.poll(self.host(), workspace);
+        worked |= self.driver.tend(controller, now);
+        self.driver.ring();
+        links.retain(|link| {
+            link.publish();
+            !link.is_finished(now)
+        });
+        // When the queue is full, each has its turn at being first.
+        let first = links.len().min(1);
+        links.rotate_left(first);
+        self.links = links;
+        for session in self.ended.extract_if(.., |session| Rc::strong_count(session) == 1) {
+            session.files.iter().for_each(|file| controller.give_back(file.nsid));
+        }
+        worked
+    }
+
+    /// Has the clients call with their next request, and then looks once more.
+    pub fn prepare_to_sleep(
+        &mut self,
+        controller: &mut Controller,
+        workspace: &mut Workspace,
+    ) -> Rest {
+        self.links.iter().for_each(|link| link.shared.fall_asleep(Side::Emulator));
+        let now = Instant::now();
+        let own = match controller.prepare_to_sleep(self.host(), workspace) {
+            Rest::NotYet => return Rest::NotYet,
+            _ if self.turn(controller, workspace, now) => return Rest::NotYet,
+            Rest::Until(deadline) => Some(deadline),
+            Rest::UntilRung => None,
+        };
+        let closing = self.links.iter().any(|link| link.is_closed()).then(|| now + GRACE);
+        let deadlines = [own, closing, self.driver.deadline()];
+        deadlines.into_iter().flatten().min().map_or(Rest::UntilRung, Rest::Until)
+    }
+
+    #[inline]
+    fn take_request(&mut self, controller: &mut Controller, link: &Rc<Link>, now: Instant) -> bool {
+        let Some(request) = link.peek() else { return false };
+        let tag = request.tag;
+        match self.begin(controller, link, &request, now) {
+            Ok(()) => {}
+            Err(Refusal::NotYet) => return false,
+            Err(Refusal::Errno(errno)) => link.fail(tag, errno),
+            Err(Refusal::Denied) if [Op::Admin, Op::Io].contains(&request.op) => {
+                let field = StatusField::new().with_code(Status::AccessDenied.0).with_dnr(true);
+                link.reply(Reply {
+                    tag,
+                    status: (field.into_bits() >> 1).into(),
+                    ..Default::default()
+                });
+            }
+            Err(Refusal::Denied) => link.fail(tag, Errno::ACCESS),
+        }
+        link.take();
+        true
+    }
+
+    /// Answers a request, or sees that it will be answered.
+    #[inline]
+    fn begin(
+        &mut self,
+        controller: &mut Controller,
+        link: &Rc<Link>,
+        request: &Request,
+        now: Instant,
+    ) -> Checked {
+        let owner = (Rc::clone(link), request.tag);
+        let job = match request.op {
+            Op::Admin => {
+                self.driver.admit(controller, Queue::Admin, Errno::NODEV, now)?;
+                Some(passthrough::admin(controller, link, request)?)
+            }
+            Op::Io => {
+                self.driver.admit(controller, Queue::Io, Errno::NODEV, now)?;
+                Some(passthrough::io(controller, link, request)?)
+            }
+            Op::Read | Op::Write => {
+                self.driver.admit(controller, Queue::Io, Errno::IO, now)?;
+                bytes::transfer(controller, link, request, now, |nsid, new| {
+                    self.is_clear(nsid, new)
+                })?
+            }
+            Op::Flush => {
+                self.driver.admit(controller, Queue::Io, Errno::IO, now)?;
+                bytes::flush(controller, link, request.nsid)?
+            }
+            Op::Describe => {
+                let facts = facts::describe(controller, &link.session, request.nsid)?;
+                link.shared.slice(request.data).ok_or(Errno::FAULT)?.copy_from(facts.as_bytes());
+                None
+            }
+            Op::Resize | Op::Extend => {
+                self.resize(controller, &link.session, request, now)?;
+                None
+            }
+            Op::Reset | Op::ResetSubsystem => {
+                require(link.session.grants.are_unlimited(), Refusal::Denied)?;
+                if request.op == Op::ResetSubsystem {
+                    require(controller.config().subsystem_reset, Errno::NOTTY)?;
+                    controller.write_register(
+                        self.host(),
+                        Register::Nssr.0,
+                        RESET_SUBSYSTEM.as_bytes(),
+                    );
+                }
+                return self.driver.reset(controller, owner, now);
+            }
+            _ => return Err(Errno::INVAL.into()),
+        };
+        match job {
+            Some(mut job) => {
+                job.owner = Some(owner);
+                self.driver.start(job, now);
+            }
+            None => link.reply(Reply { tag: request.tag, ..Default::default() }),
+        }
+        Ok(())
+    }
+
+    /// The reads and writes in flight, with their NSIDs.
+    fn transfers(&self) -> impl Iterator<Item = (u32, &Transfer)> {
+        self.driver.bus.jobs.iter().filter_map(|(_, job)| match job {
+            Job { kind: Kind::Bytes(transfer), command, .. } => Some((command.nsid, transfer)),
+            _ => None,
+        })
+    }
+
+    /// Whether a transfer can start beside those in flight.
+    #[inline]
+    fn is_clear(&mut self, nsid: u32, new: &Transfer) -> bool {
+        if !self.patching && !new.patches_blocks() {
+            return true;
+        }
+        self.patching =
+            new.patches_blocks() || self.transfers().any(|(_, old)| old.patches_blocks());
+        !self.transfers().any(|(of, old)| of == nsid && old.conflicts_with(new))
+    }
+
+    fn resize(
+        &self,
+        controller: &mut Controller,
+        session: &Session,
+        request: &Request,
+        now: Instant,
+    ) -> Checked {
+        let file =
+            session.file(request.nsid).filter(|file| file.writable).ok_or(Refusal::Denied)?;
+        if request.length < file.size(now)? {
+            if request.op == Op::Extend {
+                return Ok(());
+            }
+            require(self.transfers().all(|(nsid, _)| nsid != file.nsid), Refusal::NotYet)?;
+            controller.commit_file(file.nsid);
+        }
+        file.resize(request.length)
+    }
+}

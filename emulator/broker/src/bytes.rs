@@ -1,0 +1,183 @@
+//! Reading and writing by position, on a namespace or a file. There is no page cache: each request
+//! is one command, or two if it writes part of a block.
+
+use std::ops::Range;
+use std::time::Instant;
+
+use nvmelab_controller::{BlockOutline, Controller, LARGEST_FILE, MAX_NAMESPACES, Outline};
+use nvmelab_host::Dma;
+use nvmelab_link::{Op, Reply, Request, Span};
+use nvmelab_spec::Command;
+use nvmelab_spec::command::dwords;
+use nvmelab_spec::nvm::{IoCdw12, Opcode, Prinfo};
+use rustix::io::Errno;
+
+use crate::job::{Buffer, Job, Kind, Queue};
+use crate::link::Link;
+use crate::session::Session;
+use crate::{Checked, Refusal, index, require};
+
+/// What a command does for its request. A Flush has none of it.
+#[derive(Default)]
+pub struct Transfer {
+    pub reply: Reply,
+    /// The blocks that it will write.
+    changes: Range<u64>,
+    bounce: Option<Box<Bounce>>,
+}
+
+/// For a request that does not start and end with a block.
+struct Bounce {
+    /// The wanted part of the blocks' own buffer, and the client's.
+    part: Dma,
+    client: Span,
+    /// To be sent once the blocks have been read and patched.
+    write: Option<Command>,
+}
+
+impl Transfer {
+    /// Follows a successful command, and returns the next if there is one.
+    #[inline]
+    pub fn proceed(&mut self, link: &Link) -> Option<Command> {
+        let Bounce { part, client, write } = self.bounce.as_deref_mut()?;
+        let client = link.shared.slice(*client)?;
+        if self.changes.is_empty() {
+            part.slice().copy_to_volatile_slice(client);
+        } else if write.is_some() {
+            client.copy_to_volatile_slice(part.slice());
+        }
+        write.take()
+    }
+
+    pub fn patches_blocks(&self) -> bool {
+        self.bounce.is_some() && !self.changes.is_empty()
+    }
+
+    /// Whether running both at once could undo part of one.
+    pub fn conflicts_with(&self, other: &Self) -> bool {
+        (self.patches_blocks() || other.patches_blocks())
+            && self.changes.start.max(other.changes.start) < self.changes.end.min(other.changes.end)
+    }
+}
+
+/// In bytes. As in Linux, metadata among the data leaves none, unless the drive can strip it.
+pub fn capacity(blocks: &BlockOutline) -> u64 {
+    if blocks.extended && !blocks.all_protection { 0 } else { blocks.count * blocks.size }
+}
+
+/// The namespace or file of a request, if the session has any of it.
+#[inline]
+fn subject(controller: &Controller, session: &Session, nsid: u32, write: bool) -> Checked<Outline> {
+    let granted = match session.file(nsid) {
+        Some(file) => file.writable || !write,
+        None => nsid <= MAX_NAMESPACES && session.grants.touch(nsid, write),
+    };
+    require(granted, Refusal::Denied)?;
+    Ok(controller.outline(nsid).ok_or(Errno::NODEV)?)
+}
+
+/// None if the drive has no cache.
+pub fn flush(controller: &Controller, link: &Link, nsid: u32) -> Checked<Option<Job>> {
+    subject(controller, &link.session, nsid, false)?;
+    let command = Command { opcode: Opcode::Flush.0, nsid, ..Default::default() };
+    let job = || Job::new(Kind::Bytes(Transfer::default()), Queue::Io, command);
+    Ok(controller.config().write_cache.then(job))
+}
+
+/// A Read or Write, which may be for less than was asked. None if there is nothing to move.
+/// It has to wait unless it `is_clear` of the others in flight on its NSID.
+#[inline]
+pub fn transfer(
+    controller: &Controller,
+    link: &Link,
+    request: &Request,
+    now: Instant,
+    is_clear: impl FnOnce(u32, &Transfer) -> bool,
+) -> Checked<Option<Job>> {
+    let Request { nsid, data, flags, length, .. } = *request;
+    let (session, write, config) = (&link.session, request.op == Op::Write, controller.config());
+    let outline = subject(controller, session, nsid, write)?;
+    let blocks = outline.blocks.ok_or(Errno::NODEV)?;
+    require(!(write && outline.write_protected), Errno::PERM)?;
+    link.shared.slice(data).ok_or(Errno::FAULT)?;
+
+    let file = session.file(nsid);
+    let size = file.map_or(Ok(capacity(&blocks)), |file| file.size(now))?;
+    let start = if flags.append() && file.is_some() { size } else { request.position };
+    let wanted_end = start.checked_add(length).ok_or(Errno::INVAL)?;
+    require(!flags.direct() || (start | length).is_multiple_of(blocks.size), Errno::INVAL)?;
+    let mut end = wanted_end;
+    match file {
+        _ if length == 0 => return Ok(None),
+        Some(_) if write => require(end <= LARGEST_FILE, Errno::FBIG)?,
+        _ if start >= size => return if write { Err(Errno::NOSPC.into()) } else { Ok(None) },
+        _ => end = end.min(size),
+    }
+
+    let first = start / blocks.size;
+    let to_zone_end = blocks.per_zone.map_or(u64::MAX, |zone| zone - first % zone);
+    let most = (config.max_transfer.0 / blocks.size).min(to_zone_end);
+    let covered =
+        file.is_some() || session.grants.cover(nsid, first..end.div_ceil(blocks.size), write);
+    require(covered, Refusal::Denied)?;
+    end = end.min((first + most) * blocks.size).min(start + u64::from(data.length));
+    let (range, count) = (first..end.div_ceil(blocks.size), end - start);
+    if count == 0 {
+        return Ok(None);
+    }
+
+    let client = Span { length: u32::try_from(count).unwrap_or(0), ..data };
+    let fua = flags.durable() && config.write_cache;
+    let command_for = |write| command(nsid, &range, &blocks, write, write && fua);
+    let (mut buffer, mut bounce) = (Buffer::Client(client), None);
+    if !(start | end).is_multiple_of(blocks.size) {
+        let whole = Buffer::own(index((range.end - first) * blocks.size))?;
+        let part = whole.part(index(start % blocks.size), index(count)).ok_or(Errno::INVAL)?;
+        bounce = Some(Box::new(Bounce { part, client, write: write.then(|| command_for(true)) }));
+        buffer = Buffer::Own(whole);
+    }
+    let mut metadata = Buffer::None;
+    if blocks.metadata_size > 0 && !blocks.all_protection {
+        metadata = Buffer::Own(Buffer::own(index((range.end - first) * blocks.metadata_size))?);
+    }
+    let command = command_for(write && bounce.is_none());
+    let reply = Reply { value: end, count, ..Default::default() };
+    let transfer = Transfer { reply, changes: if write { range } else { 0..0 }, bounce };
+    require(is_clear(nsid, &transfer), Refusal::NotYet)?;
+    if let Some(file) = file.filter(|_| write && wanted_end > size) {
+        // To its final size at once, so that another's append cannot land in the middle.
+        file.resize(wanted_end)?;
+    }
+    let mut job = Job::new(Kind::Bytes(transfer), Queue::Io, command);
+    job.buffers = [buffer, metadata];
+    Ok(Some(job))
+}
+
+/// The drive makes and checks any PI.
+#[inline]
+fn command(
+    nsid: u32,
+    range: &Range<u64>,
+    blocks: &BlockOutline,
+    write: bool,
+    fua: bool,
+) -> Command {
+    let prinfo = Prinfo::new()
+        .with_pract(blocks.protection > 0)
+        .with_check_guard(blocks.protection > 0)
+        .with_check_reference([1, 2].contains(&blocks.protection) && blocks.reference_mask != 0);
+    let nlb = u16::try_from(range.end - range.start - 1).unwrap_or(u16::MAX);
+    let [cdw10, cdw11] = dwords(range.start);
+    let [cdw14, cdw3] =
+        dwords(range.start & u64::try_from(blocks.reference_mask).unwrap_or(u64::MAX));
+    Command {
+        opcode: if write { Opcode::Write.0 } else { Opcode::Read.0 },
+        cdw12: IoCdw12::new().with_nlb(nlb).with_prinfo(prinfo).with_fua(fua).into(),
+        nsid,
+        cdw3,
+        cdw10,
+        cdw11,
+        cdw14,
+        ..Default::default()
+    }
+}

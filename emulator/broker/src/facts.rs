@@ -1,0 +1,48 @@
+//! What `stat` and the block size ioctls need to know.
+
+use nvmelab_controller::{Controller, MAX_NAMESPACES};
+use nvmelab_link::Facts;
+use rustix::io::Errno;
+
+use crate::bytes::capacity;
+use crate::session::Session;
+use crate::{Checked, Refusal, require};
+
+/// Of a file, a namespace or, for NSID 0, the controller.
+pub fn describe(controller: &Controller, session: &Session, nsid: u32) -> Checked<Facts> {
+    let mut facts = Facts { nsid, ..Default::default() };
+    if let Some(lent) = session.file(nsid) {
+        let found = rustix::fs::fstat(&lent.file)?;
+        return Ok(Facts {
+            bytes: found.st_size.cast_unsigned(),
+            may_write: lent.writable.into(),
+            mode: found.st_mode,
+            owner: [found.st_uid, found.st_gid],
+            sectors: found.st_blocks,
+            modified: [found.st_mtime, found.st_mtime_nsec.cast_signed()],
+            ..facts
+        });
+    }
+    if nsid == 0 {
+        for nsid in (1..=MAX_NAMESPACES).filter(|nsid| controller.outline(*nsid).is_some()) {
+            facts.nsid = if facts.namespaces == 0 { nsid } else { 0 };
+            facts.namespaces += 1;
+        }
+        return Ok(facts);
+    }
+    let outline =
+        controller.outline(nsid).filter(|_| nsid <= MAX_NAMESPACES).ok_or(Errno::NOENT)?;
+    require(session.grants.touch(nsid, false), Refusal::Denied)?;
+    facts.write_protected = outline.write_protected.into();
+    facts.may_write = session.grants.touch(nsid, true).into();
+    let small = |number| u32::try_from(number).unwrap_or(0);
+    Ok(outline.blocks.map_or(facts, |blocks| Facts {
+        bytes: capacity(&blocks),
+        block_size: small(blocks.size),
+        metadata_size: small(blocks.metadata_size),
+        zone_bytes: blocks.per_zone.unwrap_or(0) * blocks.size,
+        extended: blocks.extended.into(),
+        all_protection: blocks.all_protection.into(),
+        ..facts
+    }))
+}

@@ -1,0 +1,20 @@
+//! What passes between a preloaded program and the emulator.
+//!
+//! A *session* is one run of `nvmelab preload`, with its grants. Each thread or io_uring of the
+//! program that uses the drive has a *link*: shared memory with two queues and room for data, and
+//! a socket that wakes either side and shows when one has gone.
+//!
+//! The emulator makes the memory and seals its size. It trusts nothing that it finds there.
+
+mod memory;
+mod message;
+mod socket;
+mod ticket;
+
+pub use memory::{ARENA, DEPTH, Shared, Side};
+pub use message::{Facts, Flags, Op, Reply, Request, Span};
+pub use socket::{MOST_DESCRIPTORS, drain, nudge, pair, receive, send};
+pub use ticket::{FileId, MOST_FILES, Ticket, Token, VARIABLE};
+
+/// Changes with the layout of anything here, since the two sides may be of different releases.
+pub const VERSION: u64 = 1;

@@ -1,0 +1,112 @@
+//! The entries of a link's queues.
+
+use bitfield_struct::bitfield;
+use nvmelab_spec::Command;
+use open_enum::open_enum;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+#[open_enum]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(u32)]
+pub enum Op {
+    /// `command`, with `data` and `metadata`. The reply's `value` is the command's result.
+    Admin = 1,
+    Io = 2,
+    /// Up to `data.length` of the `length` bytes at `position`. The reply has their `count`, and as
+    /// its `value` the position after them.
+    Read = 3,
+    Write = 4,
+    Flush = 5,
+    /// Puts [`Facts`] in `data`.
+    Describe = 6,
+    /// Gives a file the size `length`; or at least that.
+    Resize = 7,
+    Extend = 8,
+    Reset = 9,
+    ResetSubsystem = 10,
+}
+
+/// Part of the arena.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Span {
+    pub offset: u32,
+    pub length: u32,
+}
+
+#[bitfield(u64)]
+#[derive(FromBytes, IntoBytes, Immutable)]
+pub struct Flags {
+    /// The write goes to the file's end.
+    pub append: bool,
+    /// Only whole blocks may be moved.
+    pub direct: bool,
+    pub durable: bool,
+    /// The node was opened as a namespace of blocks, so a Read's `count` is relied on.
+    pub of_blocks: bool,
+    #[bits(60)]
+    __: u64,
+}
+
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Request {
+    /// Its CID and pointers are ignored.
+    pub command: Command,
+    pub op: Op,
+    /// Comes back in the reply.
+    pub tag: u32,
+    /// That of the node, or 0 for the controller's.
+    pub nsid: u32,
+    /// Zero for the usual.
+    pub timeout_ms: u32,
+    pub data: Span,
+    pub metadata: Span,
+    pub position: u64,
+    pub length: u64,
+    pub flags: Flags,
+}
+
+impl Request {
+    pub fn new(op: Op, nsid: u32) -> Self {
+        Self { op, nsid, ..zerocopy::FromZeros::new_zeroed() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Reply {
+    pub value: u64,
+    /// The bytes of `data` that were moved, for an NVMe Read of blocks and for [`Op::Read`] and
+    /// [`Op::Write`].
+    pub count: u64,
+    pub tag: u32,
+    /// As Linux reports a passthrough command: zero, an NVMe status field, or a negated errno.
+    pub status: i32,
+}
+
+/// What a node or a file is like now.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Facts {
+    /// The namespace's; for the controller, that of its only namespace, or else 0.
+    pub nsid: u32,
+    /// How many namespaces the controller has.
+    pub namespaces: u32,
+    /// What can be read and written by position.
+    pub bytes: u64,
+    /// Zero without blocks.
+    pub block_size: u32,
+    pub metadata_size: u32,
+    pub zone_bytes: u64,
+    /// These four are 0 or 1.
+    pub extended: u8,
+    pub all_protection: u8,
+    pub write_protected: u8,
+    pub may_write: u8,
+    /// The rest is of a file, as `stat` has it.
+    pub mode: u32,
+    pub owner: [u32; 2],
+    pub sectors: i64,
+    pub modified: [i64; 2],
+}

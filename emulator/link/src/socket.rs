@@ -1,0 +1,66 @@
+//! Messages with descriptors, and wake-up calls.
+
+use std::io::{IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use rustix::io::{Errno, Result, retry_on_intr};
+use rustix::net::{
+    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
+};
+
+/// In one message.
+pub const MOST_DESCRIPTORS: usize = crate::MOST_FILES + 2;
+const SPACE: usize = rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS));
+
+pub fn pair(kind: SocketType) -> Result<(OwnedFd, OwnedFd)> {
+    rustix::net::socketpair(AddressFamily::UNIX, kind, SocketFlags::CLOEXEC, None)
+}
+
+pub fn send(
+    socket: impl AsFd,
+    bytes: &[u8],
+    descriptors: &[BorrowedFd<'_>],
+    flags: SendFlags,
+) -> Result<()> {
+    let mut space = [MaybeUninit::uninit(); SPACE];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    if !descriptors.is_empty() && !control.push(SendAncillaryMessage::ScmRights(descriptors)) {
+        return Err(Errno::TOOMANYREFS);
+    }
+    let (parts, flags) = ([IoSlice::new(bytes)], flags | SendFlags::NOSIGNAL);
+    retry_on_intr(|| rustix::net::sendmsg(&socket, &parts, &mut control, flags)).map(drop)
+}
+
+/// As much of the next message as fits, and its descriptors.
+pub fn receive(
+    socket: impl AsFd,
+    into: &mut [u8],
+    flags: RecvFlags,
+) -> Result<(&[u8], Vec<OwnedFd>)> {
+    let mut space = [MaybeUninit::uninit(); SPACE];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let flags = flags | RecvFlags::CMSG_CLOEXEC;
+    let message = retry_on_intr(|| {
+        rustix::net::recvmsg(&socket, &mut [IoSliceMut::new(into)], &mut control, flags)
+    })?;
+    let mut descriptors = Vec::new();
+    for message in control.drain() {
+        if let RecvAncillaryMessage::ScmRights(more) = message {
+            descriptors.extend(more);
+        }
+    }
+    Ok((&into[..message.bytes], descriptors))
+}
+
+/// Wakes the other side. If the socket is full or closed, there is no need.
+pub fn nudge(socket: impl AsFd) {
+    let _ = rustix::net::send(socket, &[0], SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+}
+
+/// Takes wake-up calls from a stream, and returns whether the other side is still there.
+pub fn drain(socket: impl AsFd) -> bool {
+    let outcome = rustix::net::recv(socket, &mut [0; 64], RecvFlags::DONTWAIT);
+    matches!(outcome, Ok((1.., _)) | Err(Errno::AGAIN | Errno::INTR))
+}

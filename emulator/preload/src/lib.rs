@@ -1,0 +1,1 @@
+//! The library that `nvmelab preload` puts into a program.

@@ -1,0 +1,136 @@
+//! Starting the program with the library in it, and standing for it until it ends.
+
+#![expect(unsafe_code)]
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::{env, mem};
+
+use anyhow::{Context, Result, ensure};
+use nvmelab_link::Ticket;
+use object::elf::{ELFMAG, FileHeader64, PT_INTERP};
+use object::read::elf::{FileHeader, ProgramHeader};
+use rustix::fs::Access;
+
+use crate::serve;
+
+const LIBRARY_VARIABLE: &str = "NVMELAB_PRELOAD_LIBRARY";
+const FORWARDED: [libc::c_int; 6] =
+    [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2];
+
+pub struct Program {
+    path: PathBuf,
+    command: Vec<OsString>,
+    library: PathBuf,
+    /// The signals that this process waits for, and its mask before it blocked them.
+    awaited: libc::sigset_t,
+    mask: libc::sigset_t,
+}
+
+fn locate(name: &OsStr) -> Option<PathBuf> {
+    let runs = |path: &PathBuf| path.is_file() && rustix::fs::access(path, Access::EXEC_OK).is_ok();
+    if name.as_bytes().contains(&b'/') {
+        return Some(name.into()).filter(runs);
+    }
+    env::split_paths(&env::var_os("PATH")?)
+        .map(|directory| Path::new(".").join(directory).join(name))
+        .find(runs)
+}
+
+/// A script passes, as does the dynamic loader itself.
+fn takes_libraries(path: &Path) -> bool {
+    let mut head = Vec::new();
+    let _ = File::open(path).and_then(|file| file.take(64 << 10).read_to_end(&mut head));
+    let segments = FileHeader64::<object::NativeEndian>::parse(&*head)
+        .and_then(|header| header.program_headers(object::NativeEndian, &*head));
+    !head.starts_with(&ELFMAG)
+        || path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"ld-"))
+        || segments
+            .is_ok_and(|all| all.iter().any(|one| one.p_type(object::NativeEndian) == PT_INTERP))
+}
+
+fn library() -> Result<PathBuf> {
+    let beside = env::current_exe()?.with_file_name("libnvmelab_preload.so");
+    let path = env::var_os(LIBRARY_VARIABLE).map_or(beside, PathBuf::from);
+    path.canonicalize().with_context(|| {
+        format!("reinstall nvmelab, or correct {LIBRARY_VARIABLE}; cannot find {}", path.display())
+    })
+}
+
+impl Program {
+    /// Call it before any thread is started, since it blocks the signals that are for the program.
+    pub fn find(command: &[OsString]) -> Result<Self> {
+        let name = command[0].display();
+        let path = locate(&command[0]).with_context(|| {
+            format!("{name}: no such program; check its name, its mode and PATH")
+        })?;
+        ensure!(
+            takes_libraries(&path),
+            "{name} is not a dynamically linked 64-bit program, so the drive cannot appear in it; \
+             link it dynamically, or use `nvmelab shell`. If it only starts others, put `env` before it"
+        );
+        let library = library()?;
+        // SAFETY: the sets are initialised before they are used.
+        unsafe {
+            let (mut awaited, mut mask) = (mem::zeroed(), mem::zeroed());
+            libc::sigemptyset(&raw mut awaited);
+            // With SIGXFSZ blocked, `ulimit -f` gives an error, not death.
+            for signal in FORWARDED.into_iter().chain([libc::SIGCHLD, libc::SIGXFSZ]) {
+                libc::sigaddset(&raw mut awaited, signal);
+            }
+            libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+            libc::pthread_sigmask(libc::SIG_BLOCK, &raw const awaited, &raw mut mask);
+            Ok(Self { path, command: command.into(), library, awaited, mask })
+        }
+    }
+
+    /// Returns its exit status, or 128 plus the signal that ended it.
+    pub fn run(&self, ticket: &Ticket) -> Result<ExitCode> {
+        // LD_PRELOAD has no way to quote its separators.
+        let awkward = self.library.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte));
+        let detour = awkward.then(tempfile::tempdir).transpose()?;
+        let mut libraries = self.library.clone().into_os_string();
+        if let Some(link) = detour.as_ref().map(|directory| directory.path().join("preload.so")) {
+            std::os::unix::fs::symlink(&self.library, &link)?;
+            libraries = link.into();
+        }
+        if let Some(others) = env::var_os("LD_PRELOAD") {
+            // Those stay first, as a sanitizer's runtime has to.
+            libraries = [others, libraries].join(OsStr::new(":"));
+        }
+        let (mut command, mask) = (Command::new(&self.path), self.mask);
+        command.arg0(&self.command[0]).args(&self.command[1..]).env("LD_PRELOAD", libraries);
+        command.env(OsStr::from_bytes(nvmelab_link::VARIABLE.to_bytes()), ticket.to_string());
+        // SAFETY: the call is async-signal-safe.
+        unsafe {
+            command.pre_exec(move || {
+                libc::sigprocmask(libc::SIG_SETMASK, &raw const mask, std::ptr::null_mut());
+                Ok(())
+            })
+        };
+        let mut child =
+            command.spawn().with_context(|| format!("cannot run {}", self.path.display()))?;
+        serve::allow_many_files();
+        loop {
+            if let Some(status) = child.try_wait()? {
+                let code = status.code().or(status.signal().map(|signal| 128 + signal));
+                return Ok(code.and_then(|code| u8::try_from(code).ok()).unwrap_or(1).into());
+            }
+            // SAFETY: zeroes are a valid `siginfo_t`, and the child has not been reaped.
+            unsafe {
+                let mut details: libc::siginfo_t = mem::zeroed();
+                let signal = libc::sigwaitinfo(&raw const self.awaited, &raw mut details);
+                // The terminal sends its keys' signals to the program too.
+                let typed = details.si_code == libc::SI_KERNEL && signal != libc::SIGHUP;
+                if FORWARDED.contains(&signal) && !typed {
+                    libc::kill(child.id().cast_signed(), signal);
+                }
+            }
+        }
+    }
+}

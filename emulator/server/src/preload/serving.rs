@@ -1,0 +1,81 @@
+//! The emulator's loop while preloaded programs have the drive.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::time::Instant;
+
+use nvmelab_broker::Broker;
+use nvmelab_controller::{Controller, Host, Rest, Workspace};
+
+use crate::control::{Control, Drive};
+use crate::event_loop::{self, SOCKET_INTERVAL, SPIN, WAKE_AHEAD};
+use crate::signals::Stop;
+
+struct Brokered<'a>(&'a mut Controller, &'a Broker);
+
+impl Drive for Brokered<'_> {
+    fn controller(&mut self) -> &mut Controller {
+        self.0
+    }
+
+    /// A second controller is disabled, so it has no use for its host.
+    fn with_host<T>(&mut self, id: u16, work: impl FnOnce(&mut Controller, &dyn Host) -> T) -> T {
+        self.0.select(id);
+        let outcome = work(self.0, self.1.host());
+        self.0.select(0);
+        outcome
+    }
+}
+
+/// Returns at a stop, or when one of the `rivals` is readable and no program is left.
+pub fn run(
+    mut broker: Broker,
+    controller: &mut Controller,
+    door: BorrowedFd<'_>,
+    rivals: [Option<BorrowedFd<'_>>; 2],
+    control: Option<&Control>,
+    stop: Option<Stop>,
+) -> io::Result<()> {
+    controller.select(0);
+    let mut workspace = Workspace::default();
+    let mut last_active = Instant::now();
+    let mut sockets_due = last_active;
+    while !stop.is_some_and(Stop::is_requested) {
+        let now = Instant::now();
+        let mut active = broker.turn(controller, &mut workspace, now);
+        if !active {
+            // The program may be waiting for this core.
+            std::thread::yield_now();
+        }
+        active |= control.is_some_and(|control| control.serve(&mut Brokered(controller, &broker)));
+        let completion = controller.next_completion().map(|due| due - WAKE_AHEAD);
+        if active || completion.is_some_and(|at| at < now) {
+            last_active = now;
+        }
+        let mut rest = Rest::NotYet;
+        if now - last_active >= SPIN {
+            rest = match (broker.prepare_to_sleep(controller, &mut workspace), completion) {
+                (Rest::Until(own), Some(at)) => Rest::Until(own.min(at)),
+                (Rest::UntilRung, Some(at)) => Rest::Until(at),
+                (rest, _) => rest,
+            };
+        } else if now < sockets_due {
+            continue;
+        }
+        let [first, second] = rivals.map(|rival| rival.filter(|_| broker.is_unused()));
+        let sources =
+            [Some(broker.descriptor()), Some(door), first, second, stop.map(Stop::descriptor)];
+        let [called, knocked, first, second, _] = event_loop::wait(control, sources, rest)?;
+        sockets_due = Instant::now() + SOCKET_INTERVAL;
+        if knocked {
+            broker.answer(door, controller);
+        } else if first || second {
+            break;
+        }
+        if called && broker.serve_sockets(controller) {
+            last_active = Instant::now();
+        }
+    }
+    broker.leave(controller);
+    Ok(())
+}
