@@ -1,0 +1,69 @@
+//! Running a task while the program waits, on a link of the thread's own.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use nvmelab_link::{Facts, Op, Reply, Request};
+use rustix::event::{PollFd, PollFlags};
+use rustix::io::{Errno, Result};
+
+use crate::link::Link;
+use crate::memory::Buffer;
+use crate::task::{Outcome, Sent, Task};
+
+/// How long a reply is looked for before sleeping.
+pub const SPIN: Duration = Duration::from_micros(300);
+
+thread_local! {
+    /// Empty while it is in use, so a signal handler gets another.
+    static LINK: Cell<Option<Box<Link>>> = const { Cell::new(None) };
+}
+
+pub fn run(mut task: Task) -> Result<Outcome> {
+    let kept = LINK.try_with(Cell::take).ok().flatten().filter(|link| link.is_usable());
+    let mut link = match kept {
+        Some(link) => link,
+        None => Box::new(Link::connect()?),
+    };
+    let outcome = loop {
+        match task.send(&mut link, 0) {
+            Sent::Yes => link.publish(),
+            Sent::NotYet => break Err(Errno::NOMEM).into(),
+            Sent::Never(outcome) => break outcome,
+        }
+        let reply = await_reply(&mut link).ok_or(task.lost())?;
+        if let Some(outcome) = task.absorb(&mut link, reply) {
+            break outcome;
+        }
+    };
+    let _ = LINK.try_with(|slot| slot.set(Some(link)));
+    outcome.checked()
+}
+
+/// None if the emulator has gone. As with a drive, a signal does not end the wait.
+fn await_reply(link: &mut Link) -> Option<Reply> {
+    let start = Instant::now();
+    while start.elapsed() < SPIN {
+        match link.next_reply() {
+            None => rustix::thread::sched_yield(),
+            reply => return reply,
+        }
+    }
+    loop {
+        let is_there = nvmelab_link::drain(link.socket());
+        link.fall_asleep();
+        let reply = link.next_reply();
+        if reply.is_some() || !is_there {
+            return reply;
+        }
+        let _ = rustix::event::poll(&mut [PollFd::new(&link.socket(), PollFlags::IN)], None);
+    }
+}
+
+pub fn describe(nsid: u32) -> Result<Facts> {
+    let mut facts = Facts::default();
+    let address = (&raw mut facts).expose_provenance() as u64;
+    let buffer = Buffer::flat(address, size_of::<Facts>() as u64);
+    run(Task::with_buffers(Request::new(Op::Describe, nsid), buffer, Buffer::default())?)?;
+    Ok(facts)
+}

@@ -1,0 +1,125 @@
+//! libc's functions that take a descriptor.
+
+use libc::c_int;
+use nvmelab_link::Op;
+use rustix::io::{Errno, Result};
+
+use super::{errno, failed_with, to_c};
+use crate::file::{self, HERE, Transfer};
+use crate::marks;
+use crate::memory::Buffer;
+use crate::node::Node;
+
+/// For a call that the kernel would carry out on the stand-in itself.
+fn on<T: From<i8>>(fd: c_int, real: impl Fn() -> T, own: impl FnOnce(Node) -> Result<T>) -> T {
+    Node::of(fd).map_or_else(real, |node| to_c(own(node)))
+}
+
+/// For a call that fails on a stand-in with `sign`. Other descriptors are not slowed.
+#[inline]
+fn after<T: From<i8> + PartialEq>(
+    sign: Errno,
+    fd: c_int,
+    result: T,
+    own: impl FnOnce(Node) -> Result<T>,
+) -> T {
+    let node = failed_with(&result, sign).then(|| Node::of(fd)).flatten();
+    node.map_or(result, |node| to_c(own(node)))
+}
+
+#[inline]
+fn flat(result: isize, op: Op, fd: c_int, address: u64, length: u64, offset: i64) -> isize {
+    after(Errno::BADF, fd, result, |node| {
+        Transfer { op, buffer: Buffer::flat(address, length), offset, flags: 0 }.run(fd, node)
+    })
+}
+
+#[inline]
+fn vector(result: isize, op: Op, fd: c_int, pieces: (u64, u32), offset: i64, flags: c_int) -> isize {
+    after(Errno::BADF, fd, result, |node| {
+        let buffer = Buffer::vector(pieces.0, pieces.1.into())?;
+        Transfer { op, buffer, offset, flags }.run(fd, node)
+    })
+}
+
+fn control(fd: c_int, command: c_int, argument: u64, real: impl Fn() -> c_int) -> c_int {
+    match command {
+        libc::F_DUPFD | libc::F_DUPFD_CLOEXEC => marks::copy(fd, real()),
+        libc::F_GETFL => on(fd, real, |node| Ok(node.flags)),
+        libc::F_SETFL => on(fd, real, |node| node.set_flags(fd, low(argument).cast_signed()).map(|()| 0)),
+        _ => real(),
+    }
+}
+
+/// What the kernel makes of an argument that is an `int`.
+fn low(argument: u64) -> u32 {
+    nvmelab_spec::command::dwords(argument)[0]
+}
+
+take_over! {
+    read (fd: c_int, address: u64, length: u64) -> isize,
+        real => flat(real(), Op::Read, fd, address, length, HERE);
+    __read_chk (fd: c_int, address: u64, length: u64, room: u64) -> isize,
+        real => flat(real(), Op::Read, fd, address, length, HERE);
+    write (fd: c_int, address: u64, length: u64) -> isize,
+        real => flat(real(), Op::Write, fd, address, length, HERE);
+    pread | pread64 (fd: c_int, address: u64, length: u64, offset: i64) -> isize,
+        real => flat(real(), Op::Read, fd, address, length, offset);
+    __pread_chk | __pread64_chk (fd: c_int, address: u64, length: u64, offset: i64, room: u64) -> isize,
+        real => flat(real(), Op::Read, fd, address, length, offset);
+    pwrite | pwrite64 (fd: c_int, address: u64, length: u64, offset: i64) -> isize,
+        real => flat(real(), Op::Write, fd, address, length, offset);
+
+    readv (fd: c_int, pieces: u64, count: u32) -> isize,
+        real => vector(real(), Op::Read, fd, (pieces, count), HERE, 0);
+    writev (fd: c_int, pieces: u64, count: u32) -> isize,
+        real => vector(real(), Op::Write, fd, (pieces, count), HERE, 0);
+    preadv | preadv64 (fd: c_int, pieces: u64, count: u32, offset: i64) -> isize,
+        real => vector(real(), Op::Read, fd, (pieces, count), offset, 0);
+    pwritev | pwritev64 (fd: c_int, pieces: u64, count: u32, offset: i64) -> isize,
+        real => vector(real(), Op::Write, fd, (pieces, count), offset, 0);
+    preadv2 | preadv64v2 (fd: c_int, pieces: u64, count: u32, offset: i64, flags: c_int) -> isize,
+        real => vector(real(), Op::Read, fd, (pieces, count), offset, flags);
+    pwritev2 | pwritev64v2 (fd: c_int, pieces: u64, count: u32, offset: i64, flags: c_int) -> isize,
+        real => vector(real(), Op::Write, fd, (pieces, count), offset, flags);
+
+    ioctl (fd: c_int, code: u64, argument: u64) -> c_int,
+        real => after(Errno::NOTTY, fd, real(), |node| crate::ioctl::ioctl(node, low(code), argument));
+    lseek | lseek64 (fd: c_int, offset: i64, whence: c_int) -> i64,
+        real => match whence {
+            libc::SEEK_SET | libc::SEEK_CUR => real(),
+            _ => on(fd, real, |node| file::seek(fd, node, offset, whence)),
+        };
+    fsync | fdatasync (fd: c_int) -> c_int,
+        real => on(fd, real, |node| file::finish(file::flushing(node)));
+    ftruncate | ftruncate64 (fd: c_int, size: i64) -> c_int,
+        real => on(fd, real, |node| file::finish(file::truncating(node, size)));
+    fallocate | fallocate64 (fd: c_int, mode: c_int, offset: i64, length: i64) -> c_int,
+        real => on(fd, real, |node| file::finish(file::allocating(node, mode, offset, length)));
+    posix_fallocate | posix_fallocate64 (fd: c_int, offset: i64, length: i64) -> c_int,
+        real => match on(fd, real, |node| file::finish(file::allocating(node, 0, offset, length))) {
+            -1 => *errno(),
+            result => result,
+        };
+    // These would change the stand-in, and it would stand for nothing any more.
+    fchmod (fd: c_int, mode: u32) -> c_int,
+        real => on(fd, real, |_| Err(Errno::PERM));
+    futimens | futimes (fd: c_int, times: u64) -> c_int,
+        real => on(fd, real, |_| Err(Errno::PERM));
+
+    fcntl | fcntl64 (fd: c_int, command: c_int, argument: u64) -> c_int,
+        real => control(fd, command, argument, real);
+    dup (fd: c_int) -> c_int,
+        real => marks::copy(fd, real());
+    dup2 (fd: c_int, new: c_int) -> c_int,
+        real => marks::copy(fd, real());
+    dup3 (fd: c_int, new: c_int, flags: c_int) -> c_int,
+        real => marks::copy(fd, real());
+    close (fd: c_int) -> c_int,
+        real => {
+            if marks::is_set(fd) && Node::of(fd).is_some() {
+                marks::look_for_raw_rings();
+            }
+            real()
+        };
+}

@@ -1,0 +1,95 @@
+//! libc's functions that take a path, and the rest of the `stat` and `fopen` families.
+
+use std::ffi::CStr;
+use std::ptr::null_mut;
+
+use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, FILE, c_char, c_int};
+use nvmelab_link::Op;
+use rustix::io::Result;
+
+use super::{or_fail, to_c};
+use crate::node::{Kind, Node, Target};
+use crate::path::{Found, resolve, resolve_for_open};
+use crate::{file, stat as status, stream};
+
+type Text = *const c_char;
+const CREAT: c_int = libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC;
+
+fn on(found: Found, real: impl Fn() -> c_int, own: impl Fn(Target) -> Result<c_int>) -> c_int {
+    found.map_or_else(real, |target| to_c(target.and_then(own)))
+}
+
+unsafe fn opening(directory: c_int, path: Text, flags: c_int, real: impl Fn() -> c_int) -> c_int {
+    // SAFETY: the caller passes the program's path.
+    on(unsafe { resolve_for_open(directory, path, flags) }, real, |target| target.open(flags))
+}
+
+/// A served file's own name gives the same answer as the emulator would, and more of it.
+unsafe fn described(directory: c_int, path: Text, flags: c_int) -> Found {
+    // SAFETY: the caller passes the program's path.
+    let found = unsafe { resolve(directory, path, flags) };
+    let is_own_name = || {
+        // SAFETY: as above.
+        let path = if path.is_null() { c"" } else { unsafe { CStr::from_ptr(path) } };
+        let found = rustix::fs::statat(crate::borrow(directory), path, rustix::fs::AtFlags::empty());
+        found.is_ok_and(|found| Node::from_stat(&found).is_none())
+    };
+    found.filter(|found| !found.is_ok_and(|it| it.kind == Kind::File && is_own_name()))
+}
+
+unsafe fn stating(at: c_int, path: Text, out: u64, flags: c_int, real: impl Fn() -> c_int) -> c_int {
+    // SAFETY: the caller passes the program's path.
+    on(unsafe { described(at, path, flags) }, real, |target| status::stat(target, out))
+}
+
+take_over! {
+    open | open64 | __open | __open64 (path: Text, flags: c_int, mode: u32) -> c_int,
+        real => opening(AT_FDCWD, path, flags, real);
+    __open_2 | __open64_2 (path: Text, flags: c_int) -> c_int,
+        real => opening(AT_FDCWD, path, flags, real);
+    openat | openat64 (at: c_int, path: Text, flags: c_int, mode: u32) -> c_int,
+        real => opening(at, path, flags, real);
+    __openat_2 | __openat64_2 (at: c_int, path: Text, flags: c_int) -> c_int,
+        real => opening(at, path, flags, real);
+    creat | creat64 (path: Text, mode: u32) -> c_int,
+        real => opening(AT_FDCWD, path, CREAT, real);
+
+    fopen | fopen64 (path: Text, mode: Text) -> *mut FILE,
+        real => resolve(AT_FDCWD, path, 0).map_or_else(real, |target| {
+            or_fail(target.and_then(|it| stream::open(it, CStr::from_ptr(mode))), null_mut())
+        });
+    fdopen (fd: c_int, mode: Text) -> *mut FILE,
+        real => Node::of(fd).map_or_else(real, |_| {
+            or_fail(stream::adopt(fd, CStr::from_ptr(mode)), null_mut())
+        });
+
+    stat | stat64 (path: Text, out: u64) -> c_int,
+        real => stating(AT_FDCWD, path, out, 0, real);
+    lstat | lstat64 (path: Text, out: u64) -> c_int,
+        real => stating(AT_FDCWD, path, out, AT_SYMLINK_NOFOLLOW, real);
+    fstat | fstat64 (fd: c_int, out: u64) -> c_int,
+        real => stating(fd, c"".as_ptr(), out, AT_EMPTY_PATH, real);
+    fstatat | fstatat64 (at: c_int, path: Text, out: u64, flags: c_int) -> c_int,
+        real => stating(at, path, out, flags, real);
+    statx (at: c_int, path: Text, flags: c_int, mask: u32, out: u64) -> c_int,
+        real => on(described(at, path, flags), real, |target| status::statx(target, out));
+
+    // What programs that were built before glibc 2.33 call.
+    __xstat | __xstat64 (version: c_int, path: Text, out: u64) -> c_int,
+        real => stating(AT_FDCWD, path, out, 0, real);
+    __lxstat | __lxstat64 (version: c_int, path: Text, out: u64) -> c_int,
+        real => stating(AT_FDCWD, path, out, AT_SYMLINK_NOFOLLOW, real);
+    __fxstat | __fxstat64 (version: c_int, fd: c_int, out: u64) -> c_int,
+        real => stating(fd, c"".as_ptr(), out, AT_EMPTY_PATH, real);
+    __fxstatat | __fxstatat64 (version: c_int, at: c_int, path: Text, out: u64, flags: c_int) -> c_int,
+        real => stating(at, path, out, flags, real);
+
+    access | eaccess | euidaccess (path: Text, mode: c_int) -> c_int,
+        real => on(described(AT_FDCWD, path, 0), real, |target| status::access(target, mode));
+    faccessat (at: c_int, path: Text, mode: c_int, flags: c_int) -> c_int,
+        real => on(described(at, path, flags), real, |target| status::access(target, mode));
+    truncate | truncate64 (path: Text, size: i64) -> c_int,
+        real => on(resolve(AT_FDCWD, path, 0), real, |target| {
+            file::finish(file::resizing(target, Op::Resize, size))
+        });
+}

@@ -1,0 +1,134 @@
+//! The program's end of a link.
+
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use nvmelab_link::{ARENA, DEPTH, Reply, Request, Shared, Side, Span, VERSION};
+use rustix::io::{Errno, Result};
+use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
+use zerocopy::IntoBytes;
+
+use crate::arena::Arena;
+use crate::session::{self, Notice};
+
+static NO_SESSION: Notice = Notice::new(
+    "the emulator cannot be reached: it has ended, it has 1024 links already, or this process \
+     has lost NVMELAB_PRELOAD_SESSION or changed its network namespace",
+);
+static OTHER_RELEASE: Notice =
+    Notice::new("the library and the emulator are of different releases; use one for both");
+
+pub struct Link {
+    shared: Shared,
+    socket: ManuallyDrop<OwnedFd>,
+    inode: u64,
+    forks: u32,
+    pub arena: Arena,
+    /// The most data in one request.
+    pub largest: u32,
+    written: u32,
+    published: u32,
+    answered: u32,
+}
+
+impl Link {
+    pub fn connect() -> Result<Self> {
+        Self::greet().map_err(|errno| match errno {
+            Errno::MFILE | Errno::NFILE | Errno::NOMEM | Errno::PROTO => errno,
+            _ => {
+                NO_SESSION.give();
+                Errno::NODEV
+            }
+        })
+    }
+
+    fn greet() -> Result<Self> {
+        let ticket = session::ticket().ok_or(Errno::NODEV)?;
+        let (near, far) = nvmelab_link::pair(SocketType::STREAM)?;
+        let (family, flags) = (AddressFamily::UNIX, SocketFlags::CLOEXEC);
+        let caller = rustix::net::socket_with(family, SocketType::DGRAM, flags, None)?;
+        rustix::net::connect(&caller, &ticket.address()?)?;
+        nvmelab_link::send(&caller, ticket.token.as_bytes(), &[far.as_fd()], SendFlags::empty())?;
+        drop((far, caller));
+
+        let mut greeting = [0u64; 2];
+        let (_, memory) =
+            nvmelab_link::receive(&near, greeting.as_mut_bytes(), RecvFlags::empty())?;
+        let memory = memory.first().ok_or(Errno::NODEV)?;
+        if greeting[0] != VERSION {
+            OTHER_RELEASE.give();
+            return Err(Errno::PROTO);
+        }
+        Ok(Self {
+            shared: Shared::map(memory).map_err(|_| Errno::NOMEM)?,
+            inode: rustix::fs::fstat(&near)?.st_ino,
+            socket: ManuallyDrop::new(session::put_aside(near)?),
+            forks: session::forks(),
+            arena: Arena::default(),
+            largest: u32::try_from(greeting[1]).unwrap_or(u32::MAX).min(ARENA / 2),
+            written: 0,
+            published: 0,
+            answered: 0,
+        })
+    }
+
+    /// A program may close descriptors that it knows nothing of, and use their numbers again.
+    fn has_socket(&self) -> bool {
+        rustix::fs::fstat(self.socket()).is_ok_and(|found| {
+            found.st_ino == self.inode && found.st_mode & libc::S_IFMT == libc::S_IFSOCK
+        })
+    }
+
+    pub fn is_usable(&self) -> bool {
+        self.forks == session::forks() && self.has_socket()
+    }
+
+    /// Readable when the emulator has called, or gone.
+    pub fn socket(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+
+    /// Where a part of the arena starts.
+    pub fn address(&self, span: Span) -> *mut u8 {
+        self.shared.slice(span).expect("the arena has lent it").ptr_guard_mut().as_ptr()
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.written.wrapping_sub(self.answered) < DEPTH
+    }
+
+    /// The emulator sees it at the next [`Self::publish`].
+    pub fn push(&mut self, request: &Request) {
+        self.shared.set_request(self.written, request);
+        self.written = self.written.wrapping_add(1);
+    }
+
+    pub fn publish(&mut self) {
+        let is_new = std::mem::replace(&mut self.published, self.written) != self.written;
+        if is_new && self.shared.publish(Side::Client, self.written) {
+            nvmelab_link::nudge(self.socket());
+        }
+    }
+
+    pub fn next_reply(&mut self) -> Option<Reply> {
+        (self.shared.written(Side::Emulator) != self.answered).then(|| {
+            let number = self.answered;
+            self.answered = number.wrapping_add(1);
+            self.shared.reply(number)
+        })
+    }
+
+    /// Has the emulator call with its next reply. One may have come already.
+    pub fn fall_asleep(&self) {
+        self.shared.fall_asleep(Side::Client);
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        if self.has_socket() {
+            // SAFETY: it is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.socket) }
+        }
+    }
+}

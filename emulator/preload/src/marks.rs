@@ -1,0 +1,97 @@
+//! Which descriptors may be stand-ins, so that an io_uring's other entries cost no system call.
+
+use std::ffi::CStr;
+use std::mem::MaybeUninit;
+use std::os::fd::BorrowedFd;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+
+use libc::c_int;
+use rustix::fs::{Mode, OFlags, RawDir};
+
+use crate::node::Node;
+use crate::session::Notice;
+
+/// A higher descriptor always may be one.
+static MARKS: [AtomicBool; 1 << 16] = [const { AtomicBool::new(false) }; _];
+static USES_LIBURING: AtomicBool = AtomicBool::new(false);
+static LOOKS: AtomicU32 = AtomicU32::new(0);
+
+static RAW_RING: Notice = Notice::new(
+    "this program has an io_uring that was not made by a shared liburing, and entries for the \
+     drive fail there with EBADF or EOPNOTSUPP. Link liburing dynamically, use ioctl, pread and \
+     pwrite (in fio, --ioengine=psync), or use `nvmelab shell`",
+);
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static END: extern "C" fn() = end;
+
+extern "C" fn end() {
+    if LOOKS.swap(0, Relaxed) > 0 {
+        look_for_raw_rings();
+    }
+}
+
+fn mark(fd: c_int) -> Option<&'static AtomicBool> {
+    MARKS.get(usize::try_from(fd).ok()?)
+}
+
+pub fn set(fd: c_int) {
+    mark(fd).inspect(|mark| mark.store(true, Relaxed));
+}
+
+#[inline]
+pub fn is_set(fd: c_int) -> bool {
+    mark(fd).map_or(fd > 0, |mark| mark.load(Relaxed))
+}
+
+/// Follows a `dup`, and returns what that did.
+pub fn copy(from: c_int, to: c_int) -> c_int {
+    if is_set(from) {
+        set(to);
+    }
+    to
+}
+
+pub fn node(fd: c_int) -> Option<Node> {
+    let node = is_set(fd).then(|| Node::of(fd))?;
+    if node.is_none() {
+        mark(fd).inspect(|mark| mark.store(false, Relaxed));
+    }
+    node
+}
+
+fn each_descriptor(mut visit: impl FnMut(BorrowedFd<'_>, &CStr)) {
+    let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let Ok(directory) = rustix::fs::open(c"/proc/self/fd", flags, Mode::empty()) else { return };
+    let mut space = [MaybeUninit::uninit(); 1024];
+    let mut entries = RawDir::new(&directory, &mut space);
+    while let Some(Ok(entry)) = entries.next() {
+        visit(std::os::fd::AsFd::as_fd(&directory), entry.file_name());
+    }
+}
+
+/// Before the first ring, marks the stand-ins that the process started with.
+pub fn note_liburing() {
+    if !USES_LIBURING.swap(true, Relaxed) {
+        each_descriptor(|_, name| {
+            let fd = name.to_str().ok().and_then(|name| name.parse().ok());
+            fd.filter(|fd| Node::of(*fd).is_some()).into_iter().for_each(set);
+        });
+    }
+}
+
+/// The library cannot see what is submitted to such a ring, so it says what will happen. It looks
+/// when the first few stand-ins are opened or closed, and at the end.
+pub fn look_for_raw_rings() {
+    if !USES_LIBURING.load(Relaxed) && LOOKS.load(Relaxed) < 16 {
+        LOOKS.fetch_add(1, Relaxed);
+        each_descriptor(|directory, name| {
+            let mut space = [MaybeUninit::uninit(); 32];
+            let found = rustix::fs::readlinkat_raw(directory, name, &mut space);
+            if found.is_ok_and(|(text, _)| text == b"anon_inode:[io_uring]") {
+                RAW_RING.give();
+            }
+        });
+    }
+}

@@ -1,0 +1,159 @@
+//! One operation of the program's, as one or more requests. Its data is copied through the arena.
+
+use nvmelab_link::{Op, Reply, Request, Span};
+use nvmelab_spec::nvm;
+use rustix::io::{Errno, Result};
+
+use crate::arena::PAGE;
+use crate::link::Link;
+use crate::memory::{Buffer, Checked, MOST_BYTES};
+
+#[derive(Clone, Copy, Default)]
+pub struct Outcome {
+    /// As a CQE has it: a count, an NVMe status field, or a negated errno.
+    pub result: i32,
+    /// A command's result, or the position after a read or write.
+    pub value: u64,
+    /// It failed or fell short, so what is linked to it is cancelled. An NVMe status is neither.
+    pub breaks_chain: bool,
+}
+
+impl Outcome {
+    pub fn checked(self) -> Result<Self> {
+        if self.result < 0 { Err(Errno::from_raw_os_error(-self.result)) } else { Ok(self) }
+    }
+}
+
+impl From<Result<i32>> for Outcome {
+    fn from(result: Result<i32>) -> Self {
+        let breaks_chain = result.is_err();
+        Self { result: result.unwrap_or_else(|it| -it.raw_os_error()), value: 0, breaks_chain }
+    }
+}
+
+pub enum Sent {
+    Yes,
+    /// The link has no room until a reply comes.
+    NotYet,
+    Never(Outcome),
+}
+
+pub struct Task {
+    pub request: Request,
+    data: Checked,
+    metadata: Checked,
+    /// The emulator fills the buffers.
+    inward: bool,
+    /// The bytes that a read or write has moved.
+    done: u64,
+    /// What it has of the arena.
+    part: Option<Span>,
+}
+
+impl Task {
+    pub fn new(request: Request) -> Self {
+        let (data, metadata) = Default::default();
+        Self { request, data, metadata, inward: false, done: 0, part: None }
+    }
+
+    pub fn with_buffers(mut request: Request, data: Buffer, metadata: Buffer) -> Result<Self> {
+        let inward = match request.op {
+            Op::Admin | Op::Io => request.command.opcode & 1 == 0,
+            op => op != Op::Write,
+        };
+        request.length = data.length().min(MOST_BYTES);
+        let (data, metadata) = (data.check(inward)?, metadata.check(inward)?);
+        Ok(Self { data, metadata, inward, ..Self::new(request) })
+    }
+
+    fn is_positioned(&self) -> bool {
+        matches!(self.request.op, Op::Read | Op::Write)
+    }
+
+    /// Whether the reply says how much was filled. If not, all of the buffer goes there and back,
+    /// so that what the drive leaves alone stays as it was.
+    fn is_counted(&self) -> bool {
+        let Request { op, flags, command, .. } = self.request;
+        let reads_blocks = flags.of_blocks() && nvm::Opcode(command.opcode) == nvm::Opcode::Read;
+        op == Op::Read || (op == Op::Io && reads_blocks)
+    }
+
+    /// Whether its completion could have more than a status.
+    pub fn may_have_value(&self) -> bool {
+        use nvm::Opcode;
+        let Request { op, flags, command, .. } = self.request;
+        let plain = [Opcode::Read, Opcode::Write, Opcode::Flush].contains(&Opcode(command.opcode));
+        op == Op::Admin || (op == Op::Io && !(plain && flags.of_blocks()))
+    }
+
+    /// Gives the program its buffers back. Nothing more is sent.
+    pub fn abandon(&mut self) {
+        (self.data, self.metadata) = Default::default();
+        self.request.op = Op(0);
+    }
+
+    pub fn send(&mut self, link: &mut Link, tag: u32) -> Sent {
+        let most = if self.is_positioned() { link.largest.into() } else { u64::MAX };
+        let lengths = [(self.data.length() - self.done.min(self.data.length())).min(most), self.metadata.length()]
+            .map(|length| u32::try_from(length).ok().filter(|length| *length <= link.largest));
+        let [Some(data), Some(metadata)] = lengths else {
+            return Sent::Never(Err(Errno::INVAL).into());
+        };
+        if !link.has_room() {
+            return Sent::NotYet;
+        }
+        let padded = data.next_multiple_of(PAGE);
+        let Some(part) = link.arena.lend(padded + metadata) else { return Sent::NotYet };
+        self.part = Some(part);
+        self.request.tag = tag;
+        self.request.data = Span { offset: part.offset, length: data };
+        self.request.metadata = Span { offset: part.offset + padded, length: metadata };
+        // SAFETY: the spans have these lengths.
+        unsafe {
+            if !self.is_counted() {
+                self.data.gather(self.done, data.into(), link.address(self.request.data));
+            }
+            self.metadata.gather(0, metadata.into(), link.address(self.request.metadata));
+        }
+        link.push(&self.request);
+        Sent::Yes
+    }
+
+    /// None if the rest has to be sent.
+    pub fn absorb(&mut self, link: &mut Link, reply: Reply) -> Option<Outcome> {
+        let Request { data, metadata, .. } = self.request;
+        let count = reply.count.min(data.length.into());
+        if self.inward && reply.status >= 0 {
+            let filled = if self.is_counted() { count } else { data.length.into() };
+            // SAFETY: the spans are no shorter, and inward buffers were checked for writing.
+            unsafe {
+                self.data.scatter(self.done, filled, link.address(data));
+                self.metadata.scatter(0, metadata.length.into(), link.address(metadata));
+            }
+        }
+        self.part.take().into_iter().for_each(|part| link.arena.give_back(part));
+        let Reply { status, value, .. } = reply;
+        if !self.is_positioned() || (status != 0 && self.done == 0) {
+            return Some(Outcome { result: status, value, breaks_chain: status < 0 });
+        }
+        if status == 0 && count > 0 {
+            self.done += count;
+            self.request.length -= count;
+            self.request.position = value;
+            self.request.flags.set_append(false);
+            if self.request.length > 0 {
+                return None;
+            }
+        }
+        Some(Outcome {
+            result: i32::try_from(self.done).unwrap_or(i32::MAX),
+            value: self.request.position,
+            breaks_chain: self.request.length > 0,
+        })
+    }
+
+    /// What the program is told when the emulator has gone.
+    pub fn lost(&self) -> Errno {
+        if matches!(self.request.op, Op::Read | Op::Write | Op::Flush) { Errno::IO } else { Errno::NODEV }
+    }
+}
