@@ -90,7 +90,9 @@ pub fn seek(fd: c_int, node: Node, offset: i64, whence: c_int) -> Result<i64> {
     let size = node.target.facts()?.bytes.cast_signed();
     let position = match whence {
         libc::SEEK_END => size.checked_add(offset).ok_or(Errno::INVAL)?,
-        libc::SEEK_DATA | libc::SEEK_HOLE if !(0..size).contains(&offset) => return Err(Errno::NXIO),
+        libc::SEEK_DATA | libc::SEEK_HOLE if !(0..size).contains(&offset) => {
+            return Err(Errno::NXIO);
+        }
         libc::SEEK_DATA => offset,
         libc::SEEK_HOLE => size,
         _ => return Err(Errno::INVAL),

@@ -66,7 +66,11 @@ fn only_namespace() -> Result<Node> {
     let facts = call::describe(0)?;
     require(facts.namespaces > 0, Errno::NOTTY)?;
     require(facts.namespaces == 1, Errno::INVAL)?;
-    Ok(Node { target: Target { kind: Kind::Generic, nsid: facts.nsid }, flags: 0, of_blocks: false })
+    Ok(Node {
+        target: Target { kind: Kind::Generic, nsid: facts.nsid },
+        flags: 0,
+        of_blocks: false,
+    })
 }
 
 fn run(command: &Passthru, op: Op, node: Node, is_vector: bool) -> Result<Outcome> {

@@ -135,13 +135,17 @@ impl Checked {
     /// `into` has room for `count` bytes.
     pub unsafe fn gather(&self, skip: u64, count: u64, into: *mut u8) {
         // SAFETY: the runs have been checked, and add up to `count` at most.
-        self.runs(skip, count, |run, length, done| unsafe { ptr::copy(run, into.add(done), length) });
+        self.runs(skip, count, |run, length, done| unsafe {
+            ptr::copy(run, into.add(done), length)
+        });
     }
 
     /// # Safety
     /// `from` has `count` bytes, and the buffer was checked for writing.
     pub unsafe fn scatter(&self, skip: u64, count: u64, from: *const u8) {
         // SAFETY: as above.
-        self.runs(skip, count, |run, length, done| unsafe { ptr::copy(from.add(done), run, length) });
+        self.runs(skip, count, |run, length, done| unsafe {
+            ptr::copy(from.add(done), run, length)
+        });
     }
 }

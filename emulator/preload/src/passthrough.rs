@@ -83,7 +83,8 @@ impl UserIo {
         let opcodes = [Opcode::Read, Opcode::Write, Opcode::Compare];
         require(opcodes.contains(&Opcode(self.opcode)), Errno::INVAL)?;
         let facts = node.target.facts()?;
-        let (cdw12, blocks) = (u32::from(self.control) << 16 | u32::from(self.nlb), u32::from(self.nlb) + 1);
+        let (cdw12, blocks) =
+            (u32::from(self.control) << 16 | u32::from(self.nlb), u32::from(self.nlb) + 1);
         let (mut data, mut metadata) = (facts.block_size, facts.metadata_size);
         if IoCdw12::from(cdw12).prinfo().pract() && facts.all_protection != 0 {
             require(self.metadata == 0, Errno::INVAL)?;
@@ -92,7 +93,10 @@ impl UserIo {
         if facts.extended != 0 {
             (data, metadata) = (data + metadata, 0);
         }
-        require(metadata == 0 || (self.metadata != 0 && self.metadata.is_multiple_of(4)), Errno::INVAL)?;
+        require(
+            metadata == 0 || (self.metadata != 0 && self.metadata.is_multiple_of(4)),
+            Errno::INVAL,
+        )?;
         let [cdw10, cdw11] = dwords(self.slba);
         let cdw15 = u32::from(self.application_mask) << 16 | u32::from(self.application_tag);
         Ok(Passthru {

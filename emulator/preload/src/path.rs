@@ -23,7 +23,7 @@ pub type Found = Option<Result<Target>>;
 /// `path` is null or a string.
 pub unsafe fn resolve(directory: c_int, path: *const c_char, flags: c_int) -> Found {
     // SAFETY: the caller's.
-    let path = if path.is_null() { c"" } else { unsafe { CStr::from_ptr(path) } };
+    let path = unsafe { text(path) };
     if path.is_empty() {
         let node = (flags & libc::AT_EMPTY_PATH != 0).then(|| Node::of(directory))??;
         return Some(Ok(node.target));
@@ -35,7 +35,9 @@ pub unsafe fn resolve(directory: c_int, path: *const c_char, flags: c_int) -> Fo
         let found = rustix::fs::statat(directory, path, flags);
         match found.map(|found| (FileType::from_raw_mode(found.st_mode), found)) {
             Ok((FileType::RegularFile, found)) => by_inode(&found).map(Ok),
-            Ok((FileType::BlockDevice | FileType::CharacterDevice, _)) | Err(Errno::NOENT) if follow => {
+            Ok((FileType::BlockDevice | FileType::CharacterDevice, _)) | Err(Errno::NOENT)
+                if follow =>
+            {
                 by_links(directory, path.to_bytes())
             }
             _ => None,
@@ -51,6 +53,26 @@ pub unsafe fn resolve_for_open(directory: c_int, path: *const c_char, flags: c_i
     let flags = if flags & libc::O_NOFOLLOW == 0 { 0 } else { libc::AT_SYMLINK_NOFOLLOW };
     // SAFETY: the caller's.
     unsafe { resolve(directory, path, flags) }
+}
+
+/// The same, but a served file's own name is left to the kernel, which knows more about it.
+///
+/// # Safety
+/// As above.
+pub unsafe fn resolve_for_stat(directory: c_int, path: *const c_char, flags: c_int) -> Found {
+    let is_own_name = || {
+        // SAFETY: the caller's.
+        let found = rustix::fs::statat(borrow(directory), unsafe { text(path) }, AtFlags::empty());
+        found.is_ok_and(|found| Node::from_stat(&found).is_none())
+    };
+    // SAFETY: the caller's.
+    let found = unsafe { resolve(directory, path, flags) };
+    found.filter(|found| !found.is_ok_and(|it| it.kind == Kind::File && is_own_name()))
+}
+
+unsafe fn text<'a>(path: *const c_char) -> &'a CStr {
+    // SAFETY: the caller's.
+    if path.is_null() { c"" } else { unsafe { CStr::from_ptr(path) } }
 }
 
 fn by_inode(found: &Stat) -> Option<Target> {

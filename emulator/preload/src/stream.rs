@@ -50,7 +50,8 @@ unsafe extern "C" fn close(cookie: isize) -> c_int {
 pub fn adopt(fd: c_int, mode: &CStr) -> Result<*mut FILE> {
     // SAFETY: the functions fit, and the stream that comes back is glibc's.
     unsafe {
-        let stream = fopencookie(fd as isize, mode.as_ptr(), Functions { read, write, seek, close });
+        let stream =
+            fopencookie(fd as isize, mode.as_ptr(), Functions { read, write, seek, close });
         crate::require(!stream.is_null(), Errno::INVAL)?;
         stream.byte_add(FILENO).cast::<c_int>().write(fd);
         Ok(stream)

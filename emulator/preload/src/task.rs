@@ -94,8 +94,11 @@ impl Task {
 
     pub fn send(&mut self, link: &mut Link, tag: u32) -> Sent {
         let most = if self.is_positioned() { link.largest.into() } else { u64::MAX };
-        let lengths = [(self.data.length() - self.done.min(self.data.length())).min(most), self.metadata.length()]
-            .map(|length| u32::try_from(length).ok().filter(|length| *length <= link.largest));
+        let lengths = [
+            (self.data.length() - self.done.min(self.data.length())).min(most),
+            self.metadata.length(),
+        ]
+        .map(|length| u32::try_from(length).ok().filter(|length| *length <= link.largest));
         let [Some(data), Some(metadata)] = lengths else {
             return Sent::Never(Err(Errno::INVAL).into());
         };
@@ -154,6 +157,10 @@ impl Task {
 
     /// What the program is told when the emulator has gone.
     pub fn lost(&self) -> Errno {
-        if matches!(self.request.op, Op::Read | Op::Write | Op::Flush) { Errno::IO } else { Errno::NODEV }
+        if matches!(self.request.op, Op::Read | Op::Write | Op::Flush) {
+            Errno::IO
+        } else {
+            Errno::NODEV
+        }
     }
 }

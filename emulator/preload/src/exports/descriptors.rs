@@ -35,7 +35,14 @@ fn flat(result: isize, op: Op, fd: c_int, address: u64, length: u64, offset: i64
 }
 
 #[inline]
-fn vector(result: isize, op: Op, fd: c_int, pieces: (u64, u32), offset: i64, flags: c_int) -> isize {
+fn vector(
+    result: isize,
+    op: Op,
+    fd: c_int,
+    pieces: (u64, u32),
+    offset: i64,
+    flags: c_int,
+) -> isize {
     after(Errno::BADF, fd, result, |node| {
         let buffer = Buffer::vector(pieces.0, pieces.1.into())?;
         Transfer { op, buffer, offset, flags }.run(fd, node)
@@ -46,7 +53,9 @@ fn control(fd: c_int, command: c_int, argument: u64, real: impl Fn() -> c_int) -
     match command {
         libc::F_DUPFD | libc::F_DUPFD_CLOEXEC => marks::copy(fd, real()),
         libc::F_GETFL => on(fd, real, |node| Ok(node.flags)),
-        libc::F_SETFL => on(fd, real, |node| node.set_flags(fd, low(argument).cast_signed()).map(|()| 0)),
+        libc::F_SETFL => {
+            on(fd, real, |node| node.set_flags(fd, low(argument).cast_signed()).map(|()| 0))
+        }
         _ => real(),
     }
 }

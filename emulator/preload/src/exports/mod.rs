@@ -68,7 +68,8 @@ impl Next {
             // A plug-in's libraries are not in the global order.
             for library in [c"liburing.so.2", c"liburing-ffi.so.2"] {
                 if address.is_null() {
-                    let loaded = libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+                    let loaded =
+                        libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
                     address = if loaded.is_null() { loaded } else { libc::dlsym(loaded, name) };
                 }
             }

@@ -8,8 +8,8 @@ use nvmelab_link::Op;
 use rustix::io::Result;
 
 use super::{or_fail, to_c};
-use crate::node::{Kind, Node, Target};
-use crate::path::{Found, resolve, resolve_for_open};
+use crate::node::{Node, Target};
+use crate::path::{Found, resolve, resolve_for_open, resolve_for_stat};
 use crate::{file, stat as status, stream};
 
 type Text = *const c_char;
@@ -24,22 +24,15 @@ unsafe fn opening(directory: c_int, path: Text, flags: c_int, real: impl Fn() ->
     on(unsafe { resolve_for_open(directory, path, flags) }, real, |target| target.open(flags))
 }
 
-/// A served file's own name gives the same answer as the emulator would, and more of it.
-unsafe fn described(directory: c_int, path: Text, flags: c_int) -> Found {
+unsafe fn stating(
+    at: c_int,
+    path: Text,
+    out: u64,
+    flags: c_int,
+    real: impl Fn() -> c_int,
+) -> c_int {
     // SAFETY: the caller passes the program's path.
-    let found = unsafe { resolve(directory, path, flags) };
-    let is_own_name = || {
-        // SAFETY: as above.
-        let path = if path.is_null() { c"" } else { unsafe { CStr::from_ptr(path) } };
-        let found = rustix::fs::statat(crate::borrow(directory), path, rustix::fs::AtFlags::empty());
-        found.is_ok_and(|found| Node::from_stat(&found).is_none())
-    };
-    found.filter(|found| !found.is_ok_and(|it| it.kind == Kind::File && is_own_name()))
-}
-
-unsafe fn stating(at: c_int, path: Text, out: u64, flags: c_int, real: impl Fn() -> c_int) -> c_int {
-    // SAFETY: the caller passes the program's path.
-    on(unsafe { described(at, path, flags) }, real, |target| status::stat(target, out))
+    on(unsafe { resolve_for_stat(at, path, flags) }, real, |target| status::stat(target, out))
 }
 
 take_over! {
@@ -72,7 +65,7 @@ take_over! {
     fstatat | fstatat64 (at: c_int, path: Text, out: u64, flags: c_int) -> c_int,
         real => stating(at, path, out, flags, real);
     statx (at: c_int, path: Text, flags: c_int, mask: u32, out: u64) -> c_int,
-        real => on(described(at, path, flags), real, |target| status::statx(target, out));
+        real => on(resolve_for_stat(at, path, flags), real, |target| status::statx(target, out));
 
     // What programs that were built before glibc 2.33 call.
     __xstat | __xstat64 (version: c_int, path: Text, out: u64) -> c_int,
@@ -85,9 +78,9 @@ take_over! {
         real => stating(at, path, out, flags, real);
 
     access | eaccess | euidaccess (path: Text, mode: c_int) -> c_int,
-        real => on(described(AT_FDCWD, path, 0), real, |target| status::access(target, mode));
+        real => on(resolve_for_stat(AT_FDCWD, path, 0), real, |target| status::access(target, mode));
     faccessat (at: c_int, path: Text, mode: c_int, flags: c_int) -> c_int,
-        real => on(described(at, path, flags), real, |target| status::access(target, mode));
+        real => on(resolve_for_stat(at, path, flags), real, |target| status::access(target, mode));
     truncate | truncate64 (path: Text, size: i64) -> c_int,
         real => on(resolve(AT_FDCWD, path, 0), real, |target| {
             file::finish(file::resizing(target, Op::Resize, size))

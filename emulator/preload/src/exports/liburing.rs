@@ -1,0 +1,180 @@
+//! liburing's functions. Those that it has inline come here when they find no completion.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use libc::c_int;
+
+use crate::ring::Ring;
+use crate::ring::abi::{Cqe, Handle};
+use crate::ring::submit::divert;
+use crate::ring::tables::Tables;
+use crate::ring::wait::{self, Wait, report};
+use crate::session::{self, Notice};
+use crate::{borrow, marks};
+
+type Found<'a> = &'a mut *mut Cqe;
+type Time<'a> = Option<&'a [i64; 2]>;
+
+static NO_RESIZE: Notice = Notice::new("a ring that has used the drive cannot be resized");
+
+/// Gives the kernel its entries, and returns how many were submitted in all.
+fn submit_rest(ring: Handle, taken: u32) -> c_int {
+    match (next!(io_uring_submit(ring: Handle) -> c_int), taken.cast_signed()) {
+        (error @ ..0, 0) => error,
+        (count, taken) => count.max(0) + taken,
+    }
+}
+
+#[inline]
+fn submitting(handle: Handle, count: u32, real: impl Fn() -> c_int) -> c_int {
+    let Some((ring, taken)) = divert(handle) else { return real() };
+    match submit_rest(handle, taken) {
+        error @ ..0 => error,
+        submitted => report(submitted, ring.await_events(handle, count)),
+    }
+}
+
+fn submitting_for(handle: Handle, found: Found, wait: Wait, real: impl Fn() -> c_int) -> c_int {
+    let Some((ring, taken)) = divert(handle) else { return real() };
+    match submit_rest(handle, taken) {
+        error @ ..0 => {
+            *found = std::ptr::null_mut();
+            error
+        }
+        submitted => report(submitted, ring.await_cqe(handle, wait, found)),
+    }
+}
+
+#[inline]
+fn waiting(handle: Handle, found: Found, wait: Wait, real: impl Fn() -> c_int) -> c_int {
+    wait::needed(handle).map_or_else(real, |ring| report(0, ring.await_cqe(handle, wait, found)))
+}
+
+fn peeking<T>(handle: Handle, real: impl Fn() -> T) -> T {
+    if let Some(ring) = wait::needed(handle) {
+        let _ = ring.await_events(handle, 0);
+    }
+    real()
+}
+
+/// Follows a registration that has returned `result`.
+fn noting(result: c_int, handle: Handle, change: impl FnOnce(&mut Tables)) -> c_int {
+    if result >= 0 {
+        Ring::of(handle).lock().change(handle, change);
+    }
+    result
+}
+
+/// Follows an update, which returns how many slots it has changed.
+fn updating(result: c_int, handle: Handle, change: impl FnOnce(&mut Tables, u32)) -> c_int {
+    noting(result, handle, |tables| change(tables, result.cast_unsigned()))
+}
+
+/// A `count` of 0 means all of them.
+fn cloning(result: c_int, [to, from]: [Handle; 2], firsts: [u32; 2], count: u32) -> c_int {
+    let source = Ring::find(from).map_or_else(BTreeMap::new, |it| it.lock().tables.buffers.clone());
+    let places = source.range(firsts[1]..).map(|(slot, piece)| (slot - firsts[1], *piece));
+    let places = places.filter(|(place, _)| count == 0 || *place < count);
+    noting(result, to, |tables| {
+        tables
+            .buffers
+            .extend(places.map(|(place, piece)| (firsts[0].saturating_add(place), piece)));
+    })
+}
+
+fn starting(result: c_int) -> c_int {
+    marks::note_liburing();
+    result
+}
+
+take_over! {
+    io_uring_queue_init (entries: u32, ring: Handle, flags: u32) -> c_int,
+        real => starting(real());
+    io_uring_queue_init_params (entries: u32, ring: Handle, params: u64) -> c_int,
+        real => starting(real());
+    io_uring_queue_init_mem (entries: u32, ring: Handle, params: u64, at: u64, size: u64) -> c_int,
+        real => starting(real());
+    io_uring_queue_mmap (fd: c_int, params: u64, ring: Handle) -> c_int,
+        real => starting(real());
+    io_uring_queue_exit (ring: Handle) -> (),
+        real => {
+            Ring::close(ring);
+            real();
+        };
+    io_uring_resize_rings (ring: Handle, params: u64) -> c_int,
+        real => if Ring::find(ring).is_some_and(|ring| ring.lock().is_engaged()) {
+            NO_RESIZE.give();
+            -libc::EOPNOTSUPP
+        } else {
+            Ring::moving(ring, real)
+        };
+
+    io_uring_submit (ring: Handle) -> c_int,
+        real => submitting(ring, 0, real);
+    io_uring_submit_and_get_events (ring: Handle) -> c_int,
+        real => submitting(ring, 0, real);
+    io_uring_submit_and_wait (ring: Handle, count: u32) -> c_int,
+        real => submitting(ring, count, real);
+    io_uring_submit_and_wait_timeout
+        (ring: Handle, found: *mut *mut Cqe, count: u32, time: Time, mask: u64) -> c_int,
+        real => submitting_for(ring, &mut *found, Wait::new(count, time, 0, mask), real);
+    io_uring_submit_and_wait_min_timeout
+        (ring: Handle, found: *mut *mut Cqe, count: u32, time: Time, least: u32, mask: u64) -> c_int,
+        real => submitting_for(ring, &mut *found, Wait::new(count, time, least, mask), real);
+
+    // Entries to `submit` come from liburing itself, after the drive's were taken.
+    __io_uring_get_cqe (ring: Handle, found: *mut *mut Cqe, submit: u32, count: u32, mask: u64) -> c_int,
+        real => match submit {
+            0 => waiting(ring, &mut *found, Wait::new(count, None, 0, mask), real),
+            _ => real(),
+        };
+    io_uring_wait_cqe_timeout (ring: Handle, found: *mut *mut Cqe, time: Time) -> c_int,
+        real => waiting(ring, &mut *found, Wait::new(1, time, 0, 0), real);
+    io_uring_wait_cqes (ring: Handle, found: *mut *mut Cqe, count: u32, time: Time, mask: u64) -> c_int,
+        real => waiting(ring, &mut *found, Wait::new(count, time, 0, mask), real);
+    io_uring_wait_cqes_min_timeout
+        (ring: Handle, found: *mut *mut Cqe, count: u32, time: Time, least: u32, mask: u64) -> c_int,
+        real => waiting(ring, &mut *found, Wait::new(count, time, least, mask), real);
+    io_uring_peek_batch_cqe (ring: Handle, cqes: u64, count: u32) -> u32,
+        real => peeking(ring, real);
+    io_uring_get_events (ring: Handle) -> c_int,
+        real => {
+            let result = real();
+            peeking(ring, || result)
+        };
+
+    io_uring_register_buffers (ring: Handle, pieces: u64, count: u32) -> c_int,
+        real => noting(real(), ring, |tables| tables.set_buffers(0, pieces, count));
+    io_uring_register_buffers_tags (ring: Handle, pieces: u64, tags: u64, count: u32) -> c_int,
+        real => noting(real(), ring, |tables| tables.set_buffers(0, pieces, count));
+    io_uring_register_buffers_update_tag
+        (ring: Handle, first: u32, pieces: u64, tags: u64, count: u32) -> c_int,
+        real => updating(real(), ring, |tables, count| tables.set_buffers(first, pieces, count));
+    io_uring_unregister_buffers (ring: Handle) -> c_int,
+        real => noting(real(), ring, |tables| tables.buffers.clear());
+    io_uring_clone_buffers (to: Handle, from: Handle) -> c_int,
+        real => cloning(real(), [to, from], [0, 0], 0);
+    io_uring_clone_buffers_offset
+        (to: Handle, from: Handle, into: u32, first: u32, count: u32, flags: u32) -> c_int,
+        real => cloning(real(), [to, from], [into, first], count);
+
+    io_uring_register_files (ring: Handle, fds: u64, count: u32) -> c_int,
+        real => noting(real(), ring, |tables| tables.set_files(0, fds, count));
+    io_uring_register_files_tags (ring: Handle, fds: u64, tags: u64, count: u32) -> c_int,
+        real => noting(real(), ring, |tables| tables.set_files(0, fds, count));
+    io_uring_register_files_update (ring: Handle, first: u32, fds: u64, count: u32) -> c_int,
+        real => updating(real(), ring, |tables, count| tables.set_files(first, fds, count));
+    io_uring_register_files_update_tag
+        (ring: Handle, first: u32, fds: u64, tags: u64, count: u32) -> c_int,
+        real => updating(real(), ring, |tables, count| tables.set_files(first, fds, count));
+    io_uring_unregister_files (ring: Handle) -> c_int,
+        real => noting(real(), ring, |tables| tables.files.clear());
+
+    io_uring_register_eventfd | io_uring_register_eventfd_async (ring: Handle, fd: c_int) -> c_int,
+        real => noting(real(), ring, |tables| {
+            tables.eventfd = session::put_aside(borrow(fd)).ok().map(Arc::new);
+        });
+    io_uring_unregister_eventfd (ring: Handle) -> c_int,
+        real => noting(real(), ring, |tables| tables.eventfd = None);
+}

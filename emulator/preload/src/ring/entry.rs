@@ -1,0 +1,238 @@
+//! Which entries are the drive's, and what they ask. Bad ones fail as they do in Linux.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+use libc::c_int;
+use nvmelab_link::Op;
+use nvmelab_spec::command::dwords;
+use rustix::io::{Errno, Result};
+
+use super::abi::{Handle, Sqe, flag, op, setup};
+use super::tables::Tables;
+use crate::file::{self, HERE, Transfer};
+use crate::memory::{self, Buffer};
+use crate::node::{Kind, Node};
+use crate::passthrough::Passthru;
+use crate::task::Task;
+use crate::{borrow, index, marks, path, require, session, stat};
+
+const COMMAND_IO: u32 = 0xc048_4e80;
+const COMMAND_IO_VEC: u32 = 0xc048_4e81;
+const COMMAND_ADMIN: u32 = 0xc048_4e82;
+const COMMAND_ADMIN_VEC: u32 = 0xc048_4e83;
+const COMMAND_FIXED: u32 = 1;
+
+const TIMEOUT_ABSOLUTE: u32 = 1;
+const TIMEOUT_BOOTTIME: u32 = 4;
+const TIMEOUT_REALTIME: u32 = 8;
+
+pub enum Work {
+    /// With the descriptor whose position it uses, if it does.
+    Task(Task, Option<OwnedFd>),
+    /// Done on the spot when its turn comes.
+    Call(Box<dyn FnOnce() -> Result<c_int> + Send>),
+}
+
+impl Work {
+    pub fn done(result: Result<c_int>) -> Self {
+        Self::Call(Box::new(move || result))
+    }
+
+    pub fn may_have_value(&self) -> bool {
+        matches!(self, Self::Task(task, _) if task.may_have_value())
+    }
+}
+
+impl From<Task> for Work {
+    fn from(task: Task) -> Self {
+        Self::Task(task, None)
+    }
+}
+
+fn uses_a_file(opcode: u8) -> bool {
+    use op::*;
+    let reads = matches!(opcode, READ | READV | READ_FIXED | READV_FIXED);
+    reads || writes(opcode) || matches!(opcode, URING_CMD | FSYNC | FALLOCATE | FTRUNCATE)
+}
+
+fn writes(opcode: u8) -> bool {
+    matches!(opcode, op::WRITE | op::WRITEV | op::WRITE_FIXED | op::WRITEV_FIXED)
+}
+
+/// A quick look, for a ring that has had nothing to do with the drive.
+#[inline]
+pub fn may_matter(sqe: &Sqe) -> bool {
+    matches!(sqe.opcode, op::OPENAT | op::OPENAT2 | op::STATX | op::FILES_UPDATE)
+        || (uses_a_file(sqe.opcode) && !sqe.has(flag::FIXED_FILE) && marks::is_set(sqe.fd))
+}
+
+/// Reads the entries of one submission, in order.
+pub struct Reader<'a> {
+    pub handle: Handle,
+    pub tables: &'a mut Tables,
+    /// The last descriptor that was looked up.
+    pub last: Option<(c_int, Node)>,
+}
+
+impl Reader<'_> {
+    /// None if the entry is the kernel's.
+    #[inline]
+    pub fn work(&mut self, place: u32) -> Option<Work> {
+        let sqe = self.handle.sqe(place);
+        let work = match sqe.opcode {
+            opcode if uses_a_file(opcode) => {
+                let node = self.node(&sqe)?;
+                self.on_node(place, &sqe, node)
+            }
+            op::OPENAT | op::OPENAT2 | op::STATX => {
+                self.vacate(&sqe);
+                on_path(&sqe)?
+            }
+            op::CLOSE | op::ACCEPT | op::SOCKET => return self.vacate(&sqe).and(None),
+            op::FILES_UPDATE if sqe.offset < u32::MAX.into() => {
+                self.tables.set_files(dwords(sqe.offset)[0], sqe.address, sqe.length);
+                return None;
+            }
+            _ => return None,
+        };
+        Some(work.unwrap_or_else(|errno| Work::done(Err(errno))))
+    }
+
+    /// The kernel will put something else in the slot that the entry names.
+    fn vacate(&mut self, sqe: &Sqe) -> Option<()> {
+        self.tables.files.remove(&sqe.file_index.checked_sub(1)?).map(drop)
+    }
+
+    #[inline]
+    fn node(&mut self, sqe: &Sqe) -> Option<Node> {
+        if sqe.has(flag::FIXED_FILE) {
+            return self.tables.files.get(&sqe.fd.cast_unsigned()).map(|(node, _)| *node);
+        }
+        if self.last.is_none_or(|(fd, _)| fd != sqe.fd) {
+            self.last = Some((sqe.fd, marks::node(sqe.fd)?));
+        }
+        self.last.map(|(_, node)| node)
+    }
+
+    fn descriptor(&self, sqe: &Sqe) -> BorrowedFd<'_> {
+        let fixed = self.tables.files.get(&sqe.fd.cast_unsigned());
+        fixed.filter(|_| sqe.has(flag::FIXED_FILE)).map_or(borrow(sqe.fd), |(_, fd)| fd.as_fd())
+    }
+
+    fn is_polled(&self) -> bool {
+        self.handle.flags() & setup::IOPOLL != 0
+    }
+
+    fn on_node(&self, place: u32, sqe: &Sqe, node: Node) -> Result<Work> {
+        require(!node.has(libc::O_PATH), Errno::BADF)?;
+        require(!sqe.has(flag::BUFFER_SELECT), Errno::OPNOTSUPP)?;
+        let (offset, length) = (sqe.offset.cast_signed(), sqe.address.cast_signed());
+        let task = match sqe.opcode {
+            op::URING_CMD => self.command(place, sqe, node),
+            op::FSYNC | op::FALLOCATE | op::FTRUNCATE if self.is_polled() => Err(Errno::INVAL),
+            op::FSYNC => file::flushing(node),
+            op::FALLOCATE => file::allocating(node, sqe.length.cast_signed(), offset, length),
+            op::FTRUNCATE => file::truncating(node, offset),
+            _ => return self.transfer(sqe, node),
+        };
+        task.map(Work::from)
+    }
+
+    fn transfer(&self, sqe: &Sqe, node: Node) -> Result<Work> {
+        use op::*;
+        let mut buffer = match sqe.opcode {
+            READV | WRITEV | READV_FIXED | WRITEV_FIXED => {
+                Buffer::vector(sqe.address, sqe.length.into())?
+            }
+            _ => Buffer::flat(sqe.address, sqe.length.into()),
+        };
+        if matches!(sqe.opcode, READ_FIXED | WRITE_FIXED | READV_FIXED | WRITEV_FIXED) {
+            buffer = self.tables.fixed(sqe.buffer_index, buffer)?;
+        }
+        let (stream, attributes) = (sqe.file_index & 0xff, sqe.rest[1]);
+        require(stream == 0 && attributes == 0, Errno::OPNOTSUPP)?;
+        require(!self.is_polled() || node.has(libc::O_DIRECT), Errno::OPNOTSUPP)?;
+        let op = if writes(sqe.opcode) { Op::Write } else { Op::Read };
+        let (offset, flags) = (sqe.offset.cast_signed(), sqe.op_flags.cast_signed());
+        let task = Transfer { op, buffer, offset, flags }.task(node)?;
+        let here = (offset == HERE).then(|| session::put_aside(self.descriptor(sqe)));
+        Ok(Work::Task(task, here.transpose()?))
+    }
+
+    fn command(&self, place: u32, sqe: &Sqe, node: Node) -> Result<Task> {
+        let [code, padding] = dwords(sqe.offset);
+        require(padding == 0 && sqe.op_flags & !COMMAND_FIXED == 0, Errno::INVAL)?;
+        let kind = node.target.kind;
+        require(kind != Kind::Block, Errno::INVAL)?;
+        let is_served = kind == Kind::Generic || (kind == Kind::Controller && !self.is_polled());
+        require(is_served && self.handle.flags() & setup::CQE32 != 0, Errno::OPNOTSUPP)?;
+        let command: Passthru = self.handle.command(place).ok_or(Errno::OPNOTSUPP)?;
+        let op = match (kind, code) {
+            (Kind::Generic, COMMAND_IO | COMMAND_IO_VEC) => Op::Io,
+            (Kind::Controller, COMMAND_ADMIN | COMMAND_ADMIN_VEC) => Op::Admin,
+            _ => return Err(Errno::NOTTY),
+        };
+        let mut buffer = command.buffer(matches!(code, COMMAND_IO_VEC | COMMAND_ADMIN_VEC))?;
+        if sqe.op_flags & COMMAND_FIXED != 0 {
+            buffer = self.tables.fixed(sqe.buffer_index, buffer)?;
+        }
+        command.task(op, node, buffer)
+    }
+}
+
+fn on_path(sqe: &Sqe) -> Option<Result<Work>> {
+    let (name, out) = (std::ptr::with_exposed_provenance(index(sqe.address)), sqe.offset);
+    memory::load::<u8>(sqe.address).ok()?;
+    let flags = if sqe.opcode == op::OPENAT2 { memory::load(out).ok()? } else { sqe.op_flags };
+    let flags = flags.cast_signed();
+    if sqe.opcode == op::STATX {
+        // SAFETY: the program has passed it as a string.
+        let found = unsafe { path::resolve_for_stat(sqe.fd, name, flags) }?;
+        return Some(found.map(|target| Work::Call(Box::new(move || stat::statx(target, out)))));
+    }
+    // SAFETY: as above.
+    let found = unsafe { path::resolve_for_open(sqe.fd, name, flags) }?;
+    let found = found.and_then(|it| require(sqe.file_index == 0, Errno::OPNOTSUPP).map(|()| it));
+    Some(found.map(|target| Work::Call(Box::new(move || target.open(flags)))))
+}
+
+/// An `IORING_OP_LINK_TIMEOUT`.
+#[derive(Clone, Copy)]
+pub enum Limit {
+    After(Duration),
+    At(Instant),
+}
+
+impl Limit {
+    /// None if the entry is something else, or is one for the kernel to refuse.
+    pub fn of(sqe: &Sqe) -> Option<Self> {
+        let known = TIMEOUT_ABSOLUTE | TIMEOUT_BOOTTIME | TIMEOUT_REALTIME;
+        if sqe.opcode != op::LINK_TIMEOUT || sqe.length != 1 || sqe.op_flags & !known != 0 {
+            return None;
+        }
+        let time = duration(memory::load(sqe.address).ok()?)?;
+        let clock = match sqe.op_flags ^ TIMEOUT_ABSOLUTE {
+            0 => rustix::time::ClockId::Monotonic,
+            TIMEOUT_BOOTTIME => rustix::time::ClockId::Boottime,
+            TIMEOUT_REALTIME => rustix::time::ClockId::Realtime,
+            _ => return Some(Self::After(time)),
+        };
+        let now = Duration::try_from(rustix::time::clock_gettime(clock)).ok()?;
+        Some(Self::At(Instant::now() + time.saturating_sub(now)))
+    }
+
+    /// For an entry that starts now.
+    pub fn deadline(self) -> Instant {
+        match self {
+            Self::After(time) => Instant::now() + time,
+            Self::At(moment) => moment,
+        }
+    }
+}
+
+/// Of a `__kernel_timespec`, and never so long that adding it to the time overflows.
+pub fn duration([seconds, nanoseconds]: [i64; 2]) -> Option<Duration> {
+    let seconds = Duration::from_secs(u64::try_from(seconds).ok()?.min(u32::MAX.into()));
+    Some(seconds + Duration::from_nanos(nanoseconds.try_into().ok()?))
+}
