@@ -12,6 +12,7 @@ COMMANDS = {
     "baseline": "hold results to a baseline, or update one",
     "defects": "show that the suite catches drives with seeded defects",
     "serve": "serve an emulated SSD on a vfio-user socket",
+    "preload": "run a program on an emulated SSD, with no guest and no root",
     "shell": "boot a guest with the device attached",
     "ctl": "show or change a running emulator: counters, trace, latency, faults and power",
     "perf": "measure IOPS and latency of a vfio-user NVMe device",
@@ -20,7 +21,7 @@ COMMANDS = {
     "profiles": "list or show the device profiles",
     "doctor": "say what this machine lacks",
 }
-NATIVE = {"serve", "ctl", "perf", "profiles"}
+NATIVE = {"serve", "preload", "ctl", "perf", "profiles"}
 COULD_NOT_RUN = 2
 INTERRUPTED = 130
 
@@ -31,6 +32,8 @@ def main() -> int:
     try:
         if arguments and arguments[0] in NATIVE:
             program = native.executable()
+            if arguments[0] == "preload":
+                os.environ |= native.preload_environment()
             os.execv(program, [program, *arguments])
         return _run_in_python(arguments)
     except KeyboardInterrupt:

@@ -4,6 +4,7 @@ import os
 import sys
 
 NAME = "nvmelab-emulator"
+LIBRARY_VARIABLE = "NVMELAB_PRELOAD_LIBRARY"
 
 
 def executable() -> str:
@@ -19,3 +20,12 @@ def executable() -> str:
     from nvmelab.errors import LabError
 
     raise LabError(f"{NAME} is not installed: reinstall nvmelab, or set NVMELAB_EMULATOR to it")
+
+
+def preload_environment() -> dict[str, str]:
+    """What tells `nvmelab-emulator preload` of this package's library, unless another is chosen."""
+    from importlib.util import find_spec
+
+    if os.environ.get(LIBRARY_VARIABLE) or not (library := find_spec("nvmelab._preload")):
+        return {}
+    return {LIBRARY_VARIABLE: str(library.origin)}

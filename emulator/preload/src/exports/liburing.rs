@@ -1,5 +1,6 @@
 //! liburing's functions. Those that it has inline come here when they find no completion.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use crate::ring::wait::{self, Wait, report};
 use crate::session::{self, Notice};
 use crate::{borrow, marks};
 
-type Found<'a> = &'a mut *mut Cqe;
+type Found<'a> = &'a Cell<*mut Cqe>;
 type Time<'a> = Option<&'a [i64; 2]>;
 
 static NO_RESIZE: Notice = Notice::new("a ring that has used the drive cannot be resized");
@@ -39,7 +40,7 @@ fn submitting_for(handle: Handle, found: Found, wait: Wait, real: impl Fn() -> c
     let Some((ring, taken)) = divert(handle) else { return real() };
     match submit_rest(handle, taken) {
         error @ ..0 => {
-            *found = std::ptr::null_mut();
+            found.set(std::ptr::null_mut());
             error
         }
         submitted => report(submitted, ring.await_cqe(handle, wait, found)),
@@ -117,25 +118,25 @@ take_over! {
     io_uring_submit_and_wait (ring: Handle, count: u32) -> c_int,
         real => submitting(ring, count, real);
     io_uring_submit_and_wait_timeout
-        (ring: Handle, found: *mut *mut Cqe, count: u32, time: Time, mask: u64) -> c_int,
-        real => submitting_for(ring, &mut *found, Wait::new(count, time, 0, mask), real);
+        (ring: Handle, found: Found, count: u32, time: Time, mask: u64) -> c_int,
+        real => submitting_for(ring, found, Wait::new(count, time, 0, mask), real);
     io_uring_submit_and_wait_min_timeout
-        (ring: Handle, found: *mut *mut Cqe, count: u32, time: Time, least: u32, mask: u64) -> c_int,
-        real => submitting_for(ring, &mut *found, Wait::new(count, time, least, mask), real);
+        (ring: Handle, found: Found, count: u32, time: Time, least: u32, mask: u64) -> c_int,
+        real => submitting_for(ring, found, Wait::new(count, time, least, mask), real);
 
     // Entries to `submit` come from liburing itself, after the drive's were taken.
-    __io_uring_get_cqe (ring: Handle, found: *mut *mut Cqe, submit: u32, count: u32, mask: u64) -> c_int,
+    __io_uring_get_cqe (ring: Handle, found: Found, submit: u32, count: u32, mask: u64) -> c_int,
         real => match submit {
-            0 => waiting(ring, &mut *found, Wait::new(count, None, 0, mask), real),
+            0 => waiting(ring, found, Wait::new(count, None, 0, mask), real),
             _ => real(),
         };
-    io_uring_wait_cqe_timeout (ring: Handle, found: *mut *mut Cqe, time: Time) -> c_int,
-        real => waiting(ring, &mut *found, Wait::new(1, time, 0, 0), real);
-    io_uring_wait_cqes (ring: Handle, found: *mut *mut Cqe, count: u32, time: Time, mask: u64) -> c_int,
-        real => waiting(ring, &mut *found, Wait::new(count, time, 0, mask), real);
+    io_uring_wait_cqe_timeout (ring: Handle, found: Found, time: Time) -> c_int,
+        real => waiting(ring, found, Wait::new(1, time, 0, 0), real);
+    io_uring_wait_cqes (ring: Handle, found: Found, count: u32, time: Time, mask: u64) -> c_int,
+        real => waiting(ring, found, Wait::new(count, time, 0, mask), real);
     io_uring_wait_cqes_min_timeout
-        (ring: Handle, found: *mut *mut Cqe, count: u32, time: Time, least: u32, mask: u64) -> c_int,
-        real => waiting(ring, &mut *found, Wait::new(count, time, least, mask), real);
+        (ring: Handle, found: Found, count: u32, time: Time, least: u32, mask: u64) -> c_int,
+        real => waiting(ring, found, Wait::new(count, time, least, mask), real);
     io_uring_peek_batch_cqe (ring: Handle, cqes: u64, count: u32) -> u32,
         real => peeking(ring, real);
     io_uring_get_events (ring: Handle) -> c_int,

@@ -3,6 +3,7 @@
 //! The waiting thread takes the replies itself for a short time. Then it sleeps in the kernel, as
 //! liburing would have, and the pump takes over.
 
+use std::cell::Cell;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -126,7 +127,7 @@ impl Ring {
     }
 
     /// As `io_uring_wait_cqes`. If there is any completion, it is no error that time ran out.
-    pub fn await_cqe(&self, handle: Handle, wait: Wait, found: &mut *mut Cqe) -> Result<()> {
+    pub fn await_cqe(&self, handle: Handle, wait: Wait, found: &Cell<*mut Cqe>) -> Result<()> {
         let end = wait.time.map(|time| Instant::now() + time);
         let first_end = wait.batching.map(|time| Instant::now() + time).or(end);
         let mut result = self.await_count(handle, wait.count, first_end, wait.mask);
@@ -137,7 +138,7 @@ impl Ring {
             result = self.await_count(handle, 1, end, wait.mask);
         }
         let (cqe, count) = handle.ready();
-        *found = if count > 0 { cqe } else { std::ptr::null_mut() };
+        found.set(if count > 0 { cqe } else { std::ptr::null_mut() });
         if count > 0 { Ok(()) } else { result.and(Err(Errno::AGAIN)) }
     }
 }
