@@ -45,11 +45,11 @@ class Nodes:
         self._programs_run = agent.programs_run
         self._rescan_due = False
 
-    @staticmethod
-    def of(agent: Agent, name: str = CONTROLLER, node: str | None = None) -> "Nodes":
+    @classmethod
+    def of(cls, agent: Agent, name: str = CONTROLLER, node: str | None = None) -> "Nodes":
         """The one instance that all users of this agent share. The first says which controller."""
         if (nodes := _instances.get(id(agent))) is None:
-            nodes = _instances[id(agent)] = Nodes(agent, name, node)
+            nodes = _instances[id(agent)] = cls(agent, name, node)
         return nodes
 
     def state(self) -> str | None:

@@ -1,4 +1,4 @@
-"""Builds the agent as one static program, with the host's compiler and Debian's liburing."""
+"""Builds the agent with the host's compiler and Debian's liburing."""
 
 import os
 import platform
@@ -7,14 +7,15 @@ from pathlib import Path
 
 import nvmelab
 from nvmelab.bench import cache, debian
-from nvmelab.bench.process import run_tool
+from nvmelab.bench.process import Arguments, run_tool
 from nvmelab.errors import LabError
 
 SOURCES = Path(nvmelab.__file__).parent / "kernel_tests/agent"
 SUITE = "trixie"
 COMPILER = "gcc"
-FLAGS = ("-std=gnu2x", "-D_GNU_SOURCE", "-O2", "-Wall", "-Wextra", "-static", "-s")
+FLAGS = ("-std=gnu2x", "-D_GNU_SOURCE", "-O2", "-Wall", "-Wextra", "-s")
 NAME = "nvmelab-agent"
+_SHARED = "liburing.so.2"
 # liburing needs one kernel header that an older host lacks.
 HEADERS = ("liburing", "liburing.h", "linux/blkdev.h")
 
@@ -31,17 +32,50 @@ def _fetch_liburing(output: Path, scratch: Path) -> None:
 LIBURING = cache.Entry("liburing", "liburing", (SUITE, HEADERS), _fetch_liburing)
 
 
-def compile_agent(program: Path, *extra_flags: str) -> None:
+def _fetch_shared_liburing(output: Path, scratch: Path) -> None:
+    with debian.archive(SUITE) as archive:
+        archive.unpack(["liburing2"], scratch)
+    shutil.copy(scratch / "usr/lib/x86_64-linux-gnu" / _SHARED, output)
+
+
+SHARED_LIBURING = cache.Entry("liburing-so", "liburing.so", (SUITE,), _fetch_shared_liburing)
+
+
+def compile_program(program: Path, inputs: Arguments, *flags: str, shared: bool = False) -> None:
+    """Link with liburing, statically unless `shared`. That library is then copied beside it."""
     liburing = LIBURING.get()
-    inputs = [*sorted(SOURCES.glob("*.c")), liburing / "liburing.a"]
+    linking: Arguments = ["-static", liburing / "liburing.a"]
+    if shared:
+        library = shutil.copy(SHARED_LIBURING.get() / _SHARED, program.parent)
+        linking = [library, "-Wl,-rpath,$ORIGIN"]
     headers = ("-isystem", liburing / "include")
-    run_tool([COMPILER, *FLAGS, *extra_flags, *headers, *inputs, "-o", program])
+    run_tool([COMPILER, *flags, *headers, *inputs, *linking, "-o", program])
 
 
-def agent_entry() -> cache.Entry:
+def compile_agent(program: Path, *extra_flags: str, shared: bool = False) -> None:
+    compile_program(program, sorted(SOURCES.glob("*.c")), *FLAGS, *extra_flags, shared=shared)
+
+
+def agent_entry(shared: bool = False) -> cache.Entry:
     """Holds the program, under NAME."""
     recipe = (LIBURING.key, FLAGS, [file.read_bytes() for file in sorted(SOURCES.glob("*.[ch]"))])
-    return cache.Entry("agent", "the agent", recipe, lambda output, _: compile_agent(output / NAME))
+    return cache.Entry(
+        "agent-shared" if shared else "agent",
+        "the agent",
+        recipe,
+        lambda output, _: compile_agent(output / NAME, shared=shared),
+    )
+
+
+def _require_x86() -> None:
+    if (machine := platform.machine()) != "x86_64":
+        raise LabError(f"the agent is for x86_64, but this machine is {machine}: use another")
+
+
+def for_preload() -> Path:
+    """The program, linked dynamically."""
+    _require_x86()
+    return agent_entry(shared=True).get() / NAME
 
 
 def for_host() -> Path:
@@ -50,6 +84,5 @@ def for_host() -> Path:
         if not os.access(given, os.X_OK) or not Path(given).is_file():
             raise LabError(f"NVMELAB_AGENT is {given!r}, which is not a program: correct it")
         return Path(given).absolute()
-    if (machine := platform.machine()) != "x86_64":
-        raise LabError(f"the agent is for x86_64, but this machine is {machine}: use another")
+    _require_x86()
     return agent_entry().get() / NAME

@@ -103,7 +103,10 @@ def _compiler() -> Finding:
     source = b"#include <errno.h>\nint main(void) { return errno; }\n"
     with tempfile.TemporaryDirectory() as scratch:
         try:
-            run_tool([path, *agent_binary.FLAGS, "-xc", "-", "-o", Path(scratch, "probe")], source)
+            run_tool(
+                [path, *agent_binary.FLAGS, "-static", "-xc", "-", "-o", Path(scratch, "probe")],
+                source,
+            )
         except LabError:
             return Finding(State.MISSING, compiler, "cannot build a static program", fix)
     return Finding(State.OK, compiler, path)

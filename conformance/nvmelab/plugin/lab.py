@@ -7,11 +7,12 @@ from nvmelab.bench import guest
 from nvmelab.bench.qemu import find_qemu
 from nvmelab.bench.request import Bench
 from nvmelab.errors import LabError
-from nvmelab.plugin.rigs import DirectRig, GuestRig, HostRig, Rig
+from nvmelab.plugin.rigs import DirectRig, GuestRig, HostRig, PreloadRig, Rig
 from nvmelab.plugin.routes import Station
 from nvmelab.report.results import GuestFacts
 from nvmelab.targets.base import Target
 from nvmelab.targets.host import HostTarget
+from nvmelab.targets.preload import PreloadTarget
 
 ATTEMPTS = 2
 """After this many failed starts in a row, a rig's remaining tests are errors without a wait."""
@@ -71,6 +72,8 @@ class Lab:
                 rig: Rig = self._boot(station.kernel, station.bench)
             elif isinstance(self._target, HostTarget):
                 rig = HostRig(self._target, self._resources)
+            elif isinstance(self._target, PreloadTarget):
+                rig = PreloadRig(self._target, self._resources)
             else:
                 target = self._target.for_bench(station.bench) if station.bench else self._target
                 rig = DirectRig(target, self._resources)

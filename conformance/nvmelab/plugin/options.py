@@ -115,6 +115,8 @@ class Options:
             kernels = kernels or [DEFAULT_KERNEL]
         elif kernels or kernel_options or expect:
             name = "kernel" if kernels else "expect" if expect else "kernel-option"
+            if target.no_kernel:
+                raise LabError(f"--{name} has no effect, since {target.no_kernel}: leave it out")
             if not target.in_guest:
                 raise LabError(
                     f"--{name} has no effect on {target.name}, which its own machine's Linux "
@@ -165,12 +167,14 @@ class Options:
 
 def _paths(given: list[str] | None, target: Target) -> list[str]:
     paths = _choose("path", given, FEATURES)
-    possible = [path for path in FEATURES if not (path == DIRECT and target.no_direct)]
-    if not set(paths) <= set(possible):
-        raise LabError(
-            f"the direct path cannot reach {target.name}, since {target.no_direct}: "
-            f"choose from {', '.join(possible)}"
-        )
+    obstacles = {DIRECT: target.no_direct, "block": target.no_block}
+    possible = [path for path in FEATURES if not obstacles.get(path)]
+    for path in paths:
+        if path not in possible:
+            raise LabError(
+                f"the {path} path cannot reach {target.name}, since {obstacles[path]}: "
+                f"choose from {', '.join(possible)}"
+            )
     return paths or possible
 
 

@@ -7,7 +7,7 @@ from nvmelab.errors import Unsupported
 from nvmelab.needs import Capability
 from nvmelab.paths.base import FEATURES, Feature
 from nvmelab.plugin.options import Options
-from nvmelab.plugin.routes import KERNEL, NOWHERE, ROUTE_FIXTURE, STATION, Station, case_of
+from nvmelab.plugin.routes import KERNEL, NOWHERE, ROUTE_FIXTURE, STATION, Route, Station, case_of
 
 
 def needs_of(item: pytest.Item) -> list[Feature | Capability]:
@@ -26,6 +26,8 @@ class Planning:
         self._routes = options.routes()
         self._kernels = [None, *options.kernels]
         self._target = options.target
+        self._elsewhere = Route(KERNEL) if options.target.no_kernel else NOWHERE
+        """The route of a test that needs a guest, if there is none."""
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
@@ -35,7 +37,7 @@ class Planning:
         routes = [route for route in self._routes if (route.path == KERNEL) != ("path" in used)]
         if "guest" in used or metafunc.definition.get_closest_marker("bench"):
             routes = [route for route in routes if route.kernel]
-        metafunc.parametrize(ROUTE_FIXTURE, routes or [NOWHERE], ids=str)
+        metafunc.parametrize(ROUTE_FIXTURE, routes or [self._elsewhere], ids=str)
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(
@@ -46,6 +48,9 @@ class Planning:
         for item in items:
             if not (case := case_of(item)):
                 ranks[item] = ()
+            elif case.route == Route(KERNEL):
+                item.stash[STATION], ranks[item] = Station(None), (len(self._kernels),)
+                item.add_marker(pytest.mark.skip(reason=str(self._target.no_kernel)), append=False)
             elif case.route != NOWHERE:
                 station = item.stash[STATION] = Station(case.route.kernel, self._bench_of(item))
                 ranks[item] = (

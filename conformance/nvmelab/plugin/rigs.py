@@ -1,4 +1,4 @@
-"""A rig is a live device with what reaches it: our own driver, a guest, or a real machine."""
+"""A rig is a live device with what reaches it: our own driver, or an agent somewhere."""
 
 import re
 from abc import ABC, abstractmethod
@@ -18,6 +18,7 @@ from nvmelab.plugin.history import LINES, Recorded
 from nvmelab.plugin.routes import KERNEL
 from nvmelab.targets.base import Server, Target
 from nvmelab.targets.host import HostTarget
+from nvmelab.targets.preload import PreloadTarget
 
 _BACKTRACE = re.compile(
     r"WARNING: |BUG: |Oops[: ]|kernel BUG at |Call Trace:|general protection fault|UBSAN: "
@@ -180,6 +181,23 @@ class HostRig(Rig):
 
     def identity(self) -> dict[str, str]:
         return super().identity() | {"linux": self.host.agent.release}
+
+
+class PreloadRig(Rig):
+    def __init__(self, target: PreloadTarget, resources: ExitStack) -> None:
+        self._device = target.for_agent(resources)
+        super().__init__(self._device.server)
+
+    def path(self, name: str) -> Path:
+        path = open_path("ioctl" if name == KERNEL else name, self._device.agent)
+        return Recorded(path, self.history)
+
+    def end_test(self, disturbed: bool) -> None:
+        self._device.server.check()
+        self._device.process.check()
+
+    def logs(self, lost: bool) -> dict[str, str]:
+        return super().logs(lost) | self._device.process.logs()
 
 
 def _judge_linux(messages: Sequence[KernelMessage], nodes: Nodes, disturbed: bool) -> None:

@@ -9,12 +9,13 @@ from nvmelab.targets.base import Target
 from nvmelab.targets.device import DeviceTarget
 from nvmelab.targets.emulator import EmulatorTarget
 from nvmelab.targets.nvmet import NvmetTarget
+from nvmelab.targets.preload import PreloadTarget
 from nvmelab.targets.qemu import QemuTarget
 from nvmelab.targets.running import RunningTarget
 from nvmelab.targets.ssh import FORM, SshTarget
 from nvmelab.targets.vfio_user import VfioUserTarget
 
-NAMES = f"emulator, qemu, nvmet, emulator:DIR, vfio-user:PATH, device:/dev/nvmeN or {FORM}"
+NAMES = f"emulator, preload, qemu, nvmet, emulator:DIR, vfio-user:PATH, device:/dev/nvmeN or {FORM}"
 _READ_ONLY = Permit()
 
 
@@ -43,9 +44,10 @@ def choose(
             profile_named=profile is not None,
         )
     target = real(address, permit, become) if real else _other(name, profile, settings)
+    takes_settings = isinstance(target, QemuTarget | PreloadTarget)
     for option, value in {
-        "--profile": None if isinstance(target, QemuTarget | NvmetTarget) else profile,
-        "--set": None if isinstance(target, QemuTarget) else settings,
+        "--profile": None if takes_settings or isinstance(target, NvmetTarget) else profile,
+        "--set": None if takes_settings else settings,
         "--doorbells": doorbells,
     }.items():
         if value:
@@ -58,6 +60,8 @@ def choose(
 
 def _other(name: str, profile: str | None, settings: Sequence[str]) -> Target:
     kind, _, address = name.partition(":")
+    if name.lower() == "preload":
+        return PreloadTarget("nvm" if profile is None else profile, settings)
     if name.lower() == "qemu":
         return QemuTarget("nvm" if profile is None else profile, settings)
     if name.lower() == "nvmet":

@@ -46,8 +46,12 @@ class Target(ABC):
     """Whether there is just one such device, so that only one worker may use it at a time."""
     no_direct: str | None = None
     """Why the direct path cannot reach it, if it cannot."""
+    no_block: str | None = None
+    """The same for the block path."""
+    no_kernel: str | None = None
+    """Why it has no guest, if the tests that need one are to be skipped rather than left out."""
     in_guest = True
-    """Whether the paths through Linux use a guest of ours, rather than a real machine."""
+    """Whether the paths through Linux use a guest of ours."""
     variables: tuple[str, ...] = ("NVMELAB_QEMU",)
     """The environment variables that decide what is tested, or how it is reached."""
 
