@@ -23,7 +23,9 @@ pub fn run(mut task: Task) -> Result<Outcome> {
     let kept = LINK.try_with(Cell::take).ok().flatten().filter(|link| link.is_usable());
     let mut link = match kept {
         Some(link) => link,
-        None => Box::new(Link::connect()?),
+        None => Box::new(
+            Link::connect().map_err(|it| if it == Errno::NODEV { task.lost() } else { it })?,
+        ),
     };
     let outcome = loop {
         match task.send(&mut link, 0) {
