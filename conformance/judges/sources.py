@@ -9,8 +9,10 @@ from nvmelab.bench.process import run_tool
 SCRIPTS = {"fio": "t", "nvme-cli": "tests"}
 """The folder of each package that holds its tests."""
 PASSTHROUGH = "io_uring_passthrough"
+SHARED = "shared"
+"""The folder where it is linked dynamically."""
 # The second is what liburing's configure script finds with the headers of Linux 5.19 or later.
-FLAGS = ("-D_GNU_SOURCE", "-DCONFIG_HAVE_NVME_URING", "-O2", "-static")
+FLAGS = ("-D_GNU_SOURCE", "-DCONFIG_HAVE_NVME_URING", "-O2")
 VERSION = "version"
 """A file beside each folder of scripts, with the upstream version."""
 
@@ -32,15 +34,15 @@ def _build(output: Path, scratch: Path) -> None:
             shutil.copytree(tree / folder, output / package / folder)
             (output / package / VERSION).write_text(version)
         tests = _unpack(archive, "liburing", scratch)[0] / "test"
-    liburing = agent_binary.LIBURING.get()
-    inputs = [tests / f"{PASSTHROUGH}.c", tests / "helpers.c", liburing / "liburing.a"]
-    headers = ("-isystem", liburing / "include")
-    run_tool([agent_binary.COMPILER, *FLAGS, *headers, *inputs, "-o", output / PASSTHROUGH])
+    inputs = [tests / f"{PASSTHROUGH}.c", tests / "helpers.c"]
+    agent_binary.compile_program(output / PASSTHROUGH, inputs, *FLAGS)
+    (output / SHARED).mkdir()
+    agent_binary.compile_program(output / SHARED / PASSTHROUGH, inputs, *FLAGS, shared=True)
 
 
 JUDGES = cache.Entry(
     "judges",
     "the tests of fio, nvme-cli and liburing",
-    (rootfs.SUITE, SCRIPTS, PASSTHROUGH, FLAGS, VERSION, agent_binary.LIBURING.key),
+    (rootfs.SUITE, SCRIPTS, PASSTHROUGH, SHARED, FLAGS, VERSION, agent_binary.LIBURING.key),
     _build,
 )

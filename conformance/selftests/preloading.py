@@ -32,5 +32,5 @@ def scenario_program(shared=True):
         sources = sorted(SOURCES.glob("*.c"))
         agent_binary.compile_program(output / "scenario", sources, *FLAGS, shared=shared)
 
-    recipe = (FLAGS, shared, [file.read_bytes() for file in sorted(SOURCES.iterdir())])
+    recipe = (FLAGS, shared, [file.read_bytes() for file in sorted(SOURCES.glob("*.[ch]"))])
     return cache.Entry("scenarios", "the preload scenarios", recipe, build).get() / "scenario"

@@ -62,6 +62,8 @@ def test_an_installed_package_runs_all_four_paths(
     assert passed >= {"direct", "ioctl", "uring", "block"}
     assert "<html" in (done.report / "index.html").read_text()
     assert (done.report / "junit.xml").exists()
+    preloaded = finish([programs / "nvmelab", "preload", "test", "-b", "/dev/nvme0n1"], elsewhere)
+    assert preloaded.status == 0, preloaded.output
     headers = finish([programs / "nvmelab", "program", "include"], elsewhere).output.strip()
     assert {file.name for file in Path(headers).iterdir()} >= {"nvmelab.h", "filter.c"}
     assert Path(headers).is_relative_to(tmp_path.resolve())

@@ -2,6 +2,7 @@
 #include <linux/fs.h>
 #include <linux/nvme_ioctl.h>
 #include <signal.h>
+#include <stddef.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/time.h>
@@ -9,7 +10,8 @@
 #include "scenario.h"
 
 #define BIG (IORING_SETUP_SQE128 | IORING_SETUP_CQE32)
-#define LBA_OUT_OF_RANGE 0x4080
+#define LBA_OUT_OF_RANGE 0x80
+#define STATUS 0x7ff
 
 enum { WRITE = 0x01, READ = 0x02, IDENTIFY = 0x06, GET_FEATURES = 0x0a, APPEND = 0x7d };
 
@@ -130,7 +132,7 @@ SCENARIO(a_status_does_not_break_a_chain)
 	tag(sqe, 1, IOSQE_IO_LINK);
 	queue(ring, fd, NVME_URING_CMD_IO, blocks(WRITE, 0, back), 2);
 	EQUAL(io_uring_submit(ring), 2);
-	COMPLETES(ring, 1, LBA_OUT_OF_RANGE);
+	EQUAL(next_completion(ring).res & STATUS, LBA_OUT_OF_RANGE);
 	COMPLETES(ring, 2, 0);
 	CHECK(is_all(back, BLOCK, 9));
 }

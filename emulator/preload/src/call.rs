@@ -33,7 +33,7 @@ pub fn run(mut task: Task) -> Result<Outcome> {
             Sent::NotYet => break Err(Errno::NOMEM).into(),
             Sent::Never(outcome) => break outcome,
         }
-        let reply = await_reply(&mut link).ok_or(task.lost())?;
+        let reply = await_reply(&mut link).ok_or_else(|| task.lost())?;
         if let Some(outcome) = task.absorb(&mut link, reply) {
             break outcome;
         }

@@ -11,10 +11,6 @@ use zerocopy::IntoBytes;
 use crate::arena::Arena;
 use crate::session::{self, Notice};
 
-static NO_SESSION: Notice = Notice::new(
-    "the emulator cannot be reached: it has ended, it has 1024 links already, or this process \
-     has lost NVMELAB_PRELOAD_SESSION or changed its network namespace",
-);
 static OTHER_RELEASE: Notice =
     Notice::new("the library and the emulator are of different releases; use one for both");
 
@@ -32,13 +28,11 @@ pub struct Link {
 }
 
 impl Link {
+    /// ENODEV if the emulator cannot be reached.
     pub fn connect() -> Result<Self> {
         Self::greet().map_err(|errno| match errno {
             Errno::MFILE | Errno::NFILE | Errno::NOMEM | Errno::PROTO => errno,
-            _ => {
-                NO_SESSION.give();
-                Errno::NODEV
-            }
+            _ => Errno::NODEV,
         })
     }
 

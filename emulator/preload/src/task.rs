@@ -7,6 +7,12 @@ use rustix::io::{Errno, Result};
 use crate::arena::PAGE;
 use crate::link::Link;
 use crate::memory::{Buffer, Checked, MOST_BYTES};
+use crate::session::Notice;
+
+static NO_SESSION: Notice = Notice::new(
+    "the emulator cannot be reached: it has ended, it has 1024 links already, or this process \
+     has lost NVMELAB_PRELOAD_SESSION or changed its network namespace",
+);
 
 #[derive(Clone, Copy, Default)]
 pub struct Outcome {
@@ -157,6 +163,7 @@ impl Task {
 
     /// What the program is told when the emulator has gone.
     pub fn lost(&self) -> Errno {
+        NO_SESSION.give();
         if matches!(self.request.op, Op::Read | Op::Write | Op::Flush) {
             Errno::IO
         } else {
