@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable
 
-from benchmarks import command_sets, compute, faults, flash, latency, plain
+from benchmarks import command_sets, compute, faults, flash, latency, plain, preload
 
 PARTS: dict[str, Callable[[], None]] = {
     "throughput": plain.throughput,
@@ -20,6 +20,10 @@ PARTS: dict[str, Callable[[], None]] = {
     "flash-cost": flash.flash_cost,
     "fault-cost": faults.fault_cost,
     "beside-program": compute.beside_program,
+    "preload-guest": preload.versus_guest,
+    "preload-forwarded": preload.forwarded,
+    "preload-files": preload.files,
+    "preload-start": preload.start,
 }
 
 if __name__ == "__main__":

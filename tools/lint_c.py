@@ -4,6 +4,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks.preload import compile_load
+
 from nvmelab.bench import agent_binary, clang, libvfio_user
 from nvmelab.bench.process import run_tool
 from nvmelab.errors import LabError
@@ -24,6 +26,7 @@ if __name__ == "__main__":
     try:
         with tempfile.TemporaryDirectory() as scratch:
             agent_binary.compile_agent(Path(scratch, "agent"), "-Werror")
+            compile_load(Path(scratch, "load"), "-Werror", shared=False)
             compile_glue(Path(scratch, "glue.o"))
             compile_ioctl_library(Path(scratch, "ioctl.so"), 1, 512, "-Werror")
         for source in sorted(clang.PROGRAMS.glob("*.c")) + sorted(TEST_PROGRAMS.glob("*.c")):

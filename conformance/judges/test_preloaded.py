@@ -1,4 +1,4 @@
-"""Debian's nvme-cli and fio, and liburing's test, under `nvmelab preload` and without privileges."""
+"""Debian's nvme-cli and fio, and liburing's test, under `nvmelab preload` as a plain user."""
 
 import json
 import os
@@ -16,6 +16,7 @@ from nvmelab.bench import debian, rootfs, tools
 
 NOBODY = 65534
 PROGRAMS = {"nvme": "usr/sbin/nvme", "fio": "usr/bin/fio"}
+LIBRARIES = "usr/lib/x86_64-linux-gnu"
 DATA = bytes(range(256)) * 16
 
 
@@ -24,11 +25,14 @@ def place():
     """A directory that anyone can use, with the emulator and the guest's own programs."""
     with tempfile.TemporaryDirectory() as name:
         place = Path(name)
-        wanted = [*PROGRAMS.values(), "usr/lib/x86_64-linux-gnu"]
+        wanted = [*PROGRAMS.values(), LIBRARIES]
         image = rootfs.ROOT.get() / rootfs.IMAGE
         tools.run(
             "usr/bin/unsquashfs", "-quiet", "-no-progress", "-d", place / "root", image, *wanted
         )
+        # Their users look for these by absolute paths.
+        for library in (place / "root" / LIBRARIES).glob("ceph/*.so.*"):
+            (library.parents[1] / library.name).symlink_to(library)
         shutil.copytree(JUDGES.get() / SHARED, place / SHARED)
         shutil.copy(native.executable(), place / native.NAME)
         library = (os.environ | native.preload_environment())[native.LIBRARY_VARIABLE]

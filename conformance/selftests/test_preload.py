@@ -74,11 +74,13 @@ def test_faults_and_latency_apply(served, tmp_path):
     path, options = (file, [f"--file={file}"]) if served else ("/dev/nvme0n1", [])
     start = time.monotonic()
 
-    done = preload(*READ_ERROR, "--set=latency.read=300ms", *options, "--", "head", "-c1", path)
+    slow = preload("--set=latency.read=300ms", *options, "--", "head", "-c1", path)
+    elapsed = time.monotonic() - start
+    failed = preload(*READ_ERROR, *options, "--", "head", "-c1", path)
 
-    assert time.monotonic() - start >= 0.3
-    assert done.stdout == ""
-    assert os.strerror(errno.ENODATA) in done.stderr
+    assert (slow.stdout, failed.stdout) == ("\0", "")
+    assert elapsed >= 0.3
+    assert os.strerror(errno.ENODATA) in failed.stderr
 
 
 @pytest.mark.parametrize("served", [False, True], ids=["node", "file"])
@@ -158,17 +160,18 @@ def test_a_ring_of_a_static_liburing_gets_errors_and_their_reason(tmp_path):
 
 
 def test_a_real_device_of_the_same_name_is_not_reached(tmp_path):
-    """Plain files stand for real devices, in a /dev of the test's own."""
+    """/dev/full and plain files stand for real devices, in a /dev of the test's own."""
     inside = """
         ln -s /dev/nvme0n1 link; ln -s ../dev/nvme1n1 /dev/by-id
         echo ours >/dev/nvme0n1
         head -qc5 /dev/nvme0n1 /dev//./nvme0n1 link
         cat /dev/nvme1n1 /dev/nvme0n1p1 /dev/ng1n1 /dev/by-id
-        cd /dev; echo lost >nvme0n1; echo lost >nvme1n1
+        cd /dev; echo lost >ng0n1; echo lost >nvme1n1
     """
-    real = "/dev/nvme0n1 /dev/nvme1n1 /dev/nvme0n1p1 /dev/ng1n1"
+    real = "/dev/ng0n1 /dev/nvme1n1 /dev/nvme0n1p1 /dev/ng1n1"
     outside = f"""
-        mount -t tmpfs none /dev; echo real | tee {real} >tee
+        touch full; mount --bind /dev/full full; mount -t tmpfs none /dev
+        touch /dev/nvme0n1; mount --bind full /dev/nvme0n1; echo real | tee {real} >tee
         "$@"; cat {real}
     """
     argv = command("--", "sh", "-c", textwrap.dedent(inside))

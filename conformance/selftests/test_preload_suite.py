@@ -32,7 +32,7 @@ def test_the_default_run_is_as_the_guest_s_baseline(tmp_path):
     assert {key_of(test).name for test in others} >= {
         key.name for key in guest if key.name.startswith("kernel/")
     }
-    assert {(test["outcome"], test["message"]) for test in others} == {
+    assert {(test["outcome"], test["reason"]) for test in others} == {
         ("skipped", "a preloaded program has no kernel driver to test")
     }
 

@@ -146,7 +146,9 @@ SCENARIO(nvme_ioctls)
 	struct nvme_passthru_cmd64 read = { .opcode = READ, .nsid = 1, .cdw10 = 8, .cdw12 = 7, .vec_cnt = 1,
 					    .addr = (__u64) & (struct iovec){ back, BLOCK }, .result = 77 };
 
+	errno = 0;
 	EQUAL(ioctl(must_open("/dev/ng0n3", O_RDONLY), NVME_IOCTL_ID), 3);
+	EQUAL(errno, 0);
 	EQUAL(ioctl(fd, NVME_IOCTL_SUBMIT_IO, &write), 0);
 	EQUAL(ioctl(controller, NVME_IOCTL_RESET), 0);
 	EQUAL(ioctl(fd, NVME_IOCTL_IO64_CMD_VEC, &read), 0);

@@ -20,30 +20,42 @@ fn on<T: From<i8>>(fd: c_int, real: impl Fn() -> T, own: impl FnOnce(Node) -> Re
 fn after<T: From<i8> + PartialEq>(
     sign: Errno,
     fd: c_int,
-    result: T,
+    real: impl Fn() -> T,
     own: impl FnOnce(Node) -> Result<T>,
 ) -> T {
+    let (before, result) = (*errno(), real());
     let node = failed_with(&result, sign).then(|| Node::of(fd)).flatten();
-    node.map_or(result, |node| to_c(own(node)))
+    node.map_or(result, |node| {
+        // libnvme tells success by errno alone.
+        *errno() = before;
+        to_c(own(node))
+    })
 }
 
 #[inline]
-fn flat(result: isize, op: Op, fd: c_int, address: u64, length: u64, offset: i64) -> isize {
-    after(Errno::BADF, fd, result, |node| {
+fn flat(
+    real: impl Fn() -> isize,
+    op: Op,
+    fd: c_int,
+    address: u64,
+    length: u64,
+    offset: i64,
+) -> isize {
+    after(Errno::BADF, fd, real, |node| {
         Transfer { op, buffer: Buffer::flat(address, length), offset, flags: 0 }.run(fd, node)
     })
 }
 
 #[inline]
 fn vector(
-    result: isize,
+    real: impl Fn() -> isize,
     op: Op,
     fd: c_int,
     pieces: (u64, u32),
     offset: i64,
     flags: c_int,
 ) -> isize {
-    after(Errno::BADF, fd, result, |node| {
+    after(Errno::BADF, fd, real, |node| {
         let buffer = Buffer::vector(pieces.0, pieces.1.into())?;
         Transfer { op, buffer, offset, flags }.run(fd, node)
     })
@@ -67,33 +79,33 @@ fn low(argument: u64) -> u32 {
 
 take_over! {
     read (fd: c_int, address: u64, length: u64) -> isize,
-        real => flat(real(), Op::Read, fd, address, length, HERE);
+        real => flat(real, Op::Read, fd, address, length, HERE);
     __read_chk (fd: c_int, address: u64, length: u64, room: u64) -> isize,
-        real => flat(real(), Op::Read, fd, address, length, HERE);
+        real => flat(real, Op::Read, fd, address, length, HERE);
     write (fd: c_int, address: u64, length: u64) -> isize,
-        real => flat(real(), Op::Write, fd, address, length, HERE);
+        real => flat(real, Op::Write, fd, address, length, HERE);
     pread | pread64 (fd: c_int, address: u64, length: u64, offset: i64) -> isize,
-        real => flat(real(), Op::Read, fd, address, length, offset);
+        real => flat(real, Op::Read, fd, address, length, offset);
     __pread_chk | __pread64_chk (fd: c_int, address: u64, length: u64, offset: i64, room: u64) -> isize,
-        real => flat(real(), Op::Read, fd, address, length, offset);
+        real => flat(real, Op::Read, fd, address, length, offset);
     pwrite | pwrite64 (fd: c_int, address: u64, length: u64, offset: i64) -> isize,
-        real => flat(real(), Op::Write, fd, address, length, offset);
+        real => flat(real, Op::Write, fd, address, length, offset);
 
     readv (fd: c_int, pieces: u64, count: u32) -> isize,
-        real => vector(real(), Op::Read, fd, (pieces, count), HERE, 0);
+        real => vector(real, Op::Read, fd, (pieces, count), HERE, 0);
     writev (fd: c_int, pieces: u64, count: u32) -> isize,
-        real => vector(real(), Op::Write, fd, (pieces, count), HERE, 0);
+        real => vector(real, Op::Write, fd, (pieces, count), HERE, 0);
     preadv | preadv64 (fd: c_int, pieces: u64, count: u32, offset: i64) -> isize,
-        real => vector(real(), Op::Read, fd, (pieces, count), offset, 0);
+        real => vector(real, Op::Read, fd, (pieces, count), offset, 0);
     pwritev | pwritev64 (fd: c_int, pieces: u64, count: u32, offset: i64) -> isize,
-        real => vector(real(), Op::Write, fd, (pieces, count), offset, 0);
+        real => vector(real, Op::Write, fd, (pieces, count), offset, 0);
     preadv2 | preadv64v2 (fd: c_int, pieces: u64, count: u32, offset: i64, flags: c_int) -> isize,
-        real => vector(real(), Op::Read, fd, (pieces, count), offset, flags);
+        real => vector(real, Op::Read, fd, (pieces, count), offset, flags);
     pwritev2 | pwritev64v2 (fd: c_int, pieces: u64, count: u32, offset: i64, flags: c_int) -> isize,
-        real => vector(real(), Op::Write, fd, (pieces, count), offset, flags);
+        real => vector(real, Op::Write, fd, (pieces, count), offset, flags);
 
     ioctl (fd: c_int, code: u64, argument: u64) -> c_int,
-        real => after(Errno::NOTTY, fd, real(), |node| crate::ioctl::ioctl(node, low(code), argument));
+        real => after(Errno::NOTTY, fd, real, |node| crate::ioctl::ioctl(node, low(code), argument));
     lseek | lseek64 (fd: c_int, offset: i64, whence: c_int) -> i64,
         real => match whence {
             libc::SEEK_SET | libc::SEEK_CUR => real(),
