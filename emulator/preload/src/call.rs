@@ -8,7 +8,7 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::io::{Errno, Result};
 
 use crate::link::Link;
-use crate::memory::Buffer;
+use crate::memory::{Buffer, Tried};
 use crate::task::{Outcome, Sent, Task};
 
 /// How long a reply is looked for before sleeping.
@@ -66,6 +66,11 @@ pub fn describe(nsid: u32) -> Result<Facts> {
     let mut facts = Facts::default();
     let address = (&raw mut facts).expose_provenance() as u64;
     let buffer = Buffer::flat(address, size_of::<Facts>() as u64);
-    run(Task::with_buffers(Request::new(Op::Describe, nsid), buffer, Buffer::default())?)?;
+    run(Task::with_buffers(
+        Request::new(Op::Describe, nsid),
+        buffer,
+        Buffer::default(),
+        &mut Tried::default(),
+    )?)?;
     Ok(facts)
 }

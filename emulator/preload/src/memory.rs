@@ -103,9 +103,32 @@ impl Buffer {
     }
 
     /// The emulator will fill it if `write`, or else read it.
-    pub fn check(self, write: bool) -> Result<Checked> {
-        self.0.iter().try_for_each(|piece| piece.probe(write))?;
+    pub fn check(self, write: bool, tried: &mut Tried) -> Result<Checked> {
+        self.0.iter().try_for_each(|piece| tried.probe(*piece, write))?;
         Ok(Checked(self))
+    }
+}
+
+/// Pieces that were good, and whether for writing. Trying one costs as much as a command, so a
+/// ring trusts those that it has seen lately. The default has no room for any.
+#[derive(Default)]
+pub struct Tried(Vec<(Piece, bool)>);
+
+impl Tried {
+    pub fn make_room(&mut self) {
+        self.0.resize(1021, Default::default());
+    }
+
+    fn probe(&mut self, piece: Piece, write: bool) -> Result<()> {
+        let Some(slot) = index(piece.address >> 9).checked_rem(self.0.len()) else {
+            return piece.probe(write);
+        };
+        let (known, writable) = self.0[slot];
+        if !known.contains(piece) || (write && !writable) {
+            piece.probe(write)?;
+            self.0[slot] = (piece, write);
+        }
+        Ok(())
     }
 }
 

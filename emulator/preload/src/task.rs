@@ -6,7 +6,7 @@ use rustix::io::{Errno, Result};
 
 use crate::arena::PAGE;
 use crate::link::Link;
-use crate::memory::{Buffer, Checked, MOST_BYTES};
+use crate::memory::{Buffer, Checked, MOST_BYTES, Tried};
 use crate::session::Notice;
 
 static NO_SESSION: Notice = Notice::new(
@@ -62,13 +62,18 @@ impl Task {
         Self { request, data, metadata, inward: false, done: 0, part: None }
     }
 
-    pub fn with_buffers(mut request: Request, data: Buffer, metadata: Buffer) -> Result<Self> {
+    pub fn with_buffers(
+        mut request: Request,
+        data: Buffer,
+        metadata: Buffer,
+        tried: &mut Tried,
+    ) -> Result<Self> {
         let inward = match request.op {
             Op::Admin | Op::Io => request.command.opcode & 1 == 0,
             op => op != Op::Write,
         };
         request.length = data.length().min(MOST_BYTES);
-        let (data, metadata) = (data.check(inward)?, metadata.check(inward)?);
+        let (data, metadata) = (data.check(inward, tried)?, metadata.check(inward, tried)?);
         Ok(Self { data, metadata, inward, ..Self::new(request) })
     }
 

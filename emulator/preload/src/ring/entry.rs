@@ -124,7 +124,8 @@ impl Reader<'_> {
         self.handle.flags() & setup::IOPOLL != 0
     }
 
-    fn on_node(&self, place: u32, sqe: &Sqe, node: Node) -> Result<Work> {
+    fn on_node(&mut self, place: u32, sqe: &Sqe, node: Node) -> Result<Work> {
+        self.tables.tried.make_room();
         require(!node.has(libc::O_PATH), Errno::BADF)?;
         require(!sqe.has(flag::BUFFER_SELECT), Errno::OPNOTSUPP)?;
         let (offset, length) = (sqe.offset.cast_signed(), sqe.address.cast_signed());
@@ -139,7 +140,7 @@ impl Reader<'_> {
         task.map(Work::from)
     }
 
-    fn transfer(&self, sqe: &Sqe, node: Node) -> Result<Work> {
+    fn transfer(&mut self, sqe: &Sqe, node: Node) -> Result<Work> {
         use op::*;
         let mut buffer = match sqe.opcode {
             READV | WRITEV | READV_FIXED | WRITEV_FIXED => {
@@ -155,12 +156,12 @@ impl Reader<'_> {
         require(!self.is_polled() || node.has(libc::O_DIRECT), Errno::OPNOTSUPP)?;
         let op = if writes(sqe.opcode) { Op::Write } else { Op::Read };
         let (offset, flags) = (sqe.offset.cast_signed(), sqe.op_flags.cast_signed());
-        let task = Transfer { op, buffer, offset, flags }.task(node)?;
+        let task = Transfer { op, buffer, offset, flags }.task(node, &mut self.tables.tried)?;
         let here = (offset == HERE).then(|| session::put_aside(self.descriptor(sqe)));
         Ok(Work::Task(task, here.transpose()?))
     }
 
-    fn command(&self, place: u32, sqe: &Sqe, node: Node) -> Result<Task> {
+    fn command(&mut self, place: u32, sqe: &Sqe, node: Node) -> Result<Task> {
         let [code, padding] = dwords(sqe.offset);
         require(padding == 0 && sqe.op_flags & !COMMAND_FIXED == 0, Errno::INVAL)?;
         let kind = node.target.kind;
@@ -177,7 +178,7 @@ impl Reader<'_> {
         if sqe.op_flags & COMMAND_FIXED != 0 {
             buffer = self.tables.fixed(sqe.buffer_index, buffer)?;
         }
-        command.task(op, node, buffer)
+        command.task(op, node, buffer, &mut self.tables.tried)
     }
 }
 

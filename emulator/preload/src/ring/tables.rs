@@ -7,7 +7,7 @@ use std::sync::Arc;
 use libc::c_int;
 use rustix::io::{Errno, Result};
 
-use crate::memory::{self, Buffer, Piece};
+use crate::memory::{self, Buffer, Piece, Tried};
 use crate::node::Node;
 use crate::{borrow, require, session};
 
@@ -19,6 +19,8 @@ pub struct Tables {
     /// Only the stand-ins, by slot.
     pub files: BTreeMap<u32, (Node, OwnedFd)>,
     pub buffers: BTreeMap<u32, Piece>,
+    /// Buffers that were not registered, but used.
+    pub tried: Tried,
     pub eventfd: Option<Arc<OwnedFd>>,
 }
 
