@@ -51,8 +51,8 @@ class Link:
         memoryview(self.memory)[:4].cast("I")[0] = count
         self.socket.send(b"\0")
 
-    def request(self, op, nsid, command=bytes(64), span=(0, 0), position=0, length=0):
-        rest = struct.pack("<8I3Q", op, 0, nsid, 0, *span, 0, 0, position, length, 0)
+    def request(self, op, nsid, command=bytes(64), span=(0, 0), position=0, length=0, ms=0):
+        rest = struct.pack("<8I3Q", op, 0, nsid, ms, *span, 0, 0, position, length, 0)
         return self.send(command + rest)
 
     def command(self, op, opcode, nsid, *dwords, data=b""):

@@ -1,8 +1,10 @@
 """`nvmelab preload`: its program, its files, and what it cannot serve."""
 
+import contextlib
 import errno
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 import textwrap
@@ -102,6 +104,71 @@ def test_a_power_cut_loses_only_what_was_not_flushed(served, tmp_path):
         done = preload(f"--socket={emulator.socket}", *options, *program)
 
     assert (done.stdout, done.stderr) == ("b'ac'\n", "")
+
+
+@pytest.mark.parametrize("sync", ["ctypes.CDLL(None).syncfs(fd)", "os.sync()"])
+def test_syncing_everything_flushes_a_served_file(sync, tmp_path):
+    (tmp_path / "file").write_bytes(b"old")
+    cut = [native.executable(), "ctl", "--control=control", "power-cut", "--keep=0%"]
+    program = python(f"""
+        import ctypes, subprocess
+        os.write(fd := os.open("file", os.O_RDWR), b"new")
+        {sync}
+        subprocess.run({cut}, check=True)
+    """)
+
+    preload("--control=control", "--file=file", *program, cwd=tmp_path).check_returncode()
+
+    assert (tmp_path / "file").read_bytes() == b"new"
+
+
+def test_sqlite_keeps_a_database_in_a_served_file(tmp_path):
+    (tmp_path / "db").touch()
+    script = "create table t (n); insert into t values (7)"
+    program = python(f"import sqlite3; sqlite3.connect('db').executescript({script!r})")
+
+    assert preload("--file=db", *program, cwd=tmp_path).stderr == ""
+
+    with contextlib.closing(sqlite3.connect(tmp_path / "db")) as database:
+        assert database.execute("select n from t").fetchall() == [(7,)]
+
+
+def test_standard_streams_that_are_redirected(tmp_path):
+    (tmp_path / "file").write_text("b\na\n")
+    script = "sort -o file file; echo c >>file; seq 2 >>file; echo d; sort -r <file"
+
+    done = preload("--file=file", "--", "bash", "-c", script, cwd=tmp_path)
+
+    assert (done.stdout.split(), done.stderr) == ([*"dcba21"], "")
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        ("rev /dev/nvme0n1", "wide functions"),
+        ("rev </dev/nvme0n1", "wide functions"),
+        ("uniq /dev/nvme0n1", "freopen cannot"),
+    ],
+)
+def test_what_a_stream_cannot_do_is_explained(script, cause):
+    done = preload("--", "sh", "-c", script)
+
+    assert (done.returncode, done.stdout) == (1, "")
+    assert cause in done.stderr
+
+
+def test_a_node_can_be_listed_and_resolved(tmp_path):
+    (tmp_path / "link").symlink_to("/dev/ng0n1")
+    script = "ls -l /dev/nvme0n1 | cut -c1; realpath -e link"
+    call = "import ctypes; f = ctypes.CDLL(None).realpath; f.restype = ctypes.c_char_p"
+
+    tools = preload("--", "sh", "-c", script, cwd=tmp_path)
+    libc = preload(
+        *python(f"{call}; print(f(b'link', None), f(b'/dev/ng0n2', None))"), cwd=tmp_path
+    )
+
+    assert (tools.stdout, tools.stderr) == ("b\n/dev/ng0n1\n", "")
+    assert libc.stdout == "b'/dev/ng0n1' None\n"
 
 
 def test_a_file_is_served_by_any_name(tmp_path):

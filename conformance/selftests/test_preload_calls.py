@@ -8,8 +8,8 @@ from preloading import ENVIRONMENT, command, preload, scenario_program, scenario
 from nvmelab.bench.emulator import Emulator
 
 SIZE = 16 << 20
-ON_ANY = scenarios_in("calls.c", "rings.c")
-ON_FILES = [*ON_ANY, *scenarios_in("sizes.c")]
+ON_ANY = scenarios_in("calls.c", "rings.c", "sharing.c")
+ON_FILES = [*ON_ANY, *scenarios_in("files.c")]
 FAULTS = [
     *("fault.held.command=read", "fault.held.lba=8", "fault.held.hold=true"),
     *("fault.slow.command=read", "fault.slow.lba=16", "fault.slow.delay=200ms"),

@@ -102,6 +102,18 @@ def test_other_namespaces_and_the_whole_drive(emulator):
     assert written(emulator) == 0
 
 
+def test_all_is_the_whole_drive(emulator):
+    with linked(emulator, "--grant=all") as link:
+        assert link.request(RESET, 0) == link.command(ADMIN, FORMAT, 1) == 0
+
+
+@pytest.mark.parametrize(("grant", "status"), [("all", -errno.EINTR), ("1:ro", 0)])
+def test_only_the_owner_s_timeout_resets_the_controller(grant, status):
+    read = struct.pack("<II56x", NvmOpcode.READ, 1)
+    with Emulator("nvm", ["latency.read=300ms"]) as slow, linked(slow, f"--grant={grant}") as link:
+        assert link.request(IO, 1, read, (0, 512), ms=1) == status
+
+
 def test_no_grant_makes_a_queue(emulator):
     with linked(emulator) as link:
         assert link.command(ADMIN, CREATE_SQ, 0, 0x10005, 0x10001) == -errno.EACCES

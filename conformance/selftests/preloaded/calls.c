@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
+#include <wchar.h>
 
 #include "scenario.h"
 
@@ -95,6 +96,14 @@ SCENARIO(streams)
 	CHECK(!stat(path, &by_name) && !fstat(fileno(stream), &by_number));
 	CHECK(by_name.st_ino == by_number.st_ino && by_name.st_mode == by_number.st_mode);
 	EQUAL(fclose(stream), 0);
+}
+
+SCENARIO(reopening_a_stream)
+{
+	FILE *stream = freopen("/dev/zero", "r", fopen(path, "r"));
+
+	CHECK(stream);
+	EQUAL(fgetwc(stream), 0);
 }
 
 static int shared_fd;

@@ -238,6 +238,11 @@ impl Broker {
                 link.shared.slice(request.data).ok_or(Errno::FAULT)?.copy_from(facts.as_bytes());
                 None
             }
+            Op::Name => {
+                let path = link.session.file(request.nsid).ok_or(Refusal::Denied)?.path()?;
+                link.shared.slice(request.data).ok_or(Errno::FAULT)?.copy_from(path.as_bytes());
+                None
+            }
             Op::Resize | Op::Extend => {
                 self.resize(controller, &link.session, request, now)?;
                 None

@@ -148,6 +148,7 @@ pub fn transfer(
         // To its final size at once, so that another's append cannot land in the middle.
         file.resize(wanted_end)?;
     }
+    file.filter(|_| write).inspect(|file| file.touch(now));
     let mut job = Job::new(Kind::Bytes(transfer), Queue::Io, command);
     job.buffers = [buffer, metadata];
     Ok(Some(job))

@@ -88,9 +88,14 @@ impl Grant {
 pub const WHOLE: Range<u64> = 0..u64::MAX;
 
 /// With none at all, a session owns the drive.
-pub struct Grants(pub Vec<Grant>);
+pub struct Grants(Vec<Grant>);
 
 impl Grants {
+    pub fn new(grants: Vec<Grant>) -> Self {
+        let is_all = |grant: &Grant| matches!(grant.scope, Scope::Everything) && grant.write;
+        Self(if grants.iter().any(is_all) { Vec::new() } else { grants })
+    }
+
     #[inline]
     pub fn are_unlimited(&self) -> bool {
         self.0.is_empty()

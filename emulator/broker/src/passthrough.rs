@@ -81,7 +81,9 @@ fn job(
     let mut job = Job::new(Kind::Passthrough(filled), queue, command);
     job.buffers = [buffer(request.data)?, buffer(request.metadata)?];
     if request.timeout_ms > 0 {
-        job.patience = Duration::from_millis(request.timeout_ms.into());
+        // A timeout ends in a reset, which a tenant must not be able to bring on.
+        let least = if link.session.grants.are_unlimited() { Duration::ZERO } else { job.patience };
+        job.patience = Duration::from_millis(request.timeout_ms.into()).max(least);
     }
     Ok(job)
 }

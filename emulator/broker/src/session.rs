@@ -96,7 +96,13 @@ impl Applicant {
             files.iter().for_each(|file| controller.give_back(file.nsid));
             return None;
         };
-        Some(Session { lifeline: self.lifeline, listener, token, grants: Grants(grants), files })
+        Some(Session {
+            lifeline: self.lifeline,
+            listener,
+            token,
+            grants: Grants::new(grants),
+            files,
+        })
     }
 
     fn check(

@@ -24,6 +24,8 @@ pub enum Op {
     Extend = 8,
     Reset = 9,
     ResetSubsystem = 10,
+    /// Puts a file's path in `data`.
+    Name = 11,
 }
 
 /// Part of the arena.

@@ -63,14 +63,19 @@ fn await_reply(link: &mut Link) -> Option<Reply> {
 }
 
 pub fn describe(nsid: u32) -> Result<Facts> {
-    let mut facts = Facts::default();
-    let address = (&raw mut facts).expose_provenance() as u64;
-    let buffer = Buffer::flat(address, size_of::<Facts>() as u64);
+    ask(Op::Describe, nsid)
+}
+
+/// For a request whose answer is in its data.
+pub fn ask<T: zerocopy::FromBytes>(op: Op, nsid: u32) -> Result<T> {
+    let mut answer = T::new_zeroed();
+    let address = (&raw mut answer).expose_provenance() as u64;
+    let buffer = Buffer::flat(address, size_of::<T>() as u64);
     run(Task::with_buffers(
-        Request::new(Op::Describe, nsid),
+        Request::new(op, nsid),
         buffer,
         Buffer::default(),
         &mut Tried::default(),
     )?)?;
-    Ok(facts)
+    Ok(answer)
 }

@@ -7,8 +7,9 @@ use rustix::io::{Errno, Result};
 
 use crate::memory::{Buffer, Tried};
 use crate::node::{Kind, Node, Target};
+use crate::position::Claim;
 use crate::task::Task;
-use crate::{borrow, call, require};
+use crate::{borrow, call, require, session};
 
 /// In place of an offset: the descriptor's own position.
 pub const HERE: i64 = -1;
@@ -34,9 +35,10 @@ impl Transfer {
         let direct = node.has(libc::O_DIRECT);
         let is_aligned = self.buffer.pieces().iter().all(|it| (it.address | it.length) % 4 == 0);
         require(!direct || is_aligned, Errno::INVAL)?;
+        let appends = node.has(libc::O_APPEND) || self.flags & libc::RWF_APPEND != 0;
         let flags = Flags::new()
             .with_direct(direct)
-            .with_append(write && (node.has(libc::O_APPEND) || self.flags & libc::RWF_APPEND != 0))
+            .with_append(write && appends && node.target.kind == Kind::File)
             .with_durable(node.has(libc::O_SYNC) || self.flags & DURABLE != 0);
         let position = self.offset.max(0).cast_unsigned();
         let request = Request { flags, position, ..Request::new(self.op, node.target.nsid) };
@@ -46,20 +48,29 @@ impl Transfer {
     pub fn run(self, fd: c_int, node: Node) -> Result<isize> {
         let is_here = self.offset == HERE;
         let mut task = self.task(node, &mut Tried::default())?;
-        if is_here {
-            task.request.position = rustix::fs::tell(borrow(fd))?;
-        }
-        let outcome = call::run(task)?;
-        if is_here {
-            rustix::fs::seek(borrow(fd), SeekFrom::Start(outcome.value))?;
-        }
-        Ok(outcome.result as isize)
+        let claim = is_here.then(|| Claim::make(borrow(fd), &mut task)).transpose()?;
+        let outcome = call::run(task).unwrap_or_else(|errno| Err(errno).into());
+        claim.into_iter().for_each(|claim| claim.settle(outcome));
+        Ok(outcome.checked()?.result as isize)
     }
 }
 
 pub fn flushing(node: Node) -> Result<Task> {
     require(node.target.has_bytes(), Errno::INVAL)?;
     Ok(Task::new(Request::new(Op::Flush, node.target.nsid)))
+}
+
+/// The served files of one file system, or of all.
+pub fn flush_files(device: Option<u64>) -> Result<()> {
+    let mut files = session::files().filter(|file| device.is_none_or(|it| it == file.device));
+    files.try_for_each(|file| call::run(Task::new(Request::new(Op::Flush, file.nsid))).map(drop))
+}
+
+/// `FIONREAD`.
+pub fn remaining(fd: c_int, node: Node, address: u64) -> Result<c_int> {
+    require(node.target.kind == Kind::File, Errno::NOTTY)?;
+    let left = node.target.facts()?.bytes.saturating_sub(rustix::fs::tell(borrow(fd))?);
+    crate::memory::store(address, c_int::try_from(left).unwrap_or(c_int::MAX)).map(|()| 0)
 }
 
 pub fn resizing(target: Target, op: Op, size: i64) -> Result<Task> {

@@ -8,7 +8,7 @@
 //! |---|---|
 //! | `exports` | The functions that are taken over |
 //! | `path`, `node`, `marks` | Which names and descriptors are the drive's |
-//! | `file`, `stat`, `stream`, `ioctl`, `passthrough` | What the calls on them do |
+//! | `file`, `position`, `locks`, `stat`, `stream`, `ioctl`, `passthrough` | What the calls on them do |
 //! | `task`, `memory` | One operation, and the program's buffers |
 //! | `link`, `arena`, `call`, `session` | Reaching the emulator |
 //! | `ring` | The same through an io_uring |
@@ -21,11 +21,13 @@ mod exports;
 mod file;
 mod ioctl;
 mod link;
+mod locks;
 mod marks;
 mod memory;
 mod node;
 mod passthrough;
 mod path;
+mod position;
 mod ring;
 mod session;
 mod stat;

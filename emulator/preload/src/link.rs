@@ -18,7 +18,7 @@ pub struct Link {
     shared: Shared,
     socket: ManuallyDrop<OwnedFd>,
     inode: u64,
-    forks: u32,
+    maker: (u32, i32),
     pub arena: Arena,
     /// The most data in one request.
     pub largest: u32,
@@ -57,7 +57,7 @@ impl Link {
             shared: Shared::map(memory).map_err(|_| Errno::NOMEM)?,
             inode: rustix::fs::fstat(&near)?.st_ino,
             socket: ManuallyDrop::new(session::put_aside(near)?),
-            forks: session::forks(),
+            maker: session::identity(),
             arena: Arena::default(),
             largest: u32::try_from(greeting[1]).unwrap_or(u32::MAX).min(ARENA / 2),
             written: 0,
@@ -74,7 +74,7 @@ impl Link {
     }
 
     pub fn is_usable(&self) -> bool {
-        self.forks == session::forks() && self.has_socket()
+        self.maker == session::identity() && self.has_socket()
     }
 
     /// Readable when the emulator has called, or gone.

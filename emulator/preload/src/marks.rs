@@ -53,6 +53,22 @@ pub fn copy(from: c_int, to: c_int) -> c_int {
     to
 }
 
+/// Follows a `recvmsg` that has filled in `message`.
+pub unsafe fn receive(message: *const libc::msghdr) {
+    // SAFETY: the kernel has written these headers, each with its length.
+    unsafe {
+        let mut header = libc::CMSG_FIRSTHDR(message);
+        while let Some(found) = header.as_ref() {
+            if (found.cmsg_level, found.cmsg_type) == (libc::SOL_SOCKET, libc::SCM_RIGHTS) {
+                let count = found.cmsg_len.saturating_sub(size_of_val(found)) / size_of::<c_int>();
+                let places = (0..count).map(|at| libc::CMSG_DATA(header).add(at * 4).cast());
+                places.for_each(|place| set(c_int::from_ne_bytes(*place)));
+            }
+            header = libc::CMSG_NXTHDR(message, header);
+        }
+    }
+}
+
 pub fn node(fd: c_int) -> Option<Node> {
     let node = is_set(fd).then(|| Node::of(fd))?;
     if node.is_none() {

@@ -1,6 +1,7 @@
 //! Which paths name the drive. Nothing here allocates, since an allocator may open files.
 
 use std::ffi::CStr;
+use std::io::Write;
 use std::mem::MaybeUninit;
 use std::os::fd::BorrowedFd;
 
@@ -77,8 +78,8 @@ unsafe fn text<'a>(path: *const c_char) -> &'a CStr {
 
 fn by_inode(found: &Stat) -> Option<Target> {
     Node::from_stat(found).map(|node| node.target).or_else(|| {
-        let mut files = session::ticket()?.files.iter().map_while(Option::as_ref);
-        let file = files.find(|file| (file.device, file.inode) == (found.st_dev, found.st_ino))?;
+        let file = session::files()
+            .find(|file| (file.device, file.inode) == (found.st_dev, found.st_ino))?;
         Some(Target { kind: Kind::File, nsid: file.nsid })
     })
 }
@@ -120,8 +121,18 @@ fn node_named(name: &[u8]) -> Option<Target> {
         None => (Kind::Block, name.strip_prefix("nvme0n")?),
     };
     let nsid = number.parse().ok().filter(|_| !number.starts_with(['0', '+']))?;
-    let files = session::ticket().into_iter().flat_map(|ticket| ticket.files.iter().flatten());
-    files.map(|file| file.nsid).all(|lent| lent != nsid).then_some(Target { kind, nsid })
+    session::files().all(|file| file.nsid != nsid).then_some(Target { kind, nsid })
+}
+
+/// What `realpath` gives for a node.
+pub fn canonical(Target { kind, nsid }: Target, mut into: &mut [u8]) -> Result<()> {
+    let written = match kind {
+        Kind::Controller => write!(into, "/dev/nvme0\0"),
+        Kind::Generic => write!(into, "/dev/ng0n{nsid}\0"),
+        Kind::Block => write!(into, "/dev/nvme0n{nsid}\0"),
+        Kind::File => return Err(Errno::NOENT),
+    };
+    written.map_err(|_| Errno::NAMETOOLONG)
 }
 
 /// A symbolic link to a node dangles as far as the kernel knows, or leads to a real drive.

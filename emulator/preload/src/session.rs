@@ -3,12 +3,13 @@
 use std::ffi::CStr;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, Ordering};
 
-use nvmelab_link::{Ticket, VARIABLE};
+use nvmelab_link::{FileId, Ticket, VARIABLE};
 use rustix::io::{Result, fcntl_dupfd_cloexec};
 
 static FORKS: AtomicU32 = AtomicU32::new(0);
+static PID: AtomicI32 = AtomicI32::new(0);
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -17,18 +18,36 @@ static START: extern "C" fn() = start;
 extern "C" fn start() {
     // Before the program can change its environment.
     ticket();
+    PID.store(pid(), Ordering::Relaxed);
+    crate::stream::serve_input();
+    crate::stream::serve_output();
     // SAFETY: the handler only stores to memory.
     unsafe { libc::pthread_atfork(None, None, Some(after_fork)) };
 }
 
 extern "C" fn after_fork() {
     FORKS.fetch_add(1, Ordering::Relaxed);
+    PID.store(pid(), Ordering::Relaxed);
     crate::ring::forget_all();
 }
 
-/// Differs between a process and its child, which must not use the parent's links.
-pub fn forks() -> u32 {
-    FORKS.load(Ordering::Relaxed)
+fn pid() -> i32 {
+    rustix::process::getpid().as_raw_pid()
+}
+
+/// Differs between a process and its child, which must not use the parent's links. `_Fork` and
+/// `clone` run no handlers, and a child in another PID namespace can have its parent's number.
+pub fn identity() -> (u32, i32) {
+    (FORKS.load(Ordering::Relaxed), pid())
+}
+
+/// False in a child that did not come from `fork`, which may be running in its parent's memory.
+pub fn owns_memory() -> bool {
+    PID.load(Ordering::Relaxed) == pid()
+}
+
+pub fn files() -> impl Iterator<Item = &'static FileId> {
+    ticket().into_iter().flat_map(|ticket| ticket.files.iter().map_while(Option::as_ref))
 }
 
 pub fn ticket() -> Option<&'static Ticket> {

@@ -14,8 +14,7 @@ fn describe(target: Target) -> Result<libc::stat> {
     // SAFETY: it is all integers.
     let mut found: libc::stat = unsafe { std::mem::zeroed() };
     (found.st_nlink, found.st_blksize) = (1, 4096);
-    let mut files = session::ticket().into_iter().flat_map(|it| it.files.iter().flatten());
-    if let Some(file) = files.find(|file| file.nsid == target.nsid) {
+    if let Some(file) = session::files().find(|file| file.nsid == target.nsid) {
         (found.st_dev, found.st_ino, found.st_mode) = (file.device, file.inode, facts.mode);
         (found.st_size, found.st_blocks) = (facts.bytes.cast_signed(), facts.sectors);
         [found.st_uid, found.st_gid] = facts.owner;

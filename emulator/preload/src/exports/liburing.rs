@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use libc::c_int;
 
@@ -49,7 +50,17 @@ fn submitting_for(handle: Handle, found: Found, wait: Wait, real: impl Fn() -> c
 
 #[inline]
 fn waiting(handle: Handle, found: Found, wait: Wait, real: impl Fn() -> c_int) -> c_int {
-    wait::needed(handle).map_or_else(real, |ring| report(0, ring.await_cqe(handle, wait, found)))
+    if let Some(ring) = wait::needed(handle) {
+        return report(0, ring.await_cqe(handle, wait, found));
+    }
+    let start = wait.time.map(|_| Instant::now());
+    let result = real();
+    // If another thread has veiled the queue meanwhile, liburing was woken, saw nothing and gave up.
+    let ring = (result == -libc::ETIME).then(|| Ring::involved(handle)).flatten();
+    ring.filter(|ring| ring.lock().is_engaged()).map_or(result, |ring| {
+        let time = wait.time.zip(start).map(|(time, start)| time.saturating_sub(start.elapsed()));
+        report(0, ring.await_cqe(handle, Wait { time, ..wait }, found))
+    })
 }
 
 fn peeking<T>(handle: Handle, real: impl Fn() -> T) -> T {

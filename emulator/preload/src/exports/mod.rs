@@ -41,6 +41,7 @@ macro_rules! next {
 mod descriptors;
 mod liburing;
 mod names;
+mod streams;
 
 struct Next {
     /// With its NUL.

@@ -1,16 +1,15 @@
-//! libc's functions that take a path, and the rest of the `stat` and `fopen` families.
+//! libc's functions that take a path, and the rest of the `stat` family.
 
-use std::ffi::CStr;
 use std::ptr::null_mut;
 
-use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, FILE, c_char, c_int};
+use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, c_char, c_int};
 use nvmelab_link::Op;
-use rustix::io::Result;
+use rustix::io::{Errno, Result};
 
-use super::{or_fail, to_c};
-use crate::node::{Node, Target};
-use crate::path::{Found, resolve, resolve_for_open, resolve_for_stat};
-use crate::{file, stat as status, stream};
+use super::{errno, failed_with, or_fail, to_c};
+use crate::node::Target;
+use crate::path::{Found, canonical, resolve, resolve_for_open, resolve_for_stat};
+use crate::{file, stat as status};
 
 type Text = *const c_char;
 const CREAT: c_int = libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC;
@@ -35,6 +34,31 @@ unsafe fn stating(
     on(unsafe { resolve_for_stat(at, path, flags) }, real, |target| status::stat(target, out))
 }
 
+/// For a call that the kernel answers well enough, unless it has no such node.
+unsafe fn missing(path: Text, flags: c_int, result: isize, own: Result<isize>) -> isize {
+    if !failed_with(&result, Errno::NOENT) {
+        return result;
+    }
+    // SAFETY: the caller passes the program's path.
+    let found = unsafe { resolve(AT_FDCWD, path, flags) }.unwrap_or(Err(Errno::NOENT));
+    to_c(found.and_then(Target::facts).and(own))
+}
+
+unsafe fn canonising(path: Text, out: *mut c_char, result: *mut c_char) -> *mut c_char {
+    if !result.is_null() || *errno() != libc::ENOENT {
+        return result;
+    }
+    let mut name = [0; 32];
+    // SAFETY: the caller passes the program's path, and room for any path or else null.
+    unsafe {
+        let found = resolve(AT_FDCWD, path, 0).unwrap_or(Err(Errno::NOENT));
+        let found = found.and_then(|target| target.facts().and(canonical(target, &mut name)));
+        let name = name.as_ptr().cast();
+        let copy = |()| if out.is_null() { libc::strdup(name) } else { libc::strcpy(out, name) };
+        or_fail(found.map(copy), null_mut())
+    }
+}
+
 take_over! {
     open | open64 | __open | __open64 (path: Text, flags: c_int, mode: u32) -> c_int,
         real => opening(AT_FDCWD, path, flags, real);
@@ -46,15 +70,6 @@ take_over! {
         real => opening(at, path, flags, real);
     creat | creat64 (path: Text, mode: u32) -> c_int,
         real => opening(AT_FDCWD, path, CREAT, real);
-
-    fopen | fopen64 (path: Text, mode: Text) -> *mut FILE,
-        real => resolve(AT_FDCWD, path, 0).map_or_else(real, |target| {
-            or_fail(target.and_then(|it| stream::open(it, CStr::from_ptr(mode))), null_mut())
-        });
-    fdopen (fd: c_int, mode: Text) -> *mut FILE,
-        real => Node::of(fd).map_or_else(real, |_| {
-            or_fail(stream::adopt(fd, CStr::from_ptr(mode)), null_mut())
-        });
 
     stat | stat64 (path: Text, out: u64) -> c_int,
         real => stating(AT_FDCWD, path, out, 0, real);
@@ -81,6 +96,16 @@ take_over! {
         real => on(resolve_for_stat(AT_FDCWD, path, 0), real, |target| status::access(target, mode));
     faccessat (at: c_int, path: Text, mode: c_int, flags: c_int) -> c_int,
         real => on(resolve_for_stat(at, path, flags), real, |target| status::access(target, mode));
+    realpath (path: Text, out: *mut c_char) -> *mut c_char,
+        real => canonising(path, out, real());
+    __realpath_chk (path: Text, out: *mut c_char, room: u64) -> *mut c_char,
+        real => canonising(path, out, real());
+    readlink (path: Text, out: u64, room: u64) -> isize,
+        real => missing(path, AT_SYMLINK_NOFOLLOW, real(), Err(Errno::INVAL));
+    getxattr | lgetxattr (path: Text, name: Text, out: u64, room: u64) -> isize,
+        real => missing(path, 0, real(), Err(Errno::NODATA));
+    listxattr | llistxattr (path: Text, out: u64, room: u64) -> isize,
+        real => missing(path, 0, real(), Ok(0));
     truncate | truncate64 (path: Text, size: i64) -> c_int,
         real => on(resolve(AT_FDCWD, path, 0), real, |target| {
             file::finish(file::resizing(target, Op::Resize, size))

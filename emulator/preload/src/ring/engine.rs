@@ -7,7 +7,6 @@ use std::time::Instant;
 
 use nvmelab_link::Op;
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::fs::SeekFrom;
 use rustix::io::{Errno, Result};
 use slab::Slab;
 
@@ -18,6 +17,7 @@ use super::gate::Token;
 use super::mailbox::Mailbox;
 use super::pump::Pump;
 use crate::link::Link;
+use crate::position::Claim;
 use crate::task::{Outcome, Sent, Task};
 
 /// An entry of a chain that is the library's alone.
@@ -43,8 +43,7 @@ enum Sequel {
 
 struct Flight {
     task: Task,
-    /// The descriptor whose position it moves.
-    here: Option<OwnedFd>,
+    claim: Option<Claim<OwnedFd>>,
     deadline: Option<Instant>,
     sequel: Sequel,
 }
@@ -123,22 +122,24 @@ impl Engine {
             let outcome = match work {
                 Work::Call(call) => call().into(),
                 Work::Task(task, _) if self.link.is_none() => Err(task.lost()).into(),
-                Work::Task(task, here) => return self.launch(task, here, sequel),
+                Work::Task(mut task, here) => {
+                    match here.map(|fd| Claim::make(fd, &mut task)).transpose() {
+                        Ok(claim) => return self.launch(task, claim, sequel),
+                        Err(errno) => Err(errno).into(),
+                    }
+                }
             };
             let Some(next) = self.conclude(sequel, outcome) else { return };
             (work, sequel) = next;
         }
     }
 
-    fn launch(&mut self, mut task: Task, here: Option<OwnedFd>, sequel: Sequel) {
-        if let Some(fd) = &here {
-            task.request.position = rustix::fs::tell(fd).unwrap_or(0);
-        }
+    fn launch(&mut self, task: Task, claim: Option<Claim<OwnedFd>>, sequel: Sequel) {
         let deadline = match &sequel {
             Sequel::Chain { timeout, .. } => timeout.map(|timeout| timeout.limit.deadline()),
             Sequel::Gate(_) => None,
         };
-        let key = self.flights.insert(Flight { task, here, deadline, sequel });
+        let key = self.flights.insert(Flight { task, claim, deadline, sequel });
         self.unsent.push_back(key);
         if let Some(deadline) = deadline {
             self.deadlines.insert((deadline, key));
@@ -178,13 +179,11 @@ impl Engine {
     }
 
     fn land(&mut self, key: usize, mut outcome: Outcome) {
-        let Flight { task, here, deadline, sequel } = self.flights.remove(key);
+        let Flight { task, claim, deadline, sequel } = self.flights.remove(key);
         if let Some(deadline) = deadline {
             self.deadlines.remove(&(deadline, key));
         }
-        if let Some(fd) = here.filter(|_| outcome.result >= 0) {
-            let _ = rustix::fs::seek(fd, SeekFrom::Start(outcome.value));
-        }
+        claim.into_iter().for_each(|claim| claim.settle(outcome));
         if !matches!(task.request.op, Op::Admin | Op::Io) {
             outcome.value = 0;
         }
@@ -215,7 +214,8 @@ impl Engine {
             let mut flights = self.flights.iter_mut().map(|(_, flight)| flight);
             let is_it = |it: &&mut Flight| matches!(it.sequel, Sequel::Gate(own) if own == token);
             if let Some(flight) = flights.find(is_it) {
-                flight.here = None;
+                let cancelled = Err(Errno::CANCELED).into();
+                flight.claim.take().into_iter().for_each(|claim| claim.settle(cancelled));
                 flight.task.abandon();
             }
         });

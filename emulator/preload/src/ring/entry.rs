@@ -14,6 +14,7 @@ use crate::file::{self, HERE, Transfer};
 use crate::memory::{self, Buffer};
 use crate::node::{Kind, Node};
 use crate::passthrough::Passthru;
+use crate::session::Notice;
 use crate::task::Task;
 use crate::{borrow, index, marks, path, require, session, stat};
 
@@ -26,6 +27,11 @@ const COMMAND_FIXED: u32 = 1;
 const TIMEOUT_ABSOLUTE: u32 = 1;
 const TIMEOUT_BOOTTIME: u32 = 4;
 const TIMEOUT_REALTIME: u32 = 8;
+
+static NO_UPDATE: Notice = Notice::new(
+    "IORING_OP_FILES_UPDATE cannot register the drive after a link or in a slot of the kernel's \
+     choosing; use io_uring_register_files_update",
+);
 
 pub enum Work {
     /// With the descriptor whose position it uses, if it does.
@@ -90,13 +96,25 @@ impl Reader<'_> {
                 on_path(&sqe)?
             }
             op::CLOSE | op::ACCEPT | op::SOCKET => return self.vacate(&sqe).and(None),
-            op::FILES_UPDATE if sqe.offset < u32::MAX.into() => {
-                self.tables.set_files(dwords(sqe.offset)[0], sqe.address, sqe.length);
-                return None;
-            }
+            op::FILES_UPDATE => return self.update(place, &sqe),
             _ => return None,
         };
         Some(work.unwrap_or_else(|errno| Work::done(Err(errno))))
+    }
+
+    /// The library cannot follow one that may be cancelled, or whose slots the kernel chooses.
+    fn update(&mut self, place: u32, sqe: &Sqe) -> Option<Work> {
+        let [first, _] = dwords(sqe.offset);
+        let is_linked = place > 0 && self.handle.sqe(place - 1).has(flag::LINK | flag::HARDLINK);
+        let fds = || memory::load_all::<c_int>(sqe.address, sqe.length).unwrap_or_default();
+        if (is_linked || first == u32::MAX) && fds().into_iter().any(|fd| Node::of(fd).is_some()) {
+            return Some(Work::Call(Box::new(|| {
+                NO_UPDATE.give();
+                Err(Errno::OPNOTSUPP)
+            })));
+        }
+        self.tables.set_files(first, sqe.address, sqe.length);
+        None
     }
 
     /// The kernel will put something else in the slot that the entry names.

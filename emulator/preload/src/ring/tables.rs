@@ -29,6 +29,10 @@ impl Tables {
         let fds = memory::load_all::<c_int>(address, count).unwrap_or_default();
         for (slot, fd) in (first..=u32::MAX).zip(fds).filter(|(_, fd)| *fd != SKIP) {
             self.files.remove(&slot);
+            // The kernel stops at a descriptor that is not open.
+            if fd != -1 && rustix::io::fcntl_getfd(borrow(fd)).is_err() {
+                break;
+            }
             let file = Node::of(fd).and_then(|it| Some((it, session::put_aside(borrow(fd)).ok()?)));
             self.files.extend(file.map(|file| (slot, file)));
         }

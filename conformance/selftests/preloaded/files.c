@@ -1,5 +1,7 @@
-/* A file's size. Each also holds on Linux's own file. */
+/* A file's size, times and locks. Each also holds on Linux's own file. */
+#include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #include "scenario.h"
 
@@ -54,4 +56,51 @@ SCENARIO(by_name_in_a_ring)
 	COMPLETES(ring, 2, 0);
 	COMPLETES(ring, 3, 0);
 	EQUAL(found.stx_size, 7005);
+}
+
+SCENARIO(what_is_left_to_read)
+{
+	int fd = must_open(path, O_RDONLY), left;
+
+	EQUAL(lseek(fd, -7, SEEK_END), (16 << 20) - 7);
+	EQUAL(ioctl(fd, FIONREAD, &left), 0);
+	EQUAL(left, 7);
+}
+
+SCENARIO(each_write_changes_the_time)
+{
+	int fd = must_open(path, O_WRONLY);
+	struct stat before, after;
+
+	EQUAL(write(fd, "a", 1), 1);
+	EQUAL(stat(path, &before), 0);
+	usleep(30000);
+	EQUAL(write(fd, "b", 1), 1);
+	EQUAL(stat(path, &after), 0);
+	CHECK(memcmp(&before.st_mtim, &after.st_mtim, sizeof(after.st_mtim)));
+}
+
+static int is_locked_for_others(const char *path, off_t place)
+{
+	struct flock lock = { .l_type = F_WRLCK, .l_start = place, .l_len = 1 };
+	int status;
+
+	if (!fork())
+		_exit(fcntl(must_open(path, O_RDWR), F_GETLK, &lock) ? 2 : lock.l_type != F_UNLCK);
+	CHECK(wait(&status) > 0 && WIFEXITED(status));
+	return WEXITSTATUS(status);
+}
+
+SCENARIO(locks)
+{
+	struct flock lock = { .l_type = F_WRLCK, .l_whence = SEEK_CUR, .l_start = 1, .l_len = 1 };
+	int fd = must_open(path, O_RDWR), reader = must_open(path, O_RDONLY);
+
+	FAILS(fcntl(reader, F_SETLK, &lock), EBADF);
+	EQUAL(lseek(fd, 10, SEEK_SET), 10);
+	EQUAL(fcntl(fd, F_SETLKW, &lock), 0);
+	EQUAL(is_locked_for_others(path, 10), 0);
+	EQUAL(is_locked_for_others(path, 11), 1);
+	EQUAL(close(reader), 0);
+	EQUAL(is_locked_for_others(path, 11), 0);
 }
