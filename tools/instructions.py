@@ -19,6 +19,7 @@ CASES = {
     "512 B read, depth 1": (PLAIN, "read", 1, 1),
     "512 B write": (PLAIN, "write", 1, 32),
     "4 KiB read": (PLAIN, "read", 8, 32),
+    "4 KiB write": (PLAIN, "write", 8, 32),
     "No data moved": (f"{PLAIN}\ncontroller.move_data = false", "read", 1, 32),
 }
 

@@ -144,7 +144,6 @@ def test_what_cannot_be_run_is_refused_before_a_boot(tmp_path, arguments, expect
     assert expected in done.output
 
 
-@pytest.mark.slow
 def test_polling_on_the_emulator_raises_no_interrupt_and_the_rest_does(tmp_path):
     done, figures = experiment(tmp_path, "buffers-polling", *SHORT)
 

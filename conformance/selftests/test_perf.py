@@ -1,10 +1,12 @@
 """`nvmelab perf` counts what it does, and writes only when told to. Nothing here is timed."""
 
 import json
+import os
 
 import pytest
-from running import NVMELAB, finish
+from running import NVMELAB, finish, spawn
 
+from nvmelab import native
 from nvmelab.bench.emulator import Emulator
 from nvmelab.device import BlockNamespace, Controller
 from nvmelab.paths.direct import DirectPath
@@ -52,6 +54,25 @@ def test_its_count_is_the_devices_and_a_fill_covers_the_span(tmp_path):
         done = perf(tmp_path, *QUICK, f"--socket={emulator.socket}", "--fill", "--json")
 
         assert state(emulator) == (json.loads(done.output)["commands"], 64, 8 * 2048)
+
+
+def test_it_notes_a_span_that_it_did_not_fill_though_the_namespace_has_data(tmp_path):
+    with Emulator("nvm") as emulator:
+        device = [*QUICK, f"--socket={emulator.socket}"]
+        filled, again = perf(tmp_path, *device, "--fill"), perf(tmp_path, *device)
+
+    assert ["not filled" in done.output for done in (filled, again)] == [False, True]
+
+
+def test_it_notes_a_core_that_it_shares(tmp_path):
+    one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    with spawn([*one_core, "sh", "-c", "while :; do :; done"]) as rival:
+        done = finish(
+            [*one_core, native.executable(), "perf", "--span=1M", "--seconds=0.3"], tmp_path
+        )
+        rival.kill()
+
+    assert "had to share its core" in done.output
 
 
 def test_it_warns_of_holes_and_does_not_write_unasked(tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 
 import pytest
 from running import finish
@@ -9,6 +10,7 @@ from test_hardening import BLOCK, READ, WRITE, Loan, driving
 
 from nvmelab import native
 from nvmelab.bench.emulator import Emulator
+from nvmelab.command import Command
 from nvmelab.errors import LabError
 from nvmelab.wire import Status
 from nvmelab.wire.entries import prps
@@ -49,6 +51,38 @@ def emulator():
 def driver(emulator):
     with driving(emulator) as driver:
         yield driver
+
+
+def test_threads_on_the_same_blocks_never_tear_a_read(emulator, driver):
+    chance, queues = random.Random(1), [driver.create_pair() for _ in range(3)]
+    buffers = {sq: [driver.memory.allocate(4096) for _ in range(30)] for sq in queues}
+    for _ in range(60):
+        for sq in queues:
+            for buffer in buffers[sq]:
+                opcode = chance.choice([READ, WRITE]).opcode
+                buffer.write(
+                    bytes([255 if opcode == READ.opcode else chance.randrange(255)]) * 4096
+                )
+                sq.place(Command(opcode, nsid=1, cdw10=508, cdw12=7), prps(buffer.address))
+        for sq in queues:
+            sq.ring()
+        for sq in queues:
+            assert {completion.status for completion in sq.cq.reap(30)} == {Status.SUCCESS}
+            for data in (buffer.read() for buffer in buffers[sq]):
+                assert data == data[:1] * 4096 and data[0] != 255
+
+    assert all(in_parallel(emulator)[:2])
+
+
+@pytest.mark.parametrize(
+    ("profile", "cause"),
+    [("kv", "no namespace has blocks"), ("optane", "latency"), ("nvm", "every write")],
+)
+def test_work_that_stays_on_one_thread_is_named_at_the_start(profile, cause):
+    with Emulator(profile, ["controller.threads=3"]) as emulator:
+        emulator.control("counters")
+
+        assert cause in str(emulator.logs())
 
 
 def test_one_thread_reads_what_another_wrote_and_each_interrupts(emulator, driver):

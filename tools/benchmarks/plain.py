@@ -41,7 +41,8 @@ def throughput() -> None:
     print("| Work | IOPS | Of memcpy | p50 | p99 |\n|---|---|---|---|---|")
     for name, rows in runs.items():
         iops, share, p50, p99 = map(statistics.median, zip(*rows, strict=True))
-        print(f"| {name} | {iops:.2f} M | {share:.0%} | {p50:.1f} µs | {p99:.1f} µs |")
+        of_memcpy = "" if "--profile=null" in WORK[name] else f"{share:.0%}"
+        print(f"| {name} | {iops:.2f} M | {of_memcpy} | {p50:.1f} µs | {p99:.1f} µs |")
 
 
 def protection() -> None:

@@ -100,6 +100,7 @@ pub fn run(options: &Options) -> Result<()> {
     device.with_host(0, Controller::power_on);
     log::info!("serving {} on {}", options.profile.display(), options.socket.display());
     second.inspect(|path| log::info!("controller 1 is on {}", path.display()));
+    config.unshared_work().inspect(|it| log::warn!("controller.threads: one thread runs {it}"));
     let door = door.inspect_err(|error| log::warn!("nvmelab preload cannot attach: {error}")).ok();
     let outcome = event_loop::run(&mut device, doorbells, control.as_ref(), door.as_ref(), stop);
     device.controller().shut_down();

@@ -73,7 +73,7 @@ def measure(design: Design, place: Site, repeats: int, seconds: float) -> None:
             case.command = run.command
             case.samples.append(getattr(run.reading, design.metric.attribute))
             if run.interrupts is not None:
-                case.interrupts_per_read.append(run.interrupts / run.reading.reads)
+                case.interrupts_per_read.append(run.interrupts / run.all_reads)
 
 
 def rounds(cases: Sequence[T], repeats: int) -> Iterator[Sequence[T]]:
@@ -87,6 +87,11 @@ def warnings(design: Design, place: Site) -> list[str]:
         found.append(
             "Not filled, for lack of --allow-writes. A drive may answer for a block that was "
             "never written without reading its media."
+        )
+    if place.rival:
+        found.append(
+            "QEMU's model has its default settings, and its data in a scratch file in this "
+            "machine's page cache. --profile and --set change only the target."
         )
     places: dict[str, dict[str | None, None]] = {}
     for case in design.cases:

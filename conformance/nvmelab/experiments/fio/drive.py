@@ -33,6 +33,11 @@ class Run(NamedTuple):
     interrupts: int | None
     """Of the controller's I/O queues, if they have vectors of their own."""
 
+    @property
+    def all_reads(self) -> float:
+        """With an estimate of those in the ramp, whose interrupts are counted too."""
+        return self.reading.reads + self.reading.iops * RAMP_MS / 1000
+
 
 class Drive:
     """The start of one namespace: that with this NSID, or else the first that fio can read."""

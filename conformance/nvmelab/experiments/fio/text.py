@@ -31,7 +31,7 @@ def beside_published(findings: Findings) -> list[str]:
     ratios = [ratio.median for series in findings.ratios().values() for ratio in series.values()]
     low, high = published.ratio
     return [
-        f"Published ({published.source}), 512 B reads: IOPS {theirs}; "
+        f"Published ({published.source}), 512 B reads: best IOPS {theirs}; "
         f"ratio {low:.2f} to {high:.2f}",
         f"Here: best IOPS {ours}; ratio {min(ratios):.2f} to {max(ratios):.2f}",
     ]

@@ -97,6 +97,20 @@ impl Config {
         )
     }
 
+    /// What several threads will leave to the first, of the work that they are for.
+    pub fn unshared_work(&self) -> Option<&'static str> {
+        if self.controller.threads == 1 {
+            None
+        } else if self.of_kinds(&[Kind::Nvm, Kind::Zoned]).next().is_none() {
+            Some("every command, since no namespace has blocks")
+        } else if !self.latency.is_off() || !self.rules.is_empty() {
+            Some("every command while there is latency or a fault rule")
+        } else {
+            let is_cached = self.controller.cache_size.is_some_and(|size| !size.is_zero());
+            is_cached.then_some("every write, unless controller.cache_size is 0")
+        }
+    }
+
     /// The controller's formats, followed by any other that a namespace starts with.
     pub fn formats(&self) -> Vec<LbaFormat> {
         let blocks = self.of_kinds(&[Kind::Nvm, Kind::Zoned]);

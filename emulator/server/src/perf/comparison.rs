@@ -1,5 +1,6 @@
 //! Two devices in alternating runs. A machine's speed drifts, so each ratio is from one round.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -150,6 +151,8 @@ impl Comparison {
                 "{title}  {}\n         {rate}, mean latency {latency}",
                 side.runs[0].device()
             )?;
+            let doubts: BTreeSet<_> = side.runs.iter().flat_map(Report::doubts).collect();
+            doubts.iter().try_for_each(|doubt| writeln!(out, "         note: {doubt}"))?;
         }
         writeln!(out, "ratio    {}", self.ratio.show(2, "times the other's rate"))?;
         writeln!(out, "memcpy   {}", self.memcpy_per_second.show(0, "copies/s"))?;

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use hdrhistogram::Histogram;
 use nvmelab_host::{Error, PATIENCE, QueuePair};
 use nvmelab_spec::Status;
+use rustix::time::{ClockId, clock_gettime};
 
 use super::commands::{self, Work};
 use super::spinner::Spinner;
@@ -39,6 +40,12 @@ pub struct Measured {
     pub latencies: Histogram<u64>,
     /// Reads whose data was checked.
     pub verified: u64,
+    /// How much of the time the least lucky thread had a core. They all poll.
+    pub core_share: f64,
+}
+
+fn time_on_core() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
 /// Runs each lane's work. The lanes are dealt to the threads, of which the caller's is the first.
@@ -61,6 +68,7 @@ pub fn run(lanes: &mut [Lane], work: &mut [Work], until: Until, threads: u16) ->
             all.elapsed = all.elapsed.max(measured.elapsed);
             all.latencies.add(measured.latencies)?;
             all.verified += measured.verified;
+            all.core_share = all.core_share.min(measured.core_share);
         }
         Ok(all)
     })
@@ -68,7 +76,7 @@ pub fn run(lanes: &mut [Lane], work: &mut [Work], until: Until, threads: u16) ->
 
 fn drive(flows: &mut [Flow<'_>], duration: Duration, failed: &AtomicBool) -> Result<Measured> {
     let mut latencies = Histogram::new_with_max(2 * nanoseconds(PATIENCE), 3)?;
-    let started = Instant::now();
+    let (started, before) = (Instant::now(), time_on_core());
     let mut now = started;
     flows.iter_mut().for_each(|flow| flow.last_completion = started);
     loop {
@@ -85,7 +93,9 @@ fn drive(flows: &mut [Flow<'_>], duration: Duration, failed: &AtomicBool) -> Res
         }
         if !busy {
             let verified = flows.iter().map(|flow| flow.verified).sum();
-            return Ok(Measured { elapsed: now - started, latencies, verified });
+            let on_core = time_on_core().saturating_sub(before);
+            let core_share = on_core.div_duration_f64(started.elapsed());
+            return Ok(Measured { elapsed: now - started, latencies, verified, core_share });
         }
     }
 }

@@ -38,6 +38,9 @@ pub struct Report {
     pub memcpy_per_second: f64,
     /// The reads whose data was checked, with those that read the span back.
     pub verified: u64,
+    /// Whether this run of `perf` wrote the span first.
+    filled: bool,
+    core_share: f64,
 }
 
 impl Report {
@@ -69,6 +72,8 @@ impl Report {
             },
             memcpy_per_second,
             verified: measured.verified,
+            filled: subject.is_filled,
+            core_share: measured.core_share,
         }
     }
 
@@ -91,6 +96,16 @@ impl Report {
         };
         let (size, span) = (Size(self.size), Size(self.span));
         format!("{size} {order} {verb} at depth {depth}{each}, over {span}, for {seconds:.1} s")
+    }
+
+    /// Why its figures may mislead.
+    pub fn doubts(&self) -> impl Iterator<Item = &'static str> {
+        let unfilled = "the span was not filled, so reads may have met holes; add --fill";
+        let crowded =
+            "perf had to share its core; give it and the server one each, as with taskset";
+        let doubts =
+            [(self.pattern.reads() && !self.filled, unfilled), (self.core_share < 0.75, crowded)];
+        doubts.into_iter().filter_map(|(holds, text)| holds.then_some(text))
     }
 
     pub fn print(&self, json: bool) -> Result<()> {
@@ -118,6 +133,7 @@ impl Report {
         if verified > 0 {
             writeln!(out, "data     right in all {verified} reads")?;
         }
+        self.doubts().try_for_each(|doubt| writeln!(out, "note     {doubt}"))?;
         Ok(())
     }
 }

@@ -18,6 +18,7 @@ pub struct Subject {
     pub job: Job,
     pub queues: u16,
     pub threads: u16,
+    pub is_filled: bool,
     lanes: Vec<Lane>,
     timed: Vec<Work>,
     /// Empty unless writes are verified.
@@ -40,7 +41,7 @@ impl Subject {
                 reading_back.push(commands::prepare(&mut driver, reads)?);
             }
         }
-        Ok(Self { driver, job, queues, threads, lanes, timed, reading_back })
+        Ok(Self { driver, job, queues, threads, is_filled: false, lanes, timed, reading_back })
     }
 
     pub fn doorbells(&self) -> &'static str {
@@ -50,6 +51,7 @@ impl Subject {
     /// Does what comes before the first measurement.
     pub fn prepare(&mut self, options: &Options, fill: bool) -> Result<()> {
         let job = self.job;
+        self.is_filled = fill;
         if fill {
             self.fill(options.verify)?;
         } else if job.pattern.reads() && job.namespace.used_blocks < job.span_blocks() {
