@@ -4,10 +4,11 @@ import json
 import os
 
 import pytest
-from running import NVMELAB, finish, spawn
+from running import NVMELAB, finish
 
 from nvmelab import native
 from nvmelab.bench.emulator import Emulator
+from nvmelab.bench.process import spawn
 from nvmelab.device import BlockNamespace, Controller
 from nvmelab.paths.direct import DirectPath
 

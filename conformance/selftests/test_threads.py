@@ -54,7 +54,7 @@ def driver(emulator):
 
 
 def test_threads_on_the_same_blocks_never_tear_a_read(emulator, driver):
-    chance, queues = random.Random(1), [driver.create_pair() for _ in range(3)]
+    chance, queues = random.Random(1), [driver.create_pair(32) for _ in range(3)]
     buffers = {sq: [driver.memory.allocate(4096) for _ in range(30)] for sq in queues}
     for _ in range(60):
         for sq in queues:
@@ -69,7 +69,8 @@ def test_threads_on_the_same_blocks_never_tear_a_read(emulator, driver):
         for sq in queues:
             assert {completion.status for completion in sq.cq.reap(30)} == {Status.SUCCESS}
             for data in (buffer.read() for buffer in buffers[sq]):
-                assert data == data[:1] * 4096 and data[0] != 255
+                assert data == data[:1] * 4096
+                assert data[0] != 255
 
     assert all(in_parallel(emulator)[:2])
 

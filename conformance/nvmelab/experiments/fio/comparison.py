@@ -88,7 +88,7 @@ def warnings(design: Design, place: Site) -> list[str]:
             "Not filled, for lack of --allow-writes. A drive may answer for a block that was "
             "never written without reading its media."
         )
-    if place.rival:
+    if any(case.rival for case in design.cases):
         found.append(
             "QEMU's model has its default settings, and its data in a scratch file in this "
             "machine's page cache. --profile and --set change only the target."
