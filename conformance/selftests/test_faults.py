@@ -402,7 +402,7 @@ def test_a_rule_that_cannot_work_is_refused_with_the_fix(faults):
         ({"status": "success", "do_not_retry": True}, "needs an error"),
         ({"outcome": "error", "hold": True}, "has run by then"),
         ({"drop": "completion", "delay": "1ms"}, "no completion"),
-        ({"nsid": 300, "hold": True}, "0 to 256"),
+        ({"nsid": 321, "hold": True}, "0 to 320"),
         ({"outcome": "error", "result": 5}, "an error has no result"),
         ({"outcome": "success", "status": "success"}, "give another"),
         ({"colour": "red"}, "unknown key"),

@@ -85,6 +85,18 @@ def test_faults_and_latency_apply(served, tmp_path):
     assert os.strerror(errno.ENODATA) in failed.stderr
 
 
+def test_a_fault_can_name_one_of_the_files(tmp_path):
+    files = [tmp_path / name for name in ("first", "second")]
+    for file in files:
+        file.write_text(file.name)
+    options = [*READ_ERROR, "--set=fault.bad.nsid=258", *(f"--file={file}" for file in files)]
+
+    done = preload(*options, "--", "head", "-qc6", *files)
+
+    assert done.stdout == "first"
+    assert os.strerror(errno.ENODATA) in done.stderr
+
+
 @pytest.mark.parametrize("served", [False, True], ids=["node", "file"])
 def test_a_power_cut_loses_only_what_was_not_flushed(served, tmp_path):
     (file := tmp_path / "file").write_bytes(bytes(8192))

@@ -91,7 +91,7 @@ def test_a_qemu_or_kernel_that_cannot_be_fetched_gives_status_2_before_any_test(
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("--target nvmeof", "choose emulator, qemu, nvmet"),
+        ("--target nvmeof", "choose emulator, preload, qemu, nvmet"),
         ("--target nvmet --kernel 6.1", "has no nvme-loop"),
         ("--target nvmet --path direct", "choose from ioctl, uring, block"),
         ("--target emulator:absent", "first start `nvmelab serve"),
