@@ -1,5 +1,6 @@
 """The target `preload` gives the device tests the outcomes that they have in a guest."""
 
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,11 @@ from nvmelab.gate.baseline import Baseline, Key, key_of
 
 BASELINE = Path(__file__).parents[2] / "reports/baselines/emulator.toml"
 PATHS = ("ioctl", "uring")
+# By profile: tests that a guest skips, because Linux limits a transfer to less than MDTS.
+TOO_LONG_FOR_LINUX = {
+    "pi": ["nvm/test_read_write.py::test_block_count_above_255"],
+    "kv": ["kv/test_store.py::test_longest_value"],
+}
 
 
 def device_outcomes(done):
@@ -56,6 +62,8 @@ def test_other_drives_are_as_in_a_guest(profile, areas, tmp_path):
     ours = device_outcomes(nvmelab_run(tmp_path, *choice, "--target=preload"))
 
     assert "passed" in ours.values()
+    for case in product(TOO_LONG_FOR_LINUX.get(profile, []), PATHS):
+        assert (guest.pop(case), ours.pop(case)) == ("skipped", "passed")
     assert ours == guest
 
 
