@@ -122,8 +122,6 @@ def test_an_interrupted_run_leaves_only_an_incomplete_report(tmp_path, number):
         pass_fds=[theirs],
         stdout=subprocess.PIPE,
         text=True,
-        # A shell starts background jobs with SIGINT ignored.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as child:
         os.close(theirs)
         pid, socket = json.loads(os.read(ours, 4096))
