@@ -10,8 +10,9 @@ from nvmelab.gate.baseline import Baseline, Key, key_of
 
 BASELINE = Path(__file__).parents[2] / "reports/baselines/emulator.toml"
 PATHS = ("ioctl", "uring")
-# By profile: tests that a guest skips, because Linux limits a transfer to less than MDTS.
-TOO_LONG_FOR_LINUX = {
+# By profile: tests that a guest skips, because they move more than Linux is known to allow.
+# With no block node to tell its limit, as on kv, the suite assumes the smallest.
+TOO_LONG_FOR_A_GUEST = {
     "pi": ["nvm/test_read_write.py::test_block_count_above_255"],
     "kv": ["kv/test_store.py::test_longest_value"],
 }
@@ -62,7 +63,7 @@ def test_other_drives_are_as_in_a_guest(profile, areas, tmp_path):
     ours = device_outcomes(nvmelab_run(tmp_path, *choice, "--target=preload"))
 
     assert "passed" in ours.values()
-    for case in product(TOO_LONG_FOR_LINUX.get(profile, []), PATHS):
+    for case in product(TOO_LONG_FOR_A_GUEST.get(profile, []), PATHS):
         assert (guest.pop(case), ours.pop(case)) == ("skipped", "passed")
     assert ours == guest
 
