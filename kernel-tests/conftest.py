@@ -17,7 +17,6 @@ from nvmelab.kernel_tests.faults import Rules
 from nvmelab.kernel_tests.kernel_log import STORAGE, WatchedLog
 from nvmelab.kernel_tests.witness import Witness
 from nvmelab.paths.kernel import open_path
-from nvmelab.plugin.run import RUN
 
 REGION = 8 << 20
 LARGEST_IO = 64 << 10
@@ -26,10 +25,12 @@ _NO_SGLS = "using unchecked data buffer"
 
 
 @pytest.fixture(autouse=True)
-def kernel_log(guest, nvmelab_rig, request):
+def kernel_log(guest, nvmelab_session, request):
     """What Linux logs during the test, which fails on a warning that `may_log` did not foresee."""
     marks = request.node.iter_markers("may_log")
-    return WatchedLog(nvmelab_rig.messages, [pattern for mark in marks for pattern in mark.args])
+    return WatchedLog(
+        nvmelab_session.messages, [pattern for mark in marks for pattern in mark.args]
+    )
 
 
 @pytest.hookimpl(wrapper=True)
@@ -47,10 +48,12 @@ def pytest_runtest_teardown(item):
 
 
 @pytest.fixture
-def linux(guest, request):
+def linux(guest, nvmelab_case, request):
     """Looks up what the kernel is expected to do; see `expectations`."""
-    held_to = request.config.stash[RUN].options.expect
-    return Linux(guest, version.last_of(held_to) if held_to else None, request.node)
+    held_to = nvmelab_case.options.expect
+    return Linux(
+        guest, version.last_of(held_to) if held_to else None, request.module, nvmelab_case.expected
+    )
 
 
 @pytest.fixture

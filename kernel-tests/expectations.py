@@ -11,12 +11,12 @@ import errno
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from types import ModuleType
 
 import pytest
 
 from nvmelab.bench import version
 from nvmelab.bench.guest import Guest
-from nvmelab.plugin.attempt import EXPECTED
 
 _BANNER = "/proc/sys/kernel/version"
 
@@ -73,9 +73,14 @@ class Linux:
     """The guest's kernel. With `--expect`, it is held to the expectations of another version."""
 
     def __init__(
-        self, guest: Guest, held_to: version.Version | None, test: pytest.Function
+        self,
+        guest: Guest,
+        held_to: version.Version | None,
+        module: ModuleType,
+        shown: dict[str, str],
     ) -> None:
-        self._guest, self._test = guest, test
+        """`shown` gets each expectation of the test's `module` that is looked up."""
+        self._guest, self._module, self._shown = guest, module, shown
         self.version = running_version(guest)
         self._held_to = held_to or self.version
 
@@ -85,9 +90,9 @@ class Linux:
             value = expectation.probe(self._guest)
         else:
             value = expectation.at(self._held_to)
-        for name, declared in vars(self._test.module).items():
+        for name, declared in vars(self._module).items():
             if declared is expectation:
-                self._test.stash.setdefault(EXPECTED, {})[name] = _shown(value)
+                self._shown[name] = _shown(value)
         return value
 
     def really(self, expectation: ByVersion):

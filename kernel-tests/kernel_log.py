@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from nvmelab.plugin.rigs import UnforeseenWarning
+from nvmelab.harness.sessions import UnforeseenWarning
 
 # A busy host makes a guest warn of its clocks and timers, which says nothing about the device.
 STORAGE = re.compile(r"nvme|\bblk|I/O error|io_uring|ext4|jbd2|DMA|WARNING|BUG", re.IGNORECASE)

@@ -8,7 +8,7 @@ from pathlib import Path
 from mutation.sample import Sample
 
 from nvmelab.errors import LabError, logs_as_text
-from nvmelab.trials.jury import convene
+from nvmelab.seeded.collected import with_suite
 
 
 def main() -> None:
@@ -41,9 +41,9 @@ def main() -> None:
     try:
         sample = Sample(options.work.absolute(), options.seed, options.count)
         if options.again is None:
-            convene(lambda jury: sample.judge(jury, options.cases, options.limit))
+            with_suite(lambda suite: sample.judge(suite, options.cases, options.limit))
         else:
-            convene(lambda jury: sample.judge_again(jury, options.cases, options.again))
+            with_suite(lambda suite: sample.judge_again(suite, options.cases, options.again))
     except LabError as error:
         sys.exit(f"{logs_as_text(error.logs)}{error}")
     sample.summarise()

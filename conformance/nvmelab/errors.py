@@ -1,6 +1,10 @@
 """Errors that are the bench's, as opposed to a device's wrong answer."""
 
 from collections.abc import Mapping
+from typing import ClassVar, Literal
+
+SkipCause = Literal["not supported", "no permit", "no path", "no verdict", "blocked"]
+"""Why a case was skipped. All but the first leave its requirement untested."""
 
 
 def logs_as_text(logs: Mapping[str, str]) -> str:
@@ -28,4 +32,18 @@ class TimedOut(TargetLost):
 
 
 class Unsupported(LabError):
-    """This path cannot carry the command. The message is the reason for the skip."""
+    """This path or target cannot carry the command. The message is the reason for the skip."""
+
+    cause: ClassVar[SkipCause] = "no path"
+
+
+class DeviceLacks(Unsupported):
+    """The device does not have something that the test needs."""
+
+    cause = "not supported"
+
+
+class Inconclusive(Unsupported):
+    """The device's answer is allowed, but it does not show what the test is for."""
+
+    cause = "no verdict"

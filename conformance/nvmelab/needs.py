@@ -24,13 +24,18 @@ def provisional(why: str) -> pytest.MarkDecorator:
 
 
 def on_bench(bench: Bench) -> pytest.MarkDecorator:
-    """Give a kernel test this bench. It skips on a target that cannot be the bench's device."""
+    """Give a kernel test this bench. A target that cannot be its device leaves the test out."""
     return pytest.mark.bench(bench)
 
 
 def by_default_on(bench: Bench) -> pytest.MarkDecorator:
     """For a kernel test that suits any device: it gets the bench unless the user chose a device."""
     return pytest.mark.bench(bench, by_default=True)
+
+
+def on_drive(name: str) -> pytest.MarkDecorator:
+    """Give a test this drive in place of its folder's, unless the user chose a device."""
+    return pytest.mark.drive(name)
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,7 @@ class Capability:
 
 
 def needs(*needs: Feature | Capability) -> pytest.MarkDecorator:
-    """Skip a test, with the reason, on a path or a device that lacks one of these."""
+    """A test is not planned on a path that lacks one of these, and skips on a device that does."""
     return pytest.mark.needs(*needs)
 
 

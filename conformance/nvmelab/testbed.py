@@ -1,4 +1,4 @@
-"""An emulated drive, its faults and a guest, for other projects' tests. See docs/plugin.md."""
+"""An emulated drive, its faults and a guest, for other projects' tests. See docs/fixtures.md."""
 
 import contextlib
 import json
@@ -18,10 +18,10 @@ from nvmelab.command import Command, Completion
 from nvmelab.device import Controller
 from nvmelab.device.kinds import open_namespace
 from nvmelab.errors import LabError
+from nvmelab.harness.history import LINES, Recorded
 from nvmelab.paths.base import Path
 from nvmelab.paths.direct import DirectPath
 from nvmelab.paths.kernel import open_path
-from nvmelab.plugin.history import LINES, Recorded
 
 Settings = Mapping[str, object] | Sequence[str]
 

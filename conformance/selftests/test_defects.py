@@ -3,7 +3,7 @@
 import pytest
 from running import NVMELAB, finish, nvmelab_run
 
-from nvmelab.trials.defects import find
+from nvmelab.seeded.defects import find
 
 HEAD = 'description = "A defect"\nbase = "nvm"\n'
 LOST_WRITES = '[fault.lost]\ncommand = "write"\nexecute = false\n'

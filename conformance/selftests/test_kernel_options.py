@@ -6,9 +6,9 @@ import pytest
 from running import nvmelab_run, run_tests
 
 from nvmelab.bench import version
+from nvmelab.harness.options import Options, add_options
+from nvmelab.harness.routes import Route
 from nvmelab.kernel_tests.expectations import ByVersion
-from nvmelab.plugin.options import Options, add_options
-from nvmelab.plugin.routes import Route
 
 BENCHES = """
     from nvmelab.bench.request import Bench

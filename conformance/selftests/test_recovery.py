@@ -21,20 +21,20 @@ def test_a_device_that_dies_or_hangs_is_an_error_and_is_replaced(tmp_path, targe
             yield
             Controller(path).identity()
 
-        def test_killed(tidy, path, nvmelab_rig):
-            os.kill(nvmelab_rig.server.pid, signal.SIGKILL)
-            os.waitid(os.P_PID, nvmelab_rig.server.pid, os.WEXITED | os.WNOWAIT)
+        def test_killed(tidy, path, nvmelab_session):
+            os.kill(nvmelab_session.server.pid, signal.SIGKILL)
+            os.waitid(os.P_PID, nvmelab_session.server.pid, os.WEXITED | os.WNOWAIT)
             Controller(path).identity()
 
         @pytest.mark.timeout(1)
-        def test_stopped(tidy, path, nvmelab_rig):
-            os.kill(nvmelab_rig.server.pid, signal.SIGSTOP)
-            os.waitid(os.P_PID, nvmelab_rig.server.pid, os.WSTOPPED | os.WNOWAIT)
+        def test_stopped(tidy, path, nvmelab_session):
+            os.kill(nvmelab_session.server.pid, signal.SIGSTOP)
+            os.waitid(os.P_PID, nvmelab_session.server.pid, os.WSTOPPED | os.WNOWAIT)
             Controller(path).identity()
 
-        def test_dies_unnoticed(path, nvmelab_rig):
-            os.kill(nvmelab_rig.server.pid, signal.SIGKILL)
-            os.waitid(os.P_PID, nvmelab_rig.server.pid, os.WEXITED | os.WNOWAIT)
+        def test_dies_unnoticed(path, nvmelab_session):
+            os.kill(nvmelab_session.server.pid, signal.SIGKILL)
+            os.waitid(os.P_PID, nvmelab_session.server.pid, os.WEXITED | os.WNOWAIT)
 
         def test_afterwards(path):
             assert Controller(path).identity()
@@ -62,9 +62,9 @@ def test_a_guest_that_warns_or_loses_its_device_is_replaced(tmp_path):
             guest.run("echo '<4>WARNING: CPU: 0 PID: 1 at pci.c:1 f+0x1/0x2' > /dev/kmsg")
             guest.kernel_messages()
 
-        def test_loses_the_emulator(guest, nvmelab_rig):
+        def test_loses_the_emulator(guest, nvmelab_session):
             guest.run("echo '<3>last words' > /dev/kmsg")
-            os.kill(nvmelab_rig.server.pid, signal.SIGKILL)
+            os.kill(nvmelab_session.server.pid, signal.SIGKILL)
             guest.run("sleep 30")
 
         def test_afterwards(guest):
@@ -108,9 +108,9 @@ def test_an_interrupted_run_leaves_only_an_incomplete_report(tmp_path, number):
         def test_passes(path):
             pass
 
-        def test_waits(tidy, nvmelab_rig):
+        def test_waits(tidy, nvmelab_session):
             os.write(int(os.environ["TELL"]), b'[%d, "%b"]' % (
-                nvmelab_rig.server.pid, bytes(nvmelab_rig.server.socket)))
+                nvmelab_session.server.pid, bytes(nvmelab_session.server.socket)))
             signal.pause()
     """
     write_tests(tmp_path, source)

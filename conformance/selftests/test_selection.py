@@ -3,8 +3,8 @@
 import pytest
 
 from nvmelab.errors import LabError
-from nvmelab.plugin.routes import FOLDERS, NOWHERE, Case, Route, name_in_suite
-from nvmelab.plugin.selection import select
+from nvmelab.harness.routes import FOLDERS, Case, Route, name_in_suite
+from nvmelab.harness.selection import select
 
 DIRECT = Route("direct")
 READ = Case("nvm/test_read.py::test_reads", "", DIRECT)
@@ -12,7 +12,7 @@ READ_PAST = Case("nvm/test_read.py::test_reads_past_the_end", "", DIRECT)
 PRP_4 = Case("pcie/test_prp.py::test_offset", "4", DIRECT)
 PRP_512 = Case("pcie/test_prp.py::test_offset", "512", DIRECT)
 IDENTIFY = Case("admin/test_identify.py::test_nvm_set", "", DIRECT)
-PROBE = Case("kernel/test_probe.py::test_is_quiet", "", NOWHERE)
+PROBE = Case("kernel/test_probe.py::test_is_quiet", "", Route("kernel"))
 CASES = [READ, READ_PAST, PRP_4, PRP_512, IDENTIFY, PROBE]
 
 
@@ -45,7 +45,7 @@ def test_selectors_name_folders_files_ids_and_words(selectors, expected):
 )
 def test_one_useless_selector_is_refused_with_advice(selector, advice):
     with pytest.raises(LabError, match=advice):
-        select(["nvm", selector], CASES)
+        select(["nvm", selector], CASES, without_guest={PROBE})
 
 
 def test_a_kernel_test_has_one_name_by_either_of_its_locations():

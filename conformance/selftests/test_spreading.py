@@ -104,7 +104,7 @@ def test_a_worker_that_dies_leaves_an_incomplete_report(tmp_path):
 
 def test_a_signal_ends_the_workers_and_their_devices(tmp_path):
     source = """
-    def test_waits(path, nvmelab_rig):
+    def test_waits(path, nvmelab_session):
         with open("waiting", "w") as fifo:
             print(os.getpid(), file=fifo)
         try:

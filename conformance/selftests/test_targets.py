@@ -12,7 +12,7 @@ from running import nvmelab_run
 
 from nvmelab.bench import debian
 from nvmelab.errors import LabError
-from nvmelab.plugin.options import Options, add_options
+from nvmelab.harness.options import Options, add_options
 
 SOME_TESTS = "nvm/test_flush.py"
 

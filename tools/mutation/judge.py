@@ -18,10 +18,10 @@ from typing import NamedTuple
 from mutation.mutant import Mutant
 from nvmelab.commands import run
 from nvmelab.errors import LabError
-from nvmelab.plugin.options import Options
-from nvmelab.plugin.routes import DIRECT
+from nvmelab.harness.options import Options
+from nvmelab.harness.routes import DIRECT
+from nvmelab.seeded.collected import CollectedSuite, DriveRun
 from nvmelab.targets.emulator import EmulatorTarget
-from nvmelab.trials.jury import Jury, Trial
 
 _FOLDERS = {"zoned": "zns", "placement": "fdp streams", "flash": "fdp", "transfer": "pcie"}
 """Where the suite's folders are named unlike the controller's."""
@@ -49,8 +49,8 @@ class Run:
 
 
 class Judge:
-    def __init__(self, jury: Jury, tox: Path) -> None:
-        self._jury = jury
+    def __init__(self, suite: CollectedSuite, tox: Path) -> None:
+        self._jury = suite
         runs = self._runs_of(tox)
         self.runs = dict(sorted(runs, key=lambda run: run[1].target.profile.endswith(".toml")))
         """By the names of their reports, with those of the stock profiles first."""
@@ -77,7 +77,7 @@ class Judge:
         """Run tests on the emulator with probes, until the `wanted` cases of each have passed."""
         os.environ["NVMELAB_PROBES"] = str(probes)
 
-        def job(trial: Trial) -> list[Witness]:
+        def job(run: DriveRun) -> list[Witness]:
             with probes.open("r+b") as file:
                 marks = mmap.mmap(file.fileno(), 0)
 
@@ -86,21 +86,23 @@ class Judge:
                 return {index for index, mark in enumerate(marked) if mark}
 
             take()
-            trial.emulator()
+            run.emulator()
             at_start, witnesses = take(), []
             for test in (test for test in tests if wanted[function_of(test)] > 0):
-                result, reached = trial.run(test), sorted(at_start | take())
+                result, reached = run.run(test), sorted(at_start | take())
                 if (skipped := result["outcome"] == "skipped") or result["outcome"] == "passed":
                     witnesses.append(Witness(name, test, result["duration"], reached, skipped))
                     wanted[function_of(test)] -= not skipped
             return witnesses
 
-        return self._jury.hold(self.runs[name].target, job)
+        return self._jury.on_drive(self.runs[name].target, job)
 
     def catch(self, witnesses: Sequence[Witness]) -> str | None:
         """How the first test to go wrong on $NVMELAB_EMULATOR did so, if one does."""
         for name, batch in itertools.groupby(witnesses, lambda w: w.run):
-            if how := self._jury.hold(self.runs[name].target, partial(_first_wrong, list(batch))):
+            if how := self._jury.on_drive(
+                self.runs[name].target, partial(_first_wrong, list(batch))
+            ):
                 return f"{name}: {how}"
         return None
 
@@ -109,9 +111,9 @@ def function_of(test: str) -> str:
     return test.partition("[")[0]
 
 
-def _first_wrong(witnesses: list[Witness], trial: Trial) -> str | None:
+def _first_wrong(witnesses: list[Witness], run: DriveRun) -> str | None:
     for witness in witnesses:
-        result = trial.run(witness.test, seconds=5 + 10 * witness.seconds)
+        result = run.run(witness.test, seconds=5 + 10 * witness.seconds)
         if result["outcome"] in ("failed", "error"):
             return f"{witness.test} {result['outcome']}: {result['reason']}"
     return None

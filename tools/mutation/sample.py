@@ -15,7 +15,7 @@ from mutation.judge import Judge, Witness, function_of, likeliest_first
 from mutation.mutant import Mutant
 from mutation.source import CHECKOUT, Source
 from nvmelab.errors import LabError
-from nvmelab.trials.jury import Jury
+from nvmelab.seeded.collected import CollectedSuite
 
 
 @dataclass
@@ -54,11 +54,11 @@ class Sample:
         random.Random(seed).shuffle(eligible)
         return eligible[: 2 * self._count]
 
-    def judge(self, jury: Jury, cases: int, limit: float) -> None:
+    def judge(self, suite: CollectedSuite, cases: int, limit: float) -> None:
         """Give each mutant the tests that it has not had, up to so many seconds of them."""
-        judge = self._judge(jury)
+        judge = self._judge(suite)
         if self._state.get("cases", 0) < cases:
-            self._survey(judge, jury.tests(), cases, self._witnesses)
+            self._survey(judge, suite.tests(), cases, self._witnesses)
             self._state["cases"] = cases
             self._save()
         for index, mutant in enumerate(self._drawn):
@@ -80,10 +80,10 @@ class Sample:
                 fate.passed += [w.key for w in tests if fate.viable and not fate.caught]
                 self._record(mutant, fate)
 
-    def judge_again(self, jury: Jury, cases: int, selectors: Sequence[str]) -> None:
+    def judge_again(self, suite: CollectedSuite, cases: int, selectors: Sequence[str]) -> None:
         """Give the survivors some of the tests as they are now."""
-        judge, witnesses = self._judge(jury), list[Witness]()
-        self._survey(judge, jury.tests(selectors), cases, witnesses)
+        judge, witnesses = self._judge(suite), list[Witness]()
+        self._survey(judge, suite.tests(selectors), cases, witnesses)
         for index, mutant in enumerate(self._drawn):
             tests = likeliest_first(mutant, [each for each in witnesses if index in each.reaches])
             if tests and (fate := self._survivors().get(mutant.name)) and self._switch_on(index):
@@ -107,9 +107,9 @@ class Sample:
         fates = self._fates.items()
         return {name: f for name, f in fates if f.viable and not (f.caught or f.caught_later)}
 
-    def _judge(self, jury: Jury) -> Judge:
+    def _judge(self, suite: CollectedSuite) -> Judge:
         os.chdir(self._source.tree)  # tox.ini's profiles are relative to it.
-        return Judge(jury, self._source.tree / "tox.ini")
+        return Judge(suite, self._source.tree / "tox.ini")
 
     def _survey(self, judge: Judge, tests: list[str], cases: int, known: list[Witness]) -> None:
         """Add to the `known` witnesses, until there are so many cases of each test."""

@@ -69,6 +69,8 @@ class Guest(Closing):
         boot = dataclasses.replace(boot, kernel_options=kernel_options)
         self.directory = "/root"
         """Where programs start."""
+        self.failed_boot: TargetLost | None = None
+        """How the first boot was lost, if there had to be a second."""
         try:
             self._start(boot, device_arguments, share, companion)
         except TargetLost as loss:
@@ -79,6 +81,7 @@ class Guest(Closing):
             if not (stale_code or isinstance(loss, BootTimedOut)):
                 raise
             sys.stderr.write(f"nvmelab: booting again, since {loss}\n{logs_as_text(loss.logs)}")
+            self.failed_boot = loss
             self._start(boot, device_arguments, share, companion)
 
     def _start(

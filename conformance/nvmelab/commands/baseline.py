@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nvmelab import gate, report
 from nvmelab.errors import LabError
-from nvmelab.plugin.options import DEFAULT_OUT
+from nvmelab.harness.options import DEFAULT_OUT
 from nvmelab.report import terminal
 from nvmelab.report.results import Results
 from nvmelab.report.text import one_line

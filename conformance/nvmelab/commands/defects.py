@@ -9,8 +9,8 @@ from nvmelab import native
 from nvmelab.bench.process import run_tool
 from nvmelab.errors import LabError
 from nvmelab.report.text import one_line
-from nvmelab.trials.defects import Defect, find, hunt
-from nvmelab.trials.jury import Jury, convene
+from nvmelab.seeded.collected import CollectedSuite, with_suite
+from nvmelab.seeded.defects import Defect, find, hunt
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -48,7 +48,7 @@ def main(options: argparse.Namespace) -> int:
         print(_profile(defects[0]), end="")
         return 0
     started = time.monotonic()
-    missed = convene(partial(_judge, defects, options.tests), options.tests)
+    missed = with_suite(partial(_judge, defects, options.tests), options.tests)
     score = f"{len(defects) - len(missed)} of {len(defects)} defects caught"
     score += f" in {time.monotonic() - started:.1f} s"
     print(f"\nFAILED: {score}; missed {', '.join(missed)}" if missed else f"\nPASSED: {score}")
@@ -63,13 +63,15 @@ def _profile(defect: Defect) -> str:
     ).decode()
 
 
-def _judge(defects: Sequence[Defect], selectors: Sequence[str], jury: Jury) -> list[str]:
+def _judge(defects: Sequence[Defect], selectors: Sequence[str], suite: CollectedSuite) -> list[str]:
     """Returns the names of those that were missed."""
-    tests, missed = jury.tests(selectors), []
+    tests, missed = suite.tests(selectors), []
     for defect in defects:
         first = (f"{defect.first}/", f"{defect.first}::")
         try:
-            verdict = hunt(jury, defect, sorted(tests, key=lambda test: not test.startswith(first)))
+            verdict = hunt(
+                suite, defect, sorted(tests, key=lambda test: not test.startswith(first))
+            )
         except LabError as error:
             raise LabError(f"defect {defect.name}: {error}", error.logs) from error
         if verdict.caught_by:

@@ -9,15 +9,14 @@ from robot.errors import DataError
 from robot.libdocpkg import LibraryDocumentation
 
 from nvmelab.errors import LabError
-from nvmelab.gate import Baseline, exit_status
-from nvmelab.plugin.options import DEFAULT_OUT, Options, add_options
+from nvmelab.gate import Baseline
+from nvmelab.harness.options import DEFAULT_OUT, Options, add_options
 from nvmelab.report import terminal
 from nvmelab.report.text import one_line
 from nvmelab.robot import plan
 from nvmelab.robot.run import LOG, Run
 
 OUT = "reports/robot"
-_SIGNALLED = 128
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -62,7 +61,7 @@ def main(given: argparse.Namespace) -> int:
     results = run.execute()
     terminal.summarise(results, options.out, console)
     console.print(f"Robot's log: {one_line(str(options.out / LOG))}")
-    return _SIGNALLED + run.signal if run.signal else exit_status(results)
+    return run.recorder.exit_status()
 
 
 def _write_manual(file: Path) -> None:

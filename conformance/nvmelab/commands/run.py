@@ -6,17 +6,17 @@ import io
 import sys
 
 import pytest
+from rich.console import Console
 
 from nvmelab.errors import LabError
-from nvmelab.gate import Baseline, exit_status
+from nvmelab.gate import Baseline
+from nvmelab.harness.job import Job, add_job_options
+from nvmelab.harness.options import Options, add_options
+from nvmelab.harness.progress import Progress
 from nvmelab.plugin import spreading
-from nvmelab.plugin.job import Job, add_job_options
-from nvmelab.plugin.options import Options, add_options
 from nvmelab.plugin.packaged import isolate, pytest_arguments
-from nvmelab.plugin.progress import Progress
+from nvmelab.plugin.run import RUN, Run
 from nvmelab.report import terminal
-
-_SIGNALLED = 128
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -39,19 +39,35 @@ def main(options: argparse.Namespace) -> int:
     if job.baseline:
         Baseline.load(job.baseline)
     console = terminal.console(sys.stdout)
-    progress = Progress(console)
+    watcher = _Watcher(console)
     isolate()
     with contextlib.redirect_stdout(io.StringIO()) as output:
         if workers:
-            status = spreading.run(options, workers, progress)
+            status = spreading.run(options, workers, watcher)
         else:
-            status = pytest.main(pytest_arguments(options), plugins=[progress])
-    run = progress.run
+            status = pytest.main(pytest_arguments(options), plugins=[watcher])
+    run = watcher.run
     if run and run.error:
         raise run.error
-    if not run or not run.results or status == pytest.ExitCode.INTERNAL_ERROR:
-        if progress.interrupted:
+    if not run or not (results := run.recorder.results) or status == pytest.ExitCode.INTERNAL_ERROR:
+        if watcher.interrupted:
             raise KeyboardInterrupt
         raise LabError("the suite could not be run", {"pytest's output": output.getvalue()})
-    terminal.summarise(run.results, run.options.out, console)
-    return _SIGNALLED + run.signal if run.signal else exit_status(run.results)
+    terminal.summarise(results, run.options.out, console)
+    return run.recorder.exit_status()
+
+
+class _Watcher:
+    """A pytest plugin that gives the run its progress display, and keeps hold of it."""
+
+    def __init__(self, console: Console) -> None:
+        self.run: Run | None = None
+        self.interrupted = False
+        self._console = console
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self.run = session.config.stash[RUN]
+        self.run.progress = Progress(self._console, self.run.recorder)
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self.interrupted = excinfo.type is KeyboardInterrupt

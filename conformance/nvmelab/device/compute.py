@@ -8,7 +8,7 @@ from typing import Self
 from nvmelab.command import Command
 from nvmelab.device.controller import Controller
 from nvmelab.device.namespace import Namespace
-from nvmelab.errors import Unsupported
+from nvmelab.errors import DeviceLacks
 from nvmelab.wire import admin, compute
 from nvmelab.wire.compute import PROGRAM_TYPE_SIZE, IdentifyCompute, Occupant, Slot
 from nvmelab.wire.identify import Cns, Csi
@@ -80,7 +80,7 @@ class ComputeNamespace(Namespace):
                 self._claimed.append(index)
                 self._undo.append(compute.unload(self.nsid, index))
                 return index
-        raise Unsupported("the compute namespace has too few empty slots")
+        raise DeviceLacks("the compute namespace has too few empty slots")
 
     def load_commands(self, index: int, program: bytes, ptype: int, step: int = 0) -> list[Command]:
         """One for each piece of `step` bytes, or of as many as a command carries."""

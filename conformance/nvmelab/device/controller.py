@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import takewhile
 
 from nvmelab.command import Command, Completion
-from nvmelab.errors import Unsupported
+from nvmelab.errors import DeviceLacks, Unsupported
 from nvmelab.paths.base import Path
 from nvmelab.wire import Status, admin
 from nvmelab.wire.features import Fid, HostBehavior, Select
@@ -129,17 +129,17 @@ class Controller:
         return nsids
 
     def inactive_nsid(self) -> int:
-        """A valid NSID with no namespace attached. Raises `Unsupported` if there is none."""
+        """A valid NSID with no namespace attached. Raises `DeviceLacks` if there is none."""
         active = set(self.active_nsids())
         for nsid in range(1, self.id.nn + 1):
             if nsid not in active:
                 return nsid
-        raise Unsupported("every valid NSID is active")
+        raise DeviceLacks("every valid NSID is active")
 
     def invalid_nsid(self) -> int:
-        """The first NSID past the valid ones. Raises `Unsupported` if there is none."""
+        """The first NSID past the valid ones. Raises `DeviceLacks` if there is none."""
         if self.id.nn + 1 >= admin.ALL_NAMESPACES:
-            raise Unsupported("every NSID is valid")
+            raise DeviceLacks("every NSID is valid")
         return self.id.nn + 1
 
     # Features
@@ -151,11 +151,11 @@ class Controller:
         return self.run(command).result & 0xFFFF_FFFF
 
     def set_feature(self, fid: int, value: int, *, nsid: int = 0) -> None:
-        """Raises `Unsupported` if the controller says that the feature cannot be changed."""
+        """Raises `DeviceLacks` if the controller says that the feature cannot be changed."""
         command = admin.set_features(fid, value, nsid=nsid)
         completion = self.submit(command)
         if completion.status == Status.FEATURE_NOT_CHANGEABLE:
-            raise Unsupported(f"feature {fid:02X}h is not changeable")
+            raise DeviceLacks(f"feature {fid:02X}h is not changeable")
         require_success(command, completion, admin=True)
 
     @contextmanager
@@ -169,11 +169,11 @@ class Controller:
                 self.set_feature(fid, before | selector, nsid=nsid)
 
     def host_behavior(self) -> HostBehavior:
-        """Raises `Unsupported` if the controller lacks the feature."""
+        """Raises `DeviceLacks` if the controller lacks the feature."""
         command = admin.get_features(Fid.HOST_BEHAVIOR, receive=HostBehavior.SIZE)
         completion = self.submit(command)
         if completion.status == Status.INVALID_FIELD:
-            raise Unsupported("the controller does not have the Host Behavior Support feature")
+            raise DeviceLacks("the controller does not have the Host Behavior Support feature")
         require_success(command, completion, admin=True)
         return HostBehavior.from_bytes(completion.data, "little")
 
@@ -181,7 +181,7 @@ class Controller:
     def behaving(self, **fields: int) -> Iterator[None]:
         """Set these fields of `HostBehavior`, and put them all back afterwards.
 
-        Raises `Unsupported` if the controller lacks the feature, or Linux keeps it to itself.
+        Raises `DeviceLacks` if the controller lacks the feature, or Linux keeps it to itself.
         """
         before = self.host_behavior()
         if (wanted := before.replace(**fields)) != before:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from nvmelab.command import Command
 from nvmelab.device.namespace import BlockNamespace
-from nvmelab.errors import Unsupported
+from nvmelab.errors import DeviceLacks
 from nvmelab.wire import Status, directives
 from nvmelab.wire.directives import Directive, Directives, Receive, Send, StreamParameters
 from nvmelab.wire.identify import identifier_list
@@ -30,7 +30,7 @@ class DirectedNamespace(BlockNamespace):
         command = directives.enable(self.nsid, directive, enabled)
         answer = self.controller.submit(command)
         if answer.status == Status.HOST_IDENTIFIER_NOT_INITIALIZED:
-            raise Unsupported("the controller has streams only for a host with an identifier")
+            raise DeviceLacks("the controller has streams only for a host with an identifier")
         require_success(command, answer, admin=True)
 
     @contextmanager

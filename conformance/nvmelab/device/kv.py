@@ -9,7 +9,7 @@ from nvmelab.command import Command, Completion
 from nvmelab.device.controller import Controller
 from nvmelab.device.management import scratch_from
 from nvmelab.device.namespace import Namespace
-from nvmelab.errors import Unsupported
+from nvmelab.errors import DeviceLacks
 from nvmelab.wire import Status, kv
 from nvmelab.wire.identify import Cns, Csi
 from nvmelab.wire.kv import KvFormat, KvNamespace
@@ -73,7 +73,7 @@ class KeyValueNamespace(Namespace):
     def claim(self, *keys: bytes) -> list[bytes]:
         """Make sure that these keys do not exist, and have `tidying` delete them."""
         if (longest := max(map(len, keys))) > self.format.max_key:
-            raise Unsupported(
+            raise DeviceLacks(
                 f"the test needs keys of {longest} bytes, and the most is {self.format.max_key}"
             )
         self._issued += keys
@@ -83,7 +83,7 @@ class KeyValueNamespace(Namespace):
     def pattern(self, size: int) -> bytes:
         """A value that no other call, test or path produces, and that is the same in every run."""
         if size > self.max_value:
-            raise Unsupported(
+            raise DeviceLacks(
                 f"the test needs a value of {size} bytes, and the most is {self.max_value}"
             )
         return self.random.randbytes(size)

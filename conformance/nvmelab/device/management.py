@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from nvmelab.command import Command, Completion
 from nvmelab.device.controller import Controller
 from nvmelab.device.placement import PlacedNamespace
-from nvmelab.errors import Unsupported
+from nvmelab.errors import DeviceLacks
 from nvmelab.wire import Status, management
 from nvmelab.wire.admin import ALL_NAMESPACES, AdminOpcode
 from nvmelab.wire.identify import (
@@ -113,18 +113,18 @@ def formatted(
 ) -> Iterator[None]:
     """Format a namespace, with extended formats enabled. Its contents are lost.
 
-    Raises `Unsupported` without Format NVM, or if the controller would refuse the change or the
+    Raises `DeviceLacks` without Format NVM, or if the controller would refuse the change or the
     change back; see `fixes_storage_tags` and `PlacedNamespace.shares_a_handle`.
     """
     if not controller.id.oacs & Oacs.FORMAT:
-        raise Unsupported("the controller does not support Format NVM")
+        raise DeviceLacks("the controller does not support Format NVM")
     with controller.extended_formats(), preserving_format(controller, nsid) as before:
         if setting.index != before.index and fixes_storage_tags(controller):
             tagged = {each.index for each in block_formats(controller, nsid) if each.storage_tag}
             if tagged & {setting.index, before.index}:
-                raise Unsupported("Format NVM cannot change to a format with storage tags, or back")
+                raise DeviceLacks("Format NVM cannot change to a format with storage tags, or back")
         if setting.index != before.index and PlacedNamespace(controller, nsid).shares_a_handle():
-            raise Unsupported("a namespace that shares a reclaim unit handle keeps its format")
+            raise DeviceLacks("a namespace that shares a reclaim unit handle keeps its format")
         run_destructive(controller, management.format_nvm(nsid, setting, erase))
         yield
 
@@ -154,7 +154,7 @@ def scratch_namespace(
 ) -> Iterator[int]:
     """Yield the NSID of a new namespace, with extended formats enabled.
 
-    The mask is all ones unless given. Raises `Unsupported` if the controller cannot create
+    The mask is all ones unless given. Raises `DeviceLacks` if the controller cannot create
     namespaces, or has no room for this one.
     """
     _require_management(controller)
@@ -177,9 +177,9 @@ def scratch_from(
     with preserving_namespaces(controller):
         created = submit_destructive(controller, command)
         if created.status in _NO_ROOM or lacks_a_handle(controller, created):
-            raise Unsupported(f"no room for another namespace: {describe_status(created.status)}")
+            raise DeviceLacks(f"no room for another namespace: {describe_status(created.status)}")
         if created.status == Status.INVALID_OPCODE:
-            raise Unsupported("the controller advertises Namespace Management, but lacks it")
+            raise DeviceLacks("the controller advertises Namespace Management, but lacks it")
         require_success(command, created, admin=True)
         nsid = created.result & 0xFFFF_FFFF
         if attached:
@@ -200,4 +200,4 @@ def detached(controller: Controller, nsid: int) -> Iterator[None]:
 
 def _require_management(controller: Controller) -> None:
     if not controller.id.oacs & Oacs.NAMESPACE_MANAGEMENT:
-        raise Unsupported("the controller does not support Namespace Management")
+        raise DeviceLacks("the controller does not support Namespace Management")

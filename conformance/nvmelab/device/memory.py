@@ -7,7 +7,7 @@ from functools import cached_property
 from nvmelab.command import Command
 from nvmelab.device.controller import Controller
 from nvmelab.device.namespace import BlockNamespace, Namespace
-from nvmelab.errors import Unsupported
+from nvmelab.errors import DeviceLacks
 from nvmelab.wire import memory
 from nvmelab.wire.identify import Cns, Csi
 from nvmelab.wire.memory import FROM_BLOCKS, FROM_MEMORY, IdentifyMemory, Span
@@ -37,7 +37,7 @@ class MemoryNamespace(Namespace):
         """A span that starts on a page, apart from those placed before."""
         start = self._free
         if start + length > self.size:
-            raise Unsupported(f"the test needs more than the namespace's {self.size} bytes")
+            raise DeviceLacks(f"the test needs more than the namespace's {self.size} bytes")
         self._free += -(-length // _PAGE) * _PAGE
         return self.span(start, length)
 
@@ -82,18 +82,18 @@ class MemoryNamespace(Namespace):
 
 
 def copying(controller: Controller, *formats: int) -> AbstractContextManager[None]:
-    """Have these descriptor formats enabled for a while. Raises `Unsupported` if one is lacking."""
+    """Have these descriptor formats enabled for a while. Raises `DeviceLacks` if one is lacking."""
     for each in formats:
         if not controller.id.copy_formats >> each & 1:
-            raise Unsupported(f"the controller does not support Copy format {each}")
+            raise DeviceLacks(f"the controller does not support Copy format {each}")
     wanted = sum(1 << each for each in formats)
     return controller.behaving(cdfe=controller.host_behavior().cdfe | wanted)
 
 
 @contextmanager
 def not_copying(controller: Controller, descriptor_format: int) -> Iterator[None]:
-    """Have a descriptor format disabled for a while. Raises `Unsupported` if it cannot be."""
+    """Have a descriptor format disabled for a while. Raises `DeviceLacks` if it cannot be."""
     with controller.behaving(cdfe=controller.host_behavior().cdfe & ~(1 << descriptor_format)):
         if controller.host_behavior().cdfe >> descriptor_format & 1:
-            raise Unsupported(f"the controller keeps Copy format {descriptor_format} enabled")
+            raise DeviceLacks(f"the controller keeps Copy format {descriptor_format} enabled")
         yield

@@ -13,7 +13,7 @@ from typing import ClassVar, Self
 
 from nvmelab.command import Command, Completion
 from nvmelab.device.controller import Controller
-from nvmelab.errors import Unsupported
+from nvmelab.errors import DeviceLacks
 from nvmelab.paths.base import FEATURES, Feature
 from nvmelab.wire import nvm
 from nvmelab.wire.blocks import Block, Layout
@@ -41,20 +41,20 @@ class Namespace:
 
     @classmethod
     def all(cls, controller: Controller, seed: str = "") -> list[Self]:
-        """The namespaces of this class's command set. Raises `Unsupported` if there are none."""
+        """The namespaces of this class's command set. Raises `DeviceLacks` if there are none."""
         active = (cls(controller, nsid, seed) for nsid in controller.active_nsids())
         if found := [ns for ns in active if cls.CSI is None or ns.csi == cls.CSI]:
             return found
         kind = "active" if cls.CSI is None else cls.CSI.name
-        raise Unsupported(f"the controller has no {kind} namespace")
+        raise DeviceLacks(f"the controller has no {kind} namespace")
 
     @classmethod
     def usable(cls, controller: Controller, seed: str = "") -> list[Self]:
-        """Those of `all` that tests can write to. Raises `Unsupported` if there are none."""
+        """Those of `all` that tests can write to. Raises `DeviceLacks` if there are none."""
         candidates = cls.all(controller, seed)
         if found := [ns for ns in candidates if ns.obstacle() is None]:
             return found
-        raise Unsupported("; ".join(f"namespace {ns.nsid} {ns.obstacle()}" for ns in candidates))
+        raise DeviceLacks("; ".join(f"namespace {ns.nsid} {ns.obstacle()}" for ns in candidates))
 
     def obstacle(self) -> str | None:
         """Why this class cannot write to the namespace; it completes "namespace 1 ..."."""
@@ -254,7 +254,7 @@ class BlockNamespace(Namespace):
         wide = self.layout.protection is not None and self.layout.pi.size == 16
         descriptor_format = 2 * across + wide
         if not self.controller.id.copy_formats >> descriptor_format & 1:
-            raise Unsupported(f"the controller does not support Copy format {descriptor_format}")
+            raise DeviceLacks(f"the controller does not support Copy format {descriptor_format}")
         return descriptor_format
 
     def source(self, lba: int, blocks: int, *, across: bool = False) -> Source:
@@ -310,4 +310,4 @@ class BlockNamespace(Namespace):
     @staticmethod
     def _check_size(blocks: int, limit: int, subject: str) -> None:
         if blocks > limit:
-            raise Unsupported(f"the test needs {blocks} blocks, and {subject} only {limit}")
+            raise DeviceLacks(f"the test needs {blocks} blocks, and {subject} only {limit}")

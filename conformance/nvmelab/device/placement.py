@@ -7,7 +7,7 @@ from functools import cached_property
 from nvmelab.command import Command
 from nvmelab.device.controller import Controller
 from nvmelab.device.directives import DirectedNamespace
-from nvmelab.errors import Unsupported
+from nvmelab.errors import DeviceLacks
 from nvmelab.wire import admin, fdp
 from nvmelab.wire.directives import Directive
 from nvmelab.wire.fdp import (
@@ -168,10 +168,10 @@ class PlacedNamespace(DirectedNamespace):
 
     @contextmanager
     def reporting(self, *types: EventType) -> Iterator[None]:
-        """Enable just these events on every handle. Raises `Unsupported` if one is missing."""
+        """Enable just these events on every handle. Raises `DeviceLacks` if one is missing."""
         supported = self.event_types(0).keys()
         if missing := [kind.name for kind in types if kind not in supported]:
-            raise Unsupported(f"the controller does not have the event {missing[0]}")
+            raise DeviceLacks(f"the controller does not have the event {missing[0]}")
         before = [self.enabled_events(index) for index in range(len(self.handles))]
 
         def choose(placement_handle: int, wanted: set[int]) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from nvmelab.command import Command
 from nvmelab.device.controller import Controller
 from nvmelab.device.namespace import BlockNamespace
-from nvmelab.errors import Unsupported
+from nvmelab.errors import DeviceLacks
 from nvmelab.wire import Status, admin, reservations
 from nvmelab.wire.features import Fid
 from nvmelab.wire.logs import Lid
@@ -43,7 +43,7 @@ VACANT = Standing(0, set(), set())
 def name_host(controller: Controller, name: bytes, size: int | None = None) -> bytes:
     """Give the controller a Host Identifier made of `name`, which lasts until a reset.
 
-    It is by default as long as the controller allows. Raises `Unsupported` for a short one that
+    It is by default as long as the controller allows. Raises `DeviceLacks` for a short one that
     the controller does not take.
     """
     size = size or (EXTENDED if controller.id.extended_host_identifier else SHORT)
@@ -51,7 +51,7 @@ def name_host(controller: Controller, name: bytes, size: int | None = None) -> b
     answer = controller.submit(command)
     optional = size == SHORT and controller.id.extended_host_identifier
     if optional and answer.status == Status.INVALID_FIELD:
-        raise Unsupported("the controller does not support a 64-bit Host Identifier")
+        raise DeviceLacks("the controller does not support a 64-bit Host Identifier")
     require_success(command, answer, admin=True)
     return command.data
 
@@ -155,5 +155,5 @@ class ReservableNamespace(BlockNamespace):
 
     def _kind(self, kind: Kind) -> Kind:
         if not self.id.rescap >> kind & 1:
-            raise Unsupported(f"the namespace does not support the reservation type {kind.name}")
+            raise DeviceLacks(f"the namespace does not support the reservation type {kind.name}")
         return kind

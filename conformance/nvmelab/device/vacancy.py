@@ -9,7 +9,7 @@ from nvmelab.command import Command
 from nvmelab.device.controller import Controller
 from nvmelab.device.management import allocated_nsids, run_destructive, submit_destructive
 from nvmelab.device.placement import EnduranceGroup, PlacedNamespace
-from nvmelab.errors import Unsupported
+from nvmelab.errors import DeviceLacks
 from nvmelab.wire import Status, management
 from nvmelab.wire.directives import Directive
 from nvmelab.wire.fdp import Usage
@@ -50,16 +50,16 @@ class _Blueprint:
 def vacated(group: EnduranceGroup) -> Iterator[None]:
     """Delete every namespace. Afterwards, restore the configuration and create them again.
 
-    Their contents and unique identifiers are lost. Raises `Unsupported`, with nothing deleted,
+    Their contents and unique identifiers are lost. Raises `DeviceLacks`, with nothing deleted,
     unless they can be expected to come back with their NSIDs and attachments.
     """
     controller = group.controller
     if not controller.id.oacs & Oacs.NAMESPACE_MANAGEMENT:
-        raise Unsupported("the controller does not support Namespace Management")
+        raise DeviceLacks("the controller does not support Namespace Management")
     own = [ns for ns in PlacedNamespace.all(controller) if ns.id.endgid == group.identifier]
     nsids = [ns.nsid for ns in own if not ns.id.nmic and not ns.id.write_protected]
     if allocated_nsids(controller) != nsids or nsids != list(range(1, len(nsids) + 1)):
-        raise Unsupported(
+        raise DeviceLacks(
             "namespaces are deleted only if all are private, attached and writable NVM namespaces "
             "of one endurance group, numbered from 1"
         )
@@ -81,5 +81,5 @@ def _delete_all(controller: Controller) -> None:
         command = management.delete_namespace(nsid)
         answer = submit_destructive(controller, command)
         if answer.status == Status.INVALID_OPCODE:
-            raise Unsupported("the controller advertises Namespace Management, but lacks it")
+            raise DeviceLacks("the controller advertises Namespace Management, but lacks it")
         require_success(command, answer, admin=True)

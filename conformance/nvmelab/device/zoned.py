@@ -11,7 +11,7 @@ from nvmelab.device.controller import Controller
 from nvmelab.device.management import scratch_namespace
 from nvmelab.device.namespace import BlockNamespace, Contents
 from nvmelab.device.protected import ProtectedNamespace
-from nvmelab.errors import Unsupported
+from nvmelab.errors import DeviceLacks
 from nvmelab.wire import admin, nvm, zns
 from nvmelab.wire.identify import Cns, Csi, Oncs
 from nvmelab.wire.logs import Lid
@@ -141,7 +141,7 @@ class ZonedNamespace(BlockNamespace):
         return sorted((self.empty_zone() for _ in range(count)), key=lambda zone: zone.start)
 
     def adjacent_zones(self, count: int) -> list["Zone"]:
-        """Likewise, one after another. Raises `Unsupported` if there are none."""
+        """Likewise, one after another. Raises `DeviceLacks` if there are none."""
         firsts = range(self.zone_count - count + 1)
         for first in self.random.sample(firsts, min(len(firsts), _TRIES)):
             indexes = range(first, first + count)
@@ -150,7 +150,7 @@ class ZonedNamespace(BlockNamespace):
                 if [zone.state for zone in found] == [State.EMPTY] * count:
                     self._taken.update(indexes)
                     return [self.zone(index) for index in indexes]
-        raise Unsupported("the test needs more empty zones than the namespace has")
+        raise DeviceLacks("the test needs more empty zones than the namespace has")
 
     def all_command(self, action: int, lba: int = 0) -> Command:
         return zns.send(self.nsid, lba, action, select_all=True)

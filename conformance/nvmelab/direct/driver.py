@@ -11,7 +11,7 @@ from nvmelab.direct.link import PATIENCE, Link
 from nvmelab.direct.memory import Buffer, HostMemory
 from nvmelab.direct.pci import ConfigSpace
 from nvmelab.direct.queues import CompletionQueue, SubmissionQueue
-from nvmelab.errors import TargetLost, Unsupported
+from nvmelab.errors import DeviceLacks, TargetLost
 from nvmelab.wire import admin
 from nvmelab.wire.entries import COMPLETION, NO_DATA, SUBMISSION, CompletionEntry, DataPointer, prps
 from nvmelab.wire.features import Fid, HostBehavior, QueueCounts
@@ -172,11 +172,11 @@ class Driver:
         vector: int = 0,
         interrupts: bool = False,
     ) -> CompletionQueue:
-        """Raises `Unsupported` if the controller's limits do not allow such a queue."""
+        """Raises `DeviceLacks` if the controller's limits do not allow such a queue."""
         qid = qid or _first_free(self.cqs)
         self._check_limits(qid, self.queue_counts.ncq, entries)
         if interrupts and vector >= self.link.vectors:
-            raise Unsupported(f"the device has only {self.link.vectors} MSI-X vectors")
+            raise DeviceLacks(f"the device has only {self.link.vectors} MSI-X vectors")
         buffer = self.cq_memory(entries)
         command = admin.create_cq(qid, entries, vector=vector, interrupts=interrupts)
         self._require(command, prps(buffer.address))
@@ -186,7 +186,7 @@ class Driver:
     def create_sq(
         self, cq: CompletionQueue, entries: int = 16, *, qid: int | None = None, priority: int = 0
     ) -> SubmissionQueue:
-        """Raises `Unsupported` if the controller's limits do not allow such a queue."""
+        """Raises `DeviceLacks` if the controller's limits do not allow such a queue."""
         qid = qid or _first_free(self.sqs)
         self._check_limits(qid, self.queue_counts.nsq, entries)
         buffer = self.sq_memory(entries)
@@ -227,9 +227,9 @@ class Driver:
 
     def _check_limits(self, qid: int, allotted: int, entries: int) -> None:
         if qid > allotted + 1:
-            raise Unsupported(f"the controller allots only {allotted + 1} I/O queues")
+            raise DeviceLacks(f"the controller allots only {allotted + 1} I/O queues")
         if entries > self.cap.mqes + 1:
-            raise Unsupported(f"the controller's queues hold only {self.cap.mqes + 1} entries")
+            raise DeviceLacks(f"the controller's queues hold only {self.cap.mqes + 1} entries")
 
     # Interrupts and events
 

@@ -1,7 +1,7 @@
 """Configuration space, by register name."""
 
 from nvmelab.direct.link import Link
-from nvmelab.errors import Unsupported
+from nvmelab.errors import DeviceLacks
 from nvmelab.wire.pci import Config
 
 
@@ -28,5 +28,5 @@ class ConfigSpace:
         if register.capability is None:
             return register.offset
         if register.capability not in self.capabilities:
-            raise Unsupported(f"the device has no {register.capability.name} capability")
+            raise DeviceLacks(f"the device has no {register.capability.name} capability")
         return self.capabilities[register.capability] + register.offset

@@ -1,4 +1,4 @@
-"""The pytest plugin, loaded with `-p nvmelab.plugin`. PYTEST_DONT_REWRITE
+"""The harness for pytest, loaded with `-p nvmelab.plugin`. PYTEST_DONT_REWRITE
 
 A test that uses the `path` or `guest` fixture, directly or through another, is run once for each
 chosen path and kernel, and goes into the report. Other tests are left alone.
@@ -10,10 +10,11 @@ import pytest
 
 from nvmelab.errors import LabError
 from nvmelab.gate import Baseline
+from nvmelab.harness.job import Job, add_job_options
+from nvmelab.harness.manager import SessionManager
+from nvmelab.harness.options import Options, add_options
+from nvmelab.harness.recorder import Recorder
 from nvmelab.plugin.execution import Execution
-from nvmelab.plugin.job import Job, add_job_options
-from nvmelab.plugin.lab import Lab
-from nvmelab.plugin.options import Options, add_options
 from nvmelab.plugin.planning import Planning
 from nvmelab.plugin.run import RUN, Run
 from nvmelab.plugin.runner import RUNNER, Runner
@@ -30,9 +31,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "spec(document, *sections): the requirement under test")
-    config.addinivalue_line("markers", "needs(*needs): skip on a path or device that lacks one")
+    config.addinivalue_line("markers", "needs(*needs): what the path and the device must have")
     config.addinivalue_line("markers", "provisional(why): the requirement's text was not read")
     config.addinivalue_line("markers", "bench(bench, by_default): a device and guest of its own")
+    config.addinivalue_line(
+        "markers", "drive(name): the suite's drive for it, unless one is chosen"
+    )
     config.addinivalue_line("markers", "may_log(*patterns): warnings that a kernel test provokes")
     is_worker = hasattr(config, "workerinput")
     try:
@@ -40,11 +44,11 @@ def pytest_configure(config: pytest.Config) -> None:
         baseline = Baseline.load(job.baseline) if job.baseline and not is_worker else None
     except LabError as error:
         raise pytest.UsageError(str(error)) from error
-    lab = Lab(options.target, options.kernel_options)
-    run = config.stash[RUN] = Run(options, lab, job, baseline)
+    manager = SessionManager(options.target, options.kernel_options)
+    run = config.stash[RUN] = Run(Recorder(options, job, baseline), manager)
     listener = Worker(config) if is_worker else run
-    runner = config.stash[RUNNER] = Runner(job, lab, listener)
-    for plugin in (Planning(options), Execution(options, lab), runner, listener):
+    runner = config.stash[RUNNER] = Runner(options, job, manager, listener)
+    for plugin in (Planning(options), Execution(options, manager), runner, listener):
         config.pluginmanager.register(plugin)
     if not is_worker and config.getoption("tx", None) and config.option.dist != "no":
         config.pluginmanager.register(Coordinator(config, run))

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 from nvmelab.bench import cache
 from nvmelab.errors import LabError
-from nvmelab.plugin.routes import PACKAGE
-from nvmelab.plugin.selection import locations
+from nvmelab.harness.routes import PACKAGE
+from nvmelab.harness.selection import locations
 
 _ALLOCATIONS_PER_COLLECTION = 50_000
 

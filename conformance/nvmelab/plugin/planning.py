@@ -1,82 +1,88 @@
-"""Multiplies tests by routes, and puts them in the order that needs the fewest boots."""
+"""Reads what pytest's tests declare, and multiplies them by the routes that can carry them."""
+
+import inspect
+from dataclasses import dataclass
 
 import pytest
 
-from nvmelab.bench.request import Bench
-from nvmelab.errors import Unsupported
-from nvmelab.needs import Capability
-from nvmelab.paths.base import FEATURES, Feature
-from nvmelab.plugin.options import Options
-from nvmelab.plugin.routes import KERNEL, NOWHERE, ROUTE_FIXTURE, STATION, Route, Station, case_of
+from nvmelab.harness.areas import drives_of
+from nvmelab.harness.options import Options
+from nvmelab.harness.planning import NO_GUEST, Declared
+from nvmelab.harness.routes import Case, Route, SessionKey, name_in_suite
+from nvmelab.paths.base import Feature
+from nvmelab.report.results import Reference
+
+ROUTE_FIXTURE = "nvmelab_route"
+_NOWHERE = Route("nowhere")
+"""The route of a test that needs a guest, in a run without one."""
 
 
-def needs_of(item: pytest.Item) -> list[Feature | Capability]:
-    """What a test declares, and what its fixtures imply."""
-    implied = [Feature.TRANSPORT] if "driver" in getattr(item, "fixturenames", ()) else []
-    return [*implied, *(need for mark in item.iter_markers("needs") for need in mark.args)]
+@dataclass
+class Planned:
+    case: Case
+    declared: Declared
+    key: SessionKey
+    obstacle: str | None
+    """Why the route cannot carry the case, which is then taken out of the run."""
 
 
-def is_skipped(item: pytest.Item) -> bool:
-    """Whether it is already known that a test will need no device."""
-    return item.get_closest_marker("skip") is not None
+PLANNED = pytest.StashKey[Planned]()
+"""Each test that uses the plugin's fixtures has one."""
 
 
 class Planning:
     def __init__(self, options: Options) -> None:
         self._routes = options.routes()
-        self._kernels = [None, *options.kernels]
         self._target = options.target
-        self._elsewhere = Route(KERNEL) if options.target.no_kernel else NOWHERE
-        """The route of a test that needs a guest, if there is none."""
+        self._names: dict[object, str | None] = {}
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
-        used = metafunc.fixturenames
-        if ROUTE_FIXTURE not in used:
+        if ROUTE_FIXTURE not in metafunc.fixturenames:
             return
-        routes = [route for route in self._routes if (route.path == KERNEL) != ("path" in used)]
-        if "guest" in used or metafunc.definition.get_closest_marker("bench"):
-            routes = [route for route in routes if route.kernel]
-        metafunc.parametrize(ROUTE_FIXTURE, routes or [self._elsewhere], ids=str)
+        declared = self._declared(metafunc.definition, metafunc.fixturenames)
+        routes = [route for route in self._routes if declared.is_for(route)]
+        able = [route for route in routes if not declared.obstacle(route, self._target)]
+        # A test that no route carries is collected once, for selectors and for the report.
+        metafunc.parametrize(ROUTE_FIXTURE, able or routes[:1] or [_NOWHERE], ids=str)
 
-    @pytest.hookimpl(trylast=True)
-    def pytest_collection_modifyitems(
-        self, config: pytest.Config, items: list[pytest.Item]
-    ) -> None:
-        ranks: dict[pytest.Item, tuple[int, ...]] = {}
-        benches: dict[Bench | None, int] = {None: 0}
-        for item in items:
-            if not (case := case_of(item)):
-                ranks[item] = ()
-            elif case.route == Route(KERNEL):
-                item.stash[STATION], ranks[item] = Station(None), (len(self._kernels),)
-                item.add_marker(pytest.mark.skip(reason=str(self._target.no_kernel)), append=False)
-            elif case.route != NOWHERE:
-                station = item.stash[STATION] = Station(case.route.kernel, self._bench_of(item))
-                ranks[item] = (
-                    self._kernels.index(station.kernel),
-                    benches.setdefault(station.bench, len(benches)),
-                    self._routes.index(case.route),
-                )
-                _skip_if_path_cannot(item, case.route.path)
-        if routeless := [item for item in items if item not in ranks]:
-            config.hook.pytest_deselected(items=routeless)
-        items[:] = sorted(ranks, key=ranks.__getitem__)
-
-    def _bench_of(self, item: pytest.Item) -> Bench | None:
-        mark = item.get_closest_marker("bench")
-        if not mark or (mark.kwargs.get("by_default") and not self._target.is_default):
-            return None
-        bench: Bench = mark.args[0]
-        try:
-            self._target.for_bench(bench)
-        except Unsupported as reason:
-            item.add_marker(pytest.mark.skip(reason=str(reason)))
-        return bench
-
-
-def _skip_if_path_cannot(item: pytest.Item, path: str) -> None:
-    for need in needs_of(item):
-        if isinstance(need, Feature) and need not in FEATURES.get(path, ()):
-            item.add_marker(pytest.mark.skip(reason=f"the {path} path cannot {need.value}"))
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        callspec = getattr(item, "callspec", None)
+        if not callspec or not (route := callspec.params.get(ROUTE_FIXTURE)):
             return
+        file, _, name = item.nodeid.removesuffix(f"[{callspec.id}]").partition("::")
+        parameters = callspec.id.removeprefix(str(route)).removeprefix("-")
+        case = Case(f"{self._name_in_suite(item) or file}::{name}", parameters, route)
+        declared = self._declared(item, getattr(item, "fixturenames", []))
+        if route == _NOWHERE:
+            obstacle: str | None = self._target.no_kernel or NO_GUEST
+        else:
+            obstacle = declared.obstacle(route, self._target)
+        key = declared.session_key(route, self._target)
+        item.stash[PLANNED] = Planned(case, declared, key, obstacle)
+
+    def _declared(self, node: pytest.Item, fixtures: list[str]) -> Declared:
+        provisional, bench = map(node.get_closest_marker, ("provisional", "bench"))
+        implied = [Feature.TRANSPORT] if "driver" in fixtures else []
+        own_drives = (mark.args[0] for mark in node.iter_markers("drive"))
+        return Declared(
+            requirement=inspect.getdoc(getattr(node, "function", None)) or "",
+            references=[
+                Reference(document=mark.args[0], section=section)
+                for mark in node.iter_markers("spec")
+                for section in mark.args[1:] or [""]
+            ],
+            provisional=provisional.args[0] if provisional else None,
+            needs=[*implied, *(need for mark in node.iter_markers("needs") for need in mark.args)],
+            by_path="path" in fixtures,
+            guest="guest" in fixtures or bool(bench),
+            control="control" in fixtures or "faults" in fixtures,
+            bench=bench.args[0] if bench else None,
+            bench_optional=bool(bench and bench.kwargs.get("by_default")),
+            drives=(*own_drives, *drives_of(self._name_in_suite(node) or "")),
+        )
+
+    def _name_in_suite(self, node: pytest.Item) -> str | None:
+        if node.path not in self._names:
+            self._names[node.path] = name_in_suite(node.path)
+        return self._names[node.path]

@@ -9,8 +9,8 @@ import execnet
 import pytest
 
 from nvmelab.errors import LabError
-from nvmelab.plugin.job import Job
-from nvmelab.plugin.options import Options
+from nvmelab.harness.job import Job
+from nvmelab.harness.options import Options
 from nvmelab.plugin.packaged import portable_arguments, settle
 from nvmelab.plugin.workers import one_device
 
@@ -60,14 +60,14 @@ def choose(given: argparse.Namespace, options: Options, job: Job) -> list[str]:
     return [] if workers == [_LOCAL] else workers
 
 
-def run(given: argparse.Namespace, workers: Sequence[str], progress: object) -> int:
+def run(given: argparse.Namespace, workers: Sequence[str], watcher: object) -> int:
     settle(given.selectors)
     # Or a worker would look for its modules in the working directory first.
     os.environ["PYTHONSAFEPATH"] = "1"
     arguments = [*portable_arguments(given), "-pxdist.plugin", "-pxdist.looponfail"]
     arguments += ["--dist=loadgroup", *(f"--tx={worker}" for worker in workers)]
     starter = _Starter(given.selectors)
-    status = pytest.main(arguments, plugins=[progress, starter])
+    status = pytest.main(arguments, plugins=[watcher, starter])
     if starter.error:
         raise starter.error
     return status

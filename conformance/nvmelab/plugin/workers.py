@@ -13,8 +13,12 @@ from typing import Any
 
 import pytest
 
+from nvmelab.harness.manager import Findings
+from nvmelab.harness.recorder import Plan
+from nvmelab.harness.routes import DIRECT, SessionKey
+from nvmelab.harness.sharding import has_own_guest
 from nvmelab.plugin import signals
-from nvmelab.plugin.routes import DIRECT, STATION, Station, case_of
+from nvmelab.plugin.planning import PLANNED
 from nvmelab.plugin.run import Run
 
 _INPUT = "nvmelab"
@@ -71,8 +75,8 @@ class Worker:
         if theirs != (ours := version("nvmelab")):
             raise pytest.UsageError(f"a worker has nvmelab {ours}: install {theirs} there")
 
-    def plan(self, cases: int, digest: str, elsewhere: list[tuple[str, str]]) -> None:
-        self._channel.send(("plan", cases, digest, elsewhere))
+    def plan(self, plan: Plan) -> None:
+        self._channel.send(("plan", plan))
 
     def refuse(self, message: str, logs: dict[str, str]) -> None:
         self._channel.send(("refuse", message, logs))
@@ -80,23 +84,21 @@ class Worker:
     def announce(self, activity: str) -> None:
         self._channel.send(("announce", activity))
 
-    def found(self, device: dict[str, str], guests: dict[str, Any], on_bench: bool) -> None:
-        self._channel.send(("found", device, guests, on_bench))
+    def found(self, findings: Findings) -> None:
+        self._channel.send(("found", findings))
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_collection_modifyitems(
-        self, items: list[pytest.Item]
-    ) -> Generator[None, None, None]:
+    # Inside the `Runner`'s wrapper, and before pytest-xdist reads the groups.
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         """A unit of work starts its own device, so it does not matter which worker gets it."""
-        yield
-        units: dict[Station, int] = {}
+        units: dict[SessionKey, int] = {}
         for item in items:
-            if case := case_of(item):
-                station, path = item.stash[STATION], case.route.path
-                if not station.bench:
+            if planned := item.stash.get(PLANNED, None):
+                path = planned.case.route.path
+                if not has_own_guest(planned.key):
                     unit = item.path.parent.name if path == DIRECT else path
-                    station = item.stash[STATION] = replace(station, unit=unit)
-                group = f"nvmelab{units.setdefault(station, len(units))}"
+                    planned.key = replace(planned.key, unit=unit)
+                group = f"nvmelab{units.setdefault(planned.key, len(units))}"
                 item.add_marker(pytest.mark.xdist_group(group))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

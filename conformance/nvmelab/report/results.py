@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Literal, NotRequired, TypedDict, get_args
 
+from nvmelab.errors import SkipCause
+
 SCHEMA = 1
 
 Outcome = Literal["passed", "failed", "error", "skipped"]
@@ -47,12 +49,53 @@ class Result(TypedDict):
     expected: NotRequired[dict[str, str]]
     conditions: NotRequired[list[str]]
     """The optional things that the test needs, each completing "the controller does ..."."""
+    skip: NotRequired[SkipCause]
+    drive: NotRequired[str]
+    """Its key in `drives`."""
     known: NotRequired[str]
     """The baseline's reason, if it lists this failure."""
     part: NotRequired[int]
     """In merged results, the index in `parts` of the run that gave this."""
     setup: NotRequired[str]
     """In results merged from runs with different options, what sets this one's apart."""
+
+
+class Unplanned(TypedDict):
+    """A chosen test that none of the run's paths can carry, and that so has no result."""
+
+    id: str
+    reason: str
+    references: list[Reference]
+    requirement: str
+    provisional: str | None
+    conditions: list[str]
+
+
+class NamespaceFacts(TypedDict):
+    nsid: int
+    command_set: str
+    bytes: int | None
+    format: str
+
+
+class DriveFacts(TypedDict):
+    """What a drive said of itself before its first test."""
+
+    identity: dict[str, str]
+    """As `Results.device`."""
+    capacity: int
+    """Bytes."""
+    namespaces: list[NamespaceFacts]
+    formats: list[str]
+    """The block formats that it offers."""
+    lacks: dict[str, str]
+    """By folder of the suite, why the drive does not have that folder's subject."""
+
+
+class RetriedBoot(TypedDict):
+    guest: str
+    reason: str
+    logs: dict[str, str]
 
 
 class GuestFacts(TypedDict):
@@ -85,6 +128,9 @@ class RunFacts(TypedDict):
     expect: NotRequired[str | None]
     shard: NotRequired[Shard | None]
     selectors: NotRequired[list[str]]
+    own_drives: NotRequired[bool]
+    """Whether the suite chose a drive for each test, since the user chose no profile."""
+    retried_boots: NotRequired[list[RetriedBoot]]
 
 
 class Finding(TypedDict):
@@ -122,6 +168,9 @@ class Results(TypedDict):
     device: dict[str, str]
     run: RunFacts
     tests: list[Result]
+    drives: NotRequired[dict[str, DriveFacts]]
+    """By name. A device that the user chose is called "device"."""
+    unplanned: NotRequired[list[Unplanned]]
     gate: NotRequired[Gate]
     parts: NotRequired[list[Part]]
 

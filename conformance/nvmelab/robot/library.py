@@ -10,7 +10,7 @@ from nvmelab.robot.keywords.pairs import Pairs
 from nvmelab.robot.keywords.placement import Placement
 from nvmelab.robot.keywords.protection import Protection
 from nvmelab.robot.keywords.zones import Zones
-from nvmelab.robot.session import Session
+from nvmelab.robot.listener import Listener
 
 
 class NVMe(Admin, Protection, Zones, Pairs, Placement, Compute, Faults, Linux):
@@ -58,6 +58,6 @@ class NVMe(Admin, Protection, Zones, Pairs, Placement, Compute, Faults, Linux):
     ROBOT_AUTO_KEYWORDS = False
 
     def __init__(self) -> None:
-        self._session = Session.provided or Session()
-        if not Session.provided:
-            self.ROBOT_LIBRARY_LISTENER = self._session
+        self._listener = Listener.provided or Listener()
+        if not Listener.provided:
+            self.ROBOT_LIBRARY_LISTENER = self._listener

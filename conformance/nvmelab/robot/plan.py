@@ -10,9 +10,11 @@ from robot.errors import DataError
 from robot.running import TestCase, TestSuite, TestSuiteBuilder
 
 from nvmelab.errors import LabError
-from nvmelab.plugin.options import Options
-from nvmelab.plugin.routes import Route, Station
-from nvmelab.robot.tags import Declared
+from nvmelab.harness.options import Options
+from nvmelab.harness.planning import NO_GUEST, Declared
+from nvmelab.harness.routes import Case, Route, SessionKey
+from nvmelab.report.results import Unplanned
+from nvmelab.robot.tags import declared_by
 
 SUITES = Path(__file__).with_name("suites")
 _FOLDER = "robot"
@@ -29,11 +31,11 @@ class Filters:
 
 
 @dataclass(frozen=True)
-class Case:
+class Planned:
     """A test on one route."""
 
-    id: str
-    route: Route
+    case: Case
+    key: SessionKey
     selector: Sequence[str]
     """The arguments that choose just this test."""
 
@@ -42,10 +44,9 @@ class Case:
 class Plan:
     selectors: Sequence[str]
     suite: TestSuite = field(default_factory=lambda: TestSuite("nvmelab"))
-    cases: dict[str, Case] = field(default_factory=dict)
-    """By Robot's id of the test in `suite`."""
-    stations: list[Station] = field(default_factory=list)
-    """Those that have a test which is not known to skip, in order."""
+    cases: dict[str, Planned] = field(default_factory=dict)
+    """In order, by Robot's id of the test in `suite`."""
+    unplanned: list[Unplanned] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -66,20 +67,28 @@ def make(selectors: Sequence[str], filters: Filters, options: Options) -> Plan:
         _declare(source.suite, declared)
     if not declared:
         raise LabError("there is no test to run: check the files, --test, --include and --exclude")
-    wanted: dict[tuple[Station, Route], set[str]] = {}
+    plan, target = Plan(selectors), options.target
+    groups: dict[SessionKey, dict[Route, set[str]]] = {}
+    obstacles: dict[str, list[str | None]] = {id: [] for id in declared}
     for route in options.routes():
         for id, each in declared.items():
-            if each.suits(route):
-                wanted.setdefault((each.station(route, options.target), route), set()).add(id)
-    if not wanted:
-        raise LabError("these tests need a guest, and this --path or --target gives them none")
-    plan = Plan(selectors)
-    for station in dict.fromkeys(station for station, _ in wanted):
-        groups = {route: ids for (at, route), ids in wanted.items() if at == station}
-        for route, ids in groups.items():
-            _add_group(plan, sources, station, route, ids)
-        if any(not declared[id].obstacle(route) for route, ids in groups.items() for id in ids):
-            plan.stations.append(station)
+            if each.is_for(route):
+                obstacles[id].append(obstacle := each.obstacle(route, target))
+                if not obstacle:
+                    routes = groups.setdefault(each.session_key(route, target), {})
+                    routes.setdefault(route, set()).add(id)
+    for id, reasons in obstacles.items():
+        if all(reasons):
+            reason = next(filter(None, reasons), target.no_kernel or NO_GUEST)
+            plan.unplanned.append(declared[id].unplanned(id, reason))
+    if not groups:
+        raise LabError(
+            f"none of these tests can run, since {plan.unplanned[0]['reason']}: "
+            "choose another --path or --target"
+        )
+    for key, routes in groups.items():
+        for route, ids in routes.items():
+            _add_group(plan, sources, key, route, ids)
     return plan
 
 
@@ -128,7 +137,7 @@ def _declare(suite: TestSuite, declared: dict[str, Declared]) -> None:
         if (id := id_of(test)) in declared:
             raise LabError(f"{id} is there twice: the report needs a name for each")
         try:
-            declared[id] = Declared.by(test.tags, test.source)
+            declared[id] = declared_by(test, test.tags)
         except LabError as error:
             raise LabError(f"{id}: {error}") from error
 
@@ -141,9 +150,9 @@ def _keep(suite: TestSuite, ids: set[str]) -> None:
 
 
 def _add_group(
-    plan: Plan, sources: Sequence[_Source], station: Station, route: Route, ids: set[str]
+    plan: Plan, sources: Sequence[_Source], key: SessionKey, route: Route, ids: set[str]
 ) -> None:
-    details = [route.path, route.kernel, station.bench.name if station.bench else None]
+    details = [route.path, route.kernel, key.bench.name if key.bench else None]
     group = plan.suite.suites.create(name=", ".join(filter(None, details)))
     for source in sources:
         copy = source.suite.deepcopy()
@@ -157,4 +166,4 @@ def _add_group(
         if selectors:
             group.suites.append(copy)
         for test, selector in zip(copy.all_tests, selectors, strict=True):
-            plan.cases[test.id] = Case(id_of(test), route, selector)
+            plan.cases[test.id] = Planned(Case(id_of(test), "", route), key, selector)

@@ -13,6 +13,8 @@ PLACEHOLDER = "SERIAL"
 class Forbidden(Unsupported):
     """A command was not sent, since it is not allowed. The message names the option it needs."""
 
+    cause = "no permit"
+
 
 class Act(enum.Enum):
     """What a command may do. The value completes "the test ..."."""

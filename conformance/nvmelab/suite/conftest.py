@@ -78,9 +78,13 @@ def reset_subsystem(driver):
 
 
 @pytest.fixture
-def second(driver, nvmelab_rig):
+def second(driver, nvmelab_session):
     """The subsystem's other controller, freshly enabled. Its driver is `second.path.driver`."""
-    sockets = nvmelab_rig.server.sockets if isinstance(nvmelab_rig.server, RunningEmulator) else []
+    sockets = (
+        nvmelab_session.server.sockets
+        if isinstance(nvmelab_session.server, RunningEmulator)
+        else []
+    )
     if len(sockets) < 2:
         pytest.skip("the suite can reach no second controller of this target")
     with closing(DirectPath(sockets[1])) as path:

@@ -41,7 +41,7 @@ def choose(
             usual.profile if profile is None else profile,
             settings,
             doorbells or usual.doorbells,
-            profile_named=profile is not None,
+            is_default=profile is None and not settings,
         )
     target = real(address, permit, become) if real else _other(name, profile, settings)
     takes_settings = isinstance(target, QemuTarget | PreloadTarget)
@@ -55,6 +55,8 @@ def choose(
                 f"{option} sets up the emulator, so it has no effect on {target.name}: "
                 "leave it out, or use --target emulator"
             )
+    if isinstance(target, QemuTarget | PreloadTarget | NvmetTarget):
+        target.is_default = profile is None and not settings
     return target
 
 

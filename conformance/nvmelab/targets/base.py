@@ -49,7 +49,11 @@ class Target(ABC):
     no_block: str | None = None
     """The same for the block path."""
     no_kernel: str | None = None
-    """Why it has no guest, if the tests that need one are to be skipped rather than left out."""
+    """Why it has no guest, whatever paths are chosen."""
+    has_control = False
+    """Whether it has the emulator's control socket, by which tests cause faults."""
+    is_default = False
+    """Whether the user has left the choice of a drive to the suite."""
     in_guest = True
     """Whether the paths through Linux use a guest of ours."""
     variables: tuple[str, ...] = ("NVMELAB_QEMU",)
@@ -63,10 +67,9 @@ class Target(ABC):
         """Those that it takes to repeat the test that has just run."""
         return self.options()
 
-    @property
-    def is_default(self) -> bool:
-        """Whether the user has left the choice of a device to the suite."""
-        return False
+    def for_drive(self, name: str) -> "Target | None":
+        """The same kind of target with one of the suite's drives, if it has that one."""
+        return None
 
     def for_bench(self, bench: Bench) -> "Target":
         """The target with the bench's device. Raises `Unsupported` if it cannot be that."""

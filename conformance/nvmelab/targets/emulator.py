@@ -3,12 +3,22 @@
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from pathlib import Path
 
+import nvmelab
 from nvmelab.bench.emulator import Emulator
 from nvmelab.bench.qemu import vfio_user_device
 from nvmelab.bench.request import Bench
 from nvmelab.direct.vfio_link import VfioUserLink
 from nvmelab.targets.base import DirectDevice, GuestDevice, Target
+
+PROFILES = Path(nvmelab.__file__).with_name("profiles")
+
+
+def profile_of(drive: str) -> str:
+    """One of the suite's drives is a file of the package, or else a stock profile."""
+    file = PROFILES / f"{drive}.toml"
+    return str(file) if file.is_file() else drive
 
 
 def firmware_image(revision: bytes, size: int) -> bytes:
@@ -22,17 +32,16 @@ class EmulatorTarget(Target):
     doorbells: str = "trapped"
     every_controller: bool = False
     """Whether a guest gets them all. If so, Linux chooses which one a command reaches."""
-    profile_named: bool = False
-    """Naming the usual profile is a choice too."""
+    is_default: bool = False
 
     name = "emulator"
+    has_control = True
 
     def options(self) -> dict[str, str | list[str]]:
         return {"profile": self.profile, "set": list(self.settings), "doorbells": self.doorbells}
 
-    @property
-    def is_default(self) -> bool:
-        return self.profile == EmulatorTarget.profile and not (self.profile_named or self.settings)
+    def for_drive(self, name: str) -> Target:
+        return replace(self, profile=profile_of(name))
 
     def for_bench(self, bench: Bench) -> Target:
         if not bench.profile:

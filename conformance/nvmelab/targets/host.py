@@ -17,11 +17,9 @@ from nvmelab.agent.nodes import Nodes
 from nvmelab.bench import agent_binary
 from nvmelab.bench.process import Process
 from nvmelab.device import Controller
-from nvmelab.errors import LabError, TargetLost, Unsupported
+from nvmelab.errors import LabError, TargetLost
 from nvmelab.paths.base import Path
-from nvmelab.paths.kernel import open_path
-from nvmelab.paths.kernel_base import RING_ENTRIES
-from nvmelab.paths.uring import BIG_ENTRIES
+from nvmelab.paths.kernel import open_path, require_io_uring
 from nvmelab.safety.claim import Claim
 from nvmelab.safety.guarded import Formats, Guarded
 from nvmelab.safety.permit import PLACEHOLDER, Act, Permit, options_for
@@ -29,7 +27,6 @@ from nvmelab.targets.base import Target
 
 START_SECONDS = 30
 _CAP_SYS_ADMIN = 1 << 21
-_RING_FLAGS = {"uring": BIG_ENTRIES, "block": 0}
 
 
 class HostTarget(Target):
@@ -112,14 +109,7 @@ class Host:
 
     def path(self, name: str) -> Path:
         """The path "ioctl", "uring" or "block". Raises `Unsupported` if Linux lacks it."""
-        if name in _RING_FLAGS:
-            try:
-                self.agent.ring(RING_ENTRIES, _RING_FLAGS[name])
-            except OSError as error:
-                raise Unsupported(
-                    f"Linux {self.agent.release} gives the {name} path no io_uring "
-                    f"({error.strerror})"
-                ) from error
+        require_io_uring(name, self.agent)
         return Guarded(open_path(name, self.agent), self.require, self._formats)
 
     def require(self, act: Act) -> None:

@@ -33,6 +33,9 @@ class NvmetTarget(Target):
     def options(self) -> dict[str, str | list[str]]:
         return {"profile": self._profile}
 
+    def for_drive(self, name: str) -> Target | None:
+        return NvmetTarget(name) if name in DISKS else None
+
     def check_kernel(self, kernel: str) -> None:
         if kernel == "6.1":
             raise LabError(

@@ -17,7 +17,7 @@ from nvmelab.device import Controller
 from nvmelab.errors import LabError, TargetLost
 from nvmelab.paths.ioctl import IoctlPath
 from nvmelab.targets.base import Target
-from nvmelab.targets.emulator import firmware_image
+from nvmelab.targets.emulator import firmware_image, profile_of
 from nvmelab.targets.host import START_SECONDS
 from nvmelab.wire.identify import Cns, Csi, IdentifyNamespace
 
@@ -59,6 +59,7 @@ class PreloadTarget(Target):
     settings: Sequence[str] = ()
 
     name = "preload"
+    has_control = True
     in_guest = False
     variables = ()
     no_direct = "that path needs no preloading (use --target emulator)"
@@ -67,6 +68,9 @@ class PreloadTarget(Target):
 
     def options(self) -> dict[str, str | list[str]]:
         return {"profile": self.profile, "set": list(self.settings)}
+
+    def for_drive(self, name: str) -> Target:
+        return PreloadTarget(profile_of(name))
 
     def firmware_image(self, revision: bytes, size: int) -> bytes:
         return firmware_image(revision, size)

@@ -109,6 +109,9 @@ class QemuTarget(Target):
     def options(self) -> dict[str, str | list[str]]:
         return {"profile": self._profile} | ({"set": self._settings} if self._settings else {})
 
+    def for_drive(self, name: str) -> Target | None:
+        return QemuTarget(name) if name in MODELS else None
+
     def prepare(self) -> None:
         find_qemu()
 

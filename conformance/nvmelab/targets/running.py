@@ -14,6 +14,8 @@ from nvmelab.targets.vfio_user import VfioUserTarget
 class RunningTarget(VfioUserTarget):
     """With the control socket, tests can also inject faults and cut the power."""
 
+    has_control = True
+
     def __init__(self, directory: Path) -> None:
         self._emulator = RunningEmulator(directory)
         super().__init__(self._emulator.socket)

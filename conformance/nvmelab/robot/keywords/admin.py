@@ -55,12 +55,12 @@ class Admin(Keywords):
     @keyword
     def use_namespace(self, nsid: int) -> Namespace:
         """Has the test's later keywords of its kind act on this namespace, and returns it."""
-        return self._use(open_namespace(self._controller, nsid, self._trial.seed))
+        return self._use(open_namespace(self._controller, nsid, self._case.seed))
 
     @keyword
     def skip_before_version(self, major: int, minor: int) -> None:
         """Skips the test if the controller claims an earlier version of NVMe."""
-        self._trial.require(version(major, minor))
+        self._case.require(version(major, minor))
 
     @keyword
     def get_feature(self, feature: Fid | int, nsid: int = 0, *, expect: Expected = OK) -> int:
@@ -75,7 +75,7 @@ class Admin(Keywords):
         if expect != OK:
             self._admin(admin.set_features(feature, value, nsid=nsid), expect)
             return
-        self._trial.stack.enter_context(self._controller.preserving(feature, nsid=nsid))
+        self._case.stack.enter_context(self._controller.preserving(feature, nsid=nsid))
         self._controller.set_feature(feature, value, nsid=nsid)
 
     @keyword
@@ -114,14 +114,14 @@ class Admin(Keywords):
         self, opcode: int, *, data: bytes = b"", expect: Expected = OK, **fields: int
     ) -> Completion:
         """As `Send Admin Command`, by default to the namespace in use, or else the first."""
-        self._trial.require(Feature.PASSTHROUGH)
+        self._case.require(Feature.PASSTHROUGH)
         ns = self._namespace(Namespace)
         return self._io(ns, _command(opcode, data, {"nsid": ns.nsid} | fields), expect)
 
     @keyword
     def flush(self) -> None:
         """Sends Flush to each namespace that the test has used, or else to the first."""
-        for ns in self._trial.namespaces or [self._namespace(Namespace)]:
+        for ns in self._case.namespaces or [self._namespace(Namespace)]:
             self._io(ns, ns.flush_command())
 
     @keyword

@@ -8,12 +8,12 @@ from robot.api import deco, logger
 
 from nvmelab.command import Command, Completion
 from nvmelab.device import Controller, Namespace
+from nvmelab.device import expect as strictness
 from nvmelab.device.compute import ComputeNamespace
 from nvmelab.device.kv import KeyValueNamespace
 from nvmelab.paths.base import Feature
-from nvmelab.robot.session import Session
-from nvmelab.robot.trial import Trial
-from nvmelab.suite import expect as strictness
+from nvmelab.robot.case import RobotCase
+from nvmelab.robot.listener import Listener
 from nvmelab.wire import Status, describe, describe_completion
 from nvmelab.wire.text import require_success
 
@@ -28,7 +28,7 @@ def keyword(method: _Method) -> _Method:
 
     @functools.wraps(method)
     def run(self: "Keywords", *arguments: object, **named: object) -> object:
-        with self._trial.step():
+        with self._case.step():
             return method(self, *arguments, **named)
 
     subject = method.__qualname__.partition(".")[0].lower()
@@ -46,31 +46,31 @@ def require_same(found: bytes, wanted: bytes, subject: str) -> None:
 
 
 class Keywords:
-    _session: Session
+    _listener: Listener
 
     @property
-    def _trial(self) -> Trial:
-        return self._session.trial
+    def _case(self) -> RobotCase:
+        return self._listener.case
 
     @property
     def _controller(self) -> Controller:
-        return self._trial.controller
+        return self._case.controller
 
     def _namespace(self, kind: type[_Kind]) -> _Kind:
         """The last of this kind that the test has used, or else the device's first."""
-        used = (ns for ns in self._trial.namespaces if isinstance(ns, kind))
-        return next(used, None) or self._use(kind.usable(self._controller, self._trial.seed)[0])
+        used = (ns for ns in self._case.namespaces if isinstance(ns, kind))
+        return next(used, None) or self._use(kind.usable(self._controller, self._case.seed)[0])
 
     def _use(self, ns: _Kind) -> _Kind:
         if isinstance(ns, KeyValueNamespace | ComputeNamespace):
-            self._trial.stack.enter_context(ns.tidying())
-        self._trial.namespaces.insert(0, ns)
+            self._case.stack.enter_context(ns.tidying())
+        self._case.namespaces.insert(0, ns)
         return ns
 
     def _first_time(self, what: str) -> bool:
         """In this test."""
-        first = what not in self._trial.state
-        self._trial.state[what] = True
+        first = what not in self._case.state
+        self._case.state[what] = True
         return first
 
     def _admin(self, command: Command, expect: Expected = OK) -> Completion:
@@ -78,7 +78,7 @@ class Keywords:
 
     def _io(self, ns: Namespace, command: Command, expect: Expected = OK) -> Completion:
         if expect != OK:
-            self._trial.require(Feature.PASSTHROUGH)
+            self._case.require(Feature.PASSTHROUGH)
         return self._judge(command, ns.submit(command), expect, admin=False)
 
     @staticmethod

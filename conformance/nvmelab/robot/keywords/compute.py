@@ -17,12 +17,12 @@ from nvmelab.wire.programs import OBJECT, Builtin
 class Compute(Keywords):
     @property
     def _memory(self) -> MemoryNamespace:
-        self._trial.require(Feature.PASSTHROUGH)
+        self._case.require(Feature.PASSTHROUGH)
         return self._namespace(MemoryNamespace)
 
     @property
     def _processor(self) -> ComputeNamespace:
-        self._trial.require(Feature.PASSTHROUGH)
+        self._case.require(Feature.PASSTHROUGH)
         if not (ns := self._namespace(ComputeNamespace)).is_ours:
             raise Unsupported("the compute namespace does not offer nvmelab's program types")
         return ns
@@ -59,7 +59,7 @@ class Compute(Keywords):
     def copy_memory(self, source: int, to: int, length: int, *, expect: Expected = OK) -> None:
         """Sends Memory Copy within the namespace, with that descriptor format enabled."""
         ns = self._memory
-        self._trial.stack.enter_context(copying(self._controller, FROM_MEMORY))
+        self._case.stack.enter_context(copying(self._controller, FROM_MEMORY))
         self._io(ns, ns.copy_command(ns.span(to, length), ns.span(source, length)), expect)
 
     @keyword

@@ -24,7 +24,7 @@ def _typed(keys: dict[str, object]) -> dict[str, object]:
 class Faults(Keywords):
     @property
     def _driver(self) -> Driver:
-        self._trial.require(Feature.TRANSPORT)
+        self._case.require(Feature.TRANSPORT)
         driver: Driver = getattr(self._controller.path, "driver")  # noqa: B009
         return driver
 
@@ -35,8 +35,8 @@ class Faults(Keywords):
         | ${rule} = | `Add Fault` | command=read | lba=100 | status=unrecovered-read-error |
         | Should Be Equal As Integers | ${rule.fired} | 0 |
         """
-        rule = self._trial.emulator.faults.add(None, **_typed(keys))
-        return self._trial.faults.enter_context(rule)
+        rule = self._case.emulator.faults.add(None, **_typed(keys))
+        return self._case.faults.enter_context(rule)
 
     @keyword
     def remove_fault(self, rule: Rule) -> None:
@@ -49,15 +49,15 @@ class Faults(Keywords):
 
         No keyword chooses a namespace that cannot be written, so use one first.
         """
-        self._trial.faults.enter_context(self._trial.emulator.faults.condition(**_typed(keys)))
+        self._case.faults.enter_context(self._case.emulator.faults.condition(**_typed(keys)))
 
     @keyword
     def set_latency(self, **keys: object) -> None:
         """Replaces the table of docs/latency.md until the test ends, as in ``read=5ms``."""
-        control = self._trial.emulator.control
+        control = self._case.emulator.control
         before = control("latency")
         control("latency", replace=_typed(keys))
-        self._trial.faults.callback(control, "latency", replace=before)
+        self._case.faults.callback(control, "latency", replace=before)
 
     @keyword
     def cut_the_power(self, keep: str = "0%", seed: int = 1) -> None:
@@ -66,7 +66,7 @@ class Faults(Keywords):
         ``keep`` is the chance that each piece of the write cache reaches the media.
         """
         driver = self._driver
-        self._trial.emulator.faults.power_cut(seed, keep)
+        self._case.emulator.faults.power_cut(seed, keep)
         driver.initialise()
 
     @keyword

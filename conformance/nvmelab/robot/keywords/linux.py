@@ -39,12 +39,12 @@ class Linux(Blocks):
 
         This and the other keywords of Linux need the tag ``needs:guest``.
         """
-        return self._trial.guest.output(command, timeout).removesuffix("\n")
+        return self._case.guest.output(command, timeout).removesuffix("\n")
 
     @keyword
     def get_node(self, node: Node) -> str:
         """Returns the guest's /dev/nvmeX, /dev/ngXnY or /dev/nvmeXnY."""
-        nodes = self._trial.guest.nodes
+        nodes = self._case.guest.nodes
         if node == "controller":
             return nodes.controller
         of_namespace = nodes.namespace(self._blocks.nsid)
@@ -58,10 +58,10 @@ class Linux(Blocks):
 
         | ${fate} = | `Choose By Linux Version` | EACCES | 6.2=success |
         """
-        guest, held_to = self._trial.guest, self._trial.options.expect
+        guest, held_to = self._case.guest, self._case.options.expect
         kernel = version.last_of(held_to) if held_to else expectations.running_version(guest)
         chosen = str(expectations.ByVersion(oldest, changes).at(kernel))
-        self._trial.expected[f"before {', '.join(changes)}: {oldest}"] = chosen
+        self._case.expected[f"before {', '.join(changes)}: {oldest}"] = chosen
         return chosen
 
     @keyword
@@ -69,7 +69,7 @@ class Linux(Blocks):
         """Gives a node an octal file mode, such as ``644``, until the test ends."""
         path, root = self.get_node(node), self._process(user=False)
         root.call(Syscall.CHMOD, path, int(mode, 8))
-        self._trial.stack.callback(root.call, Syscall.CHMOD, path, 0o600)
+        self._case.stack.callback(root.call, Syscall.CHMOD, path, 0o600)
 
     @keyword
     def open_node(
@@ -120,8 +120,8 @@ class Linux(Blocks):
     def watch_the_drive(self) -> Witness:
         """From now on, notes what reaches the emulator, and its interrupts. Other targets skip."""
         assert self._plain_blocks.max_blocks  # Its Identify commands are not to be counted.
-        witness = Witness(self._trial.emulator.control)
-        self._trial.stack.callback(witness.close)
+        witness = Witness(self._case.emulator.control)
+        self._case.stack.callback(witness.close)
         return witness
 
     @keyword
@@ -141,7 +141,7 @@ class Linux(Blocks):
         return self._blocks
 
     def _process(self, user: bool) -> Process:
-        process = self._trial.stack.enter_context(Process(self._trial.guest.agent))
+        process = self._case.stack.enter_context(Process(self._case.guest.agent))
         if user:
             process.become(USER)
         return process
@@ -154,7 +154,7 @@ class Linux(Blocks):
             setup = Setup.BIG if using == "io_uring" else polling.POLLED
             result = Ring(node.process, setup).run(request.sqe())[0].res
         found = passthrough.outcome(result).name
-        self._trial.rig.history.append(f"{using} -> {describe(command, request.admin)}")
-        self._trial.rig.history.append(f"{using} <- {found}")
+        self._case.session.history.append(f"{using} -> {describe(command, request.admin)}")
+        self._case.session.history.append(f"{using} <- {found}")
         _require(found, expect)
         return request

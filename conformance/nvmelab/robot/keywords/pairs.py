@@ -17,7 +17,7 @@ _CONDITIONS = {
 
 class Pairs(Keywords):
     def _holder_of(self, *keys: bytes) -> KeyValueNamespace:
-        self._trial.require(Feature.PASSTHROUGH)
+        self._case.require(Feature.PASSTHROUGH)
         ns = self._namespace(KeyValueNamespace)
         if new := [key for key in keys if self._first_time(f"key {key!r} of {ns.nsid}")]:
             ns.claim(*new)

@@ -12,13 +12,13 @@ from nvmelab.wire.fdp import Statistics
 class Placement(Keywords):
     @property
     def _placed(self) -> PlacedNamespace:
-        self._trial.require(PASSTHROUGH)
-        self._trial.require(FDP)
+        self._case.require(PASSTHROUGH)
+        self._case.require(FDP)
         ns = self._namespace(PlacedNamespace)
         if self._first_time(f"placement in {ns.nsid}"):
             if not ns.group.mode().enabled:
                 raise Unsupported("Flexible Data Placement is disabled")
-            self._trial.stack.enter_context(ns.switched(Directive.PLACEMENT))
+            self._case.stack.enter_context(ns.switched(Directive.PLACEMENT))
         return ns
 
     @keyword

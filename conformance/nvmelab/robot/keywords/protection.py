@@ -19,11 +19,11 @@ class Protection(Blocks):
     @property
     def _protected(self) -> ProtectedNamespace:
         """If no namespace has protection information, one is formatted until the test ends."""
-        self._trial.require(Feature.PASSTHROUGH)
-        if not any(isinstance(ns, ProtectedNamespace) for ns in self._trial.namespaces):
-            first = BlockNamespace.usable(self._controller, self._trial.seed)[0]
+        self._case.require(Feature.PASSTHROUGH)
+        if not any(isinstance(ns, ProtectedNamespace) for ns in self._case.namespaces):
+            first = BlockNamespace.usable(self._controller, self._case.seed)[0]
             offer = max(support.PROTECTED.offered(first), key=lambda offer: offer.in_use)
-            self._use(self._trial.stack.enter_context(laid_out(offer)))
+            self._use(self._case.stack.enter_context(laid_out(offer)))
         return self._namespace(ProtectedNamespace)
 
     @keyword

@@ -16,7 +16,7 @@ class Zones(Keywords):
         """
         ns = self._namespace(ZonedNamespace)
         if self._first_time(f"zones of {ns.nsid}"):
-            self._trial.stack.enter_context(ns.emptied())
+            self._case.stack.enter_context(ns.emptied())
         return ns.empty_zone()
 
     @keyword
@@ -33,8 +33,8 @@ class Zones(Keywords):
         self, zone: Zone, blocks: int = 1, *, expect: Expected = OK
     ) -> tuple[int, bytes]:
         """Appends a pattern. Returns the offset in the zone that it was given, and the pattern."""
-        self._trial.require(Feature.PASSTHROUGH)
-        self._trial.require(APPEND)
+        self._case.require(Feature.PASSTHROUGH)
+        self._case.require(APPEND)
         data = zone.ns.pattern(blocks)
         return self._io(zone.ns, zone.append_command(data), expect).result - zone.start, data
 

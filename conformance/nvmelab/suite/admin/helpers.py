@@ -2,8 +2,8 @@
 
 import pytest
 
+from nvmelab.device.expect import expect_success
 from nvmelab.device.management import allocated_nsids, block_formats
-from nvmelab.suite.expect import expect_success
 from nvmelab.wire.admin import Event
 from nvmelab.wire.features import FeatureCapabilities, Fid, Select
 from nvmelab.wire.identify import Cns, IdentifyController, IdentifyNamespace, Oacs

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from nvmelab.device.expect import expect, expect_since_2_2, expect_success
 from nvmelab.needs import PASSTHROUGH, needs, spec
-from nvmelab.suite.expect import expect, expect_since_2_2, expect_success
 from nvmelab.wire import Status, admin
 
 NOT_ABORTED = 1

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_refusal
 from nvmelab.device.management import allocated_nsids, detached, run_destructive, submit_destructive
 from nvmelab.needs import NAMESPACE_MANAGEMENT, PASSTHROUGH, TRANSPORT, needs, spec
 from nvmelab.suite.admin.helpers import KEPT, logged_entry, mark, unallocated_nsid
-from nvmelab.suite.expect import expect, expect_refusal
 from nvmelab.wire import Status
 from nvmelab.wire.identify import Cns, identifier_list
 from nvmelab.wire.management import attach, detach

@@ -2,6 +2,7 @@
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_since_2_2, expect_success
 from nvmelab.device.management import (
     allocated_nsids,
     preserving_namespaces,
@@ -18,7 +19,6 @@ from nvmelab.needs import (
     spec,
     version,
 )
-from nvmelab.suite.expect import expect, expect_since_2_2, expect_success
 from nvmelab.wire import Status, admin, kv, management
 from nvmelab.wire.features import Fid
 from nvmelab.wire.identify import THIS_CONTROLLER, Cns, Csi, namespace_list

@@ -3,8 +3,8 @@
 import pytest
 
 from nvmelab.command import Command
+from nvmelab.device.expect import expect
 from nvmelab.needs import EFFECTS_LOG, PASSTHROUGH, TRANSPORT, needs, spec, version
-from nvmelab.suite.expect import expect
 from nvmelab.wire import Status
 from nvmelab.wire.admin import AdminOpcode as Admin
 from nvmelab.wire.identify import Oacs, Oncs

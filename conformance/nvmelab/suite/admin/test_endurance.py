@@ -2,6 +2,7 @@
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_refusal
 from nvmelab.device.management import scratch_namespace
 from nvmelab.needs import (
     ENDURANCE_GROUPS,
@@ -13,7 +14,6 @@ from nvmelab.needs import (
     version,
 )
 from nvmelab.suite.admin.helpers import SCRATCH_BLOCKS
-from nvmelab.suite.expect import expect, expect_refusal
 from nvmelab.wire import Status, admin
 from nvmelab.wire.identify import Cns, IndependentNamespace, identifier_list
 from nvmelab.wire.logs import EnduranceLog, Lid

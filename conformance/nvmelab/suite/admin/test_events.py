@@ -2,9 +2,9 @@
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_success
 from nvmelab.needs import LOG_OFFSETS, needs, spec, version
 from nvmelab.suite.admin.helpers import next_event
-from nvmelab.suite.expect import expect, expect_success
 from nvmelab.wire import Status, admin
 from nvmelab.wire.admin import INVALID_DOORBELL_VALUE, TEMPERATURE_EVENT
 from nvmelab.wire.logs import TEMPERATURE_WARNING, Lid

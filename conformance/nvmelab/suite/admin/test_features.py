@@ -2,6 +2,7 @@
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_refusal, expect_since_2_2, expect_success
 from nvmelab.needs import PASSTHROUGH, PCIE, SELECT, TRANSPORT, WRITE_CACHE, needs, spec, version
 from nvmelab.suite.admin.helpers import (
     CONTROLLER_FEATURES,
@@ -9,7 +10,6 @@ from nvmelab.suite.admin.helpers import (
     capabilities,
     on_this_transport,
 )
-from nvmelab.suite.expect import expect, expect_refusal, expect_since_2_2, expect_success
 from nvmelab.wire import Status, admin
 from nvmelab.wire.admin import ALL_NAMESPACES
 from nvmelab.wire.features import (

@@ -4,6 +4,7 @@ import hashlib
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_refusal, expect_success
 from nvmelab.device.maintenance import (
     commit,
     download,
@@ -16,7 +17,6 @@ from nvmelab.device.maintenance import (
 from nvmelab.device.management import submit_destructive
 from nvmelab.needs import FIRMWARE_UPDATE, PASSTHROUGH, SANITIZE, Capability, needs, spec, version
 from nvmelab.suite.admin.helpers import KEPT, identify_again, mark, next_event
-from nvmelab.suite.expect import expect, expect_refusal, expect_success
 from nvmelab.wire import Status
 from nvmelab.wire.admin import FIRMWARE_ACTIVATION_STARTING
 from nvmelab.wire.identify import Notice

@@ -7,6 +7,7 @@ from itertools import product
 import pytest
 
 from nvmelab.device import BlockNamespace
+from nvmelab.device.expect import expect, expect_refusal, expect_since_2_2, expect_success
 from nvmelab.device.management import (
     block_formats,
     detached,
@@ -38,7 +39,6 @@ from nvmelab.suite.admin.helpers import (
     unallocated_nsid,
     undeclared_index,
 )
-from nvmelab.suite.expect import expect, expect_refusal, expect_since_2_2, expect_success
 from nvmelab.wire import Status
 from nvmelab.wire.admin import ALL_NAMESPACES
 from nvmelab.wire.identify import Cns

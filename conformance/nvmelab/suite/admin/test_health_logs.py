@@ -3,9 +3,9 @@
 import pytest
 
 from nvmelab.command import Command
+from nvmelab.device.expect import expect, expect_since_2_2, expect_success
 from nvmelab.needs import LOG_OFFSETS, PASSTHROUGH, TRANSPORT, needs, spec, version
 from nvmelab.suite.admin.helpers import logged_entry
-from nvmelab.suite.expect import expect, expect_since_2_2, expect_success
 from nvmelab.wire import Status, admin
 from nvmelab.wire.features import UNDER_TEMPERATURE, Fid
 from nvmelab.wire.logs import TEMPERATURE_WARNING, ErrorEntry, Lid, SmartLog

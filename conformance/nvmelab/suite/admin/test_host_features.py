@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_refusal, expect_success
 from nvmelab.needs import (
     EXTENDED_FORMATS,
     PASSTHROUGH,
@@ -18,7 +19,6 @@ from nvmelab.needs import (
     version,
 )
 from nvmelab.suite.admin.helpers import capabilities
-from nvmelab.suite.expect import expect, expect_refusal, expect_success
 from nvmelab.wire import Status, admin
 from nvmelab.wire.features import Fid, HostBehavior, Select, Timestamp
 

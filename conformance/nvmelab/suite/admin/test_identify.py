@@ -4,8 +4,8 @@ import re
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_since_2_2
 from nvmelab.needs import COMMAND_SETS, PASSTHROUGH, needs, spec, version
-from nvmelab.suite.expect import expect, expect_since_2_2
 from nvmelab.wire import Status, admin
 from nvmelab.wire.admin import ALL_NAMESPACES
 from nvmelab.wire.features import Fid

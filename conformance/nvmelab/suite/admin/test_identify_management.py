@@ -2,6 +2,7 @@
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_since_2_2, recommend
 from nvmelab.device.management import allocated_nsids, block_formats, detached
 from nvmelab.needs import (
     COMMAND_SETS,
@@ -15,7 +16,6 @@ from nvmelab.needs import (
     version,
 )
 from nvmelab.suite.admin.helpers import identify_namespace, unallocated_nsid
-from nvmelab.suite.expect import expect, expect_since_2_2, recommend
 from nvmelab.wire import Status, admin
 from nvmelab.wire.admin import ALL_NAMESPACES
 from nvmelab.wire.identify import (

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_since_2_2, expect_success
 from nvmelab.needs import (
     ADMIN_SPARE_ROOM,
     LOG_OFFSETS,
@@ -17,7 +18,6 @@ from nvmelab.needs import (
 )
 from nvmelab.paths.base import UNTOUCHED
 from nvmelab.suite.admin.helpers import CONTROLLER_FEATURES, capabilities
-from nvmelab.suite.expect import expect, expect_since_2_2, expect_success
 from nvmelab.wire import Status, admin
 from nvmelab.wire.features import Fid
 from nvmelab.wire.identify import Csi, Notice, Oacs

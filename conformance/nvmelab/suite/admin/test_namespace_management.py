@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_refusal, expect_success
 from nvmelab.device.management import (
     allocated_nsids,
     block_formats,
@@ -37,7 +38,6 @@ from nvmelab.suite.admin.helpers import (
     unallocated_nsid,
     undeclared_index,
 )
-from nvmelab.suite.expect import expect, expect_refusal, expect_success
 from nvmelab.wire import Status
 from nvmelab.wire.admin import ALL_NAMESPACES
 from nvmelab.wire.identify import Cns, Nidt, Notice, NvmNamespace, descriptors

@@ -2,6 +2,7 @@
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_success
 from nvmelab.device.maintenance import (
     BACKGROUND_SECONDS,
     finish_sanitize,
@@ -13,7 +14,6 @@ from nvmelab.device.maintenance import (
 from nvmelab.device.management import detached, submit_destructive
 from nvmelab.needs import PASSTHROUGH, SANITIZE, TRANSPORT, needs, spec, version
 from nvmelab.suite.admin.helpers import ERASED, KEPT, capabilities, mark, next_event
-from nvmelab.suite.expect import expect, expect_success
 from nvmelab.wire import Status, admin
 from nvmelab.wire.admin import SANITIZE_COMPLETED, SANITIZE_DEALLOCATED
 from nvmelab.wire.features import Fid

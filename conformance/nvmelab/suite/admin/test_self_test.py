@@ -2,6 +2,7 @@
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_refusal, expect_success
 from nvmelab.device.maintenance import (
     BACKGROUND_SECONDS,
     quick_sanitize,
@@ -12,7 +13,6 @@ from nvmelab.device.maintenance import (
 )
 from nvmelab.device.management import formatted
 from nvmelab.needs import FORMAT, PASSTHROUGH, SANITIZE, SELF_TEST, TRANSPORT, needs, spec, version
-from nvmelab.suite.expect import expect, expect_refusal, expect_success
 from nvmelab.wire import Status
 from nvmelab.wire.admin import ALL_NAMESPACES
 from nvmelab.wire.maintenance import SelfTest, SelfTestOutcome, self_test

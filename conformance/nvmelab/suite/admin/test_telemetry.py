@@ -2,8 +2,8 @@
 
 import pytest
 
+from nvmelab.device.expect import expect
 from nvmelab.needs import PASSTHROUGH, TELEMETRY, needs, spec, version
-from nvmelab.suite.expect import expect
 from nvmelab.wire import Status, admin
 from nvmelab.wire.logs import Lid, TelemetryHeader
 

@@ -3,6 +3,7 @@
 import pytest
 
 from nvmelab.command import Command
+from nvmelab.device.expect import expect, expect_refusal, expect_since_2_2
 from nvmelab.device.management import submit_destructive
 from nvmelab.needs import (
     ADMIN_SPARE_ROOM,
@@ -24,7 +25,6 @@ from nvmelab.needs import (
     version,
     without,
 )
-from nvmelab.suite.expect import expect, expect_refusal, expect_since_2_2
 from nvmelab.wire import Status, admin
 from nvmelab.wire.admin import ALL_NAMESPACES
 from nvmelab.wire.admin import AdminOpcode as Admin

@@ -2,9 +2,9 @@
 
 import pytest
 
+from nvmelab.device.expect import expect
 from nvmelab.needs import TRANSPORT, needs, spec
 from nvmelab.suite.admin.helpers import next_event
-from nvmelab.suite.expect import expect
 from nvmelab.wire import Status
 from nvmelab.wire.admin import Event
 from nvmelab.wire.logs import Lid

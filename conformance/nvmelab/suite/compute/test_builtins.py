@@ -5,9 +5,9 @@ import zlib
 
 import pytest
 
+from nvmelab.device.expect import expect
 from nvmelab.needs import PASSTHROUGH, TRANSPORT, needs
 from nvmelab.suite.compute.support import OURS
-from nvmelab.suite.expect import expect
 from nvmelab.wire import Status, compute
 from nvmelab.wire.crc import crc
 from nvmelab.wire.layout import numbers

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from nvmelab.device.expect import expect
 from nvmelab.needs import CONCURRENCY, PASSTHROUGH, TRANSPORT, needs
 from nvmelab.suite.compute.support import (
     AGREED,
@@ -11,7 +12,6 @@ from nvmelab.suite.compute.support import (
     reporting,
     returning,
 )
-from nvmelab.suite.expect import expect
 from nvmelab.wire import Status, compute
 from nvmelab.wire.programs import EXIT, Job, Op, from_job, instruction
 

@@ -2,10 +2,10 @@
 
 import pytest
 
+from nvmelab.device.expect import expect
 from nvmelab.device.reachability import reaches
 from nvmelab.needs import PASSTHROUGH, needs, provisional, spec
 from nvmelab.suite.compute.support import AGREED
-from nvmelab.suite.expect import expect
 from nvmelab.wire import Status, compute
 from nvmelab.wire.admin import AdminOpcode
 from nvmelab.wire.compute import ComputeOpcode, Occupant

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from nvmelab.device.expect import expect
 from nvmelab.needs import PASSTHROUGH, TRANSPORT, needs
 from nvmelab.suite.compute.support import AGREED, ONE_SOURCE, OURS
-from nvmelab.suite.expect import expect
 from nvmelab.wire import Status, compute
 from nvmelab.wire.compute import ALL
 

@@ -2,11 +2,11 @@
 
 import pytest
 
+from nvmelab.device.expect import expect_success
 from nvmelab.device.management import run_destructive, setting_of, submit_destructive
 from nvmelab.device.placement import EnduranceGroup, PlacedNamespace
 from nvmelab.device.vacancy import vacated
 from nvmelab.needs import FDP
-from nvmelab.suite.expect import expect_success
 from nvmelab.suite.nvm.support import require
 from nvmelab.wire import management
 from nvmelab.wire.directives import Directive

@@ -2,6 +2,7 @@
 
 import pytest
 
+from nvmelab.device.expect import expect
 from nvmelab.device.placement import EnduranceGroup
 from nvmelab.needs import (
     EFFECTS_LOG,
@@ -13,7 +14,6 @@ from nvmelab.needs import (
     version,
     without,
 )
-from nvmelab.suite.expect import expect
 from nvmelab.wire import Status, admin
 from nvmelab.wire.directives import Directive
 from nvmelab.wire.fdp import Configuration, ConfigurationLog, FdpOpcode, Isolation

@@ -2,8 +2,8 @@
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_refusal, expect_success
 from nvmelab.needs import PASSTHROUGH, SELECT, needs, spec
-from nvmelab.suite.expect import expect, expect_refusal, expect_success
 from nvmelab.wire import Status, admin, directives, fdp
 from nvmelab.wire.directives import Directive
 from nvmelab.wire.fdp import MOST_PLACEMENT_HANDLES, EventType, Mode

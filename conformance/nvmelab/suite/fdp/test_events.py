@@ -2,8 +2,8 @@
 
 import pytest
 
+from nvmelab.device.expect import expect
 from nvmelab.needs import PASSTHROUGH, SELECT, TIMESTAMP, needs, spec
-from nvmelab.suite.expect import expect
 from nvmelab.wire import Status, admin, directives, fdp
 from nvmelab.wire.admin import ALL_NAMESPACES
 from nvmelab.wire.directives import Directive

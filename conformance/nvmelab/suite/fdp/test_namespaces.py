@@ -2,11 +2,11 @@
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_success
 from nvmelab.device.management import allocated_nsids, formatted, setting_of, submit_destructive
 from nvmelab.device.placement import PlacedNamespace
 from nvmelab.needs import FORMAT, PASSTHROUGH, command_set, needs, spec
 from nvmelab.suite.admin.helpers import another_block_size
-from nvmelab.suite.expect import expect, expect_success
 from nvmelab.wire import Status, kv, management
 from nvmelab.wire.directives import Directive
 from nvmelab.wire.fdp import MOST_PLACEMENT_HANDLES, EventType, Mode, Usage

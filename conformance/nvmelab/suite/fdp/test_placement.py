@@ -2,8 +2,8 @@
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_success
 from nvmelab.needs import CONCURRENCY, PASSTHROUGH, needs, spec
-from nvmelab.suite.expect import expect, expect_success
 from nvmelab.suite.nvm.support import COPY, WRITE_ZEROES, copy_limits
 from nvmelab.wire import Status, directives
 from nvmelab.wire.admin import ALL_NAMESPACES

@@ -2,8 +2,8 @@
 
 import pytest
 
+from nvmelab.device.expect import expect
 from nvmelab.needs import PASSTHROUGH, TRANSFER_LIMIT, TRANSPORT, needs, provisional, spec
-from nvmelab.suite.expect import expect
 from nvmelab.suite.kv.support import FORMAT_INDEX, contents, in_format, some_pairs
 from nvmelab.wire import Status
 from nvmelab.wire.kv import StoreOption

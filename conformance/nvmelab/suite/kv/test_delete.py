@@ -2,10 +2,10 @@
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_success
 from nvmelab.device.kv import value_of
 from nvmelab.needs import CONCURRENCY, PASSTHROUGH, SELECT, TRANSPORT, needs, spec
 from nvmelab.suite.admin.helpers import capabilities
-from nvmelab.suite.expect import expect, expect_success
 from nvmelab.suite.kv.support import configured
 from nvmelab.wire import Status, admin
 from nvmelab.wire.features import Fid, Select

@@ -2,6 +2,7 @@
 
 import pytest
 
+from nvmelab.device.expect import expect
 from nvmelab.device.kv import KeyValueNamespace
 from nvmelab.needs import (
     EFFECTS_LOG,
@@ -12,7 +13,6 @@ from nvmelab.needs import (
     needs,
     spec,
 )
-from nvmelab.suite.expect import expect
 from nvmelab.suite.kv.support import FORMAT_INDEX
 from nvmelab.wire import Status, admin
 from nvmelab.wire.admin import ALL_NAMESPACES

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_since_2_2
 from nvmelab.needs import PASSTHROUGH, TRANSPORT, needs, provisional, spec
-from nvmelab.suite.expect import expect, expect_since_2_2
 from nvmelab.suite.kv.support import FORMAT_INDEX, contents, in_format
 from nvmelab.wire import Status
 from nvmelab.wire.admin import ALL_NAMESPACES

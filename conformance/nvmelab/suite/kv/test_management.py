@@ -2,6 +2,7 @@
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_success
 from nvmelab.device.kv import KeyValueNamespace
 from nvmelab.device.maintenance import BACKGROUND_SECONDS, quick_sanitize, sanitizing
 from nvmelab.device.management import (
@@ -27,7 +28,6 @@ from nvmelab.needs import (
     without,
 )
 from nvmelab.suite.admin.helpers import identify_again
-from nvmelab.suite.expect import expect, expect_success
 from nvmelab.suite.kv.support import FORMAT_INDEX, SMALL, contents, some_pairs
 from nvmelab.suite.nvm.support import WRITE_PROTECTION, write_protected
 from nvmelab.wire import Status, kv

@@ -2,11 +2,11 @@
 
 import pytest
 
+from nvmelab.device.expect import expect_success, recommend
 from nvmelab.device.kv import value_size
 from nvmelab.direct.exchange import fused
 from nvmelab.direct.pointers import Scattered, last_segment, prp_pointer
 from nvmelab.needs import SGL_BYTE_ALIGNMENT, needs, spec
-from nvmelab.suite.expect import expect_success, recommend
 from nvmelab.suite.kv.support import some_pairs
 from nvmelab.wire import Status
 from nvmelab.wire.entries import sgl

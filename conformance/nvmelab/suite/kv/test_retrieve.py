@@ -2,9 +2,9 @@
 
 import pytest
 
+from nvmelab.device.expect import expect
 from nvmelab.device.kv import value_size
 from nvmelab.needs import PASSTHROUGH, needs, provisional, spec
-from nvmelab.suite.expect import expect
 from nvmelab.wire import Status
 
 pytestmark = needs(PASSTHROUGH)

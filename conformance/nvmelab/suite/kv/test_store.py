@@ -2,9 +2,9 @@
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_success
 from nvmelab.device.kv import value_of, value_size
 from nvmelab.needs import CONCURRENCY, PASSTHROUGH, needs, spec
-from nvmelab.suite.expect import expect, expect_success
 from nvmelab.suite.kv.support import contents, some_pairs
 from nvmelab.wire import Status
 from nvmelab.wire.kv import RAW, StoreOption

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_success
 from nvmelab.direct.pointers import Scattered, prp_pointer
 from nvmelab.needs import (
     CONCURRENCY,
@@ -15,7 +16,6 @@ from nvmelab.needs import (
     spec,
 )
 from nvmelab.paths.base import UNTOUCHED
-from nvmelab.suite.expect import expect, expect_success
 from nvmelab.suite.memory.support import AGREED, ONE_SOURCE
 from nvmelab.wire import Status, memory
 from nvmelab.wire.identify import Cns, Csi, Version, namespace_list

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from nvmelab.device.expect import expect
 from nvmelab.device.memory import copying, not_copying
 from nvmelab.needs import PASSTHROUGH, needs
-from nvmelab.suite.expect import expect
 from nvmelab.suite.memory.support import AGREED, ONE_SOURCE
 from nvmelab.wire import Status, memory
 from nvmelab.wire.admin import ALL_NAMESPACES

@@ -2,9 +2,9 @@
 
 import pytest
 
+from nvmelab.device.expect import expect
 from nvmelab.device.memory import copying, not_copying
 from nvmelab.needs import PASSTHROUGH, needs, spec
-from nvmelab.suite.expect import expect
 from nvmelab.suite.nvm.support import COPY, WRITE_PROTECTION, copy_limits, write_protected
 from nvmelab.wire import Status
 from nvmelab.wire.admin import ALL_NAMESPACES

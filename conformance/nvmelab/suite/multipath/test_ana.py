@@ -3,6 +3,7 @@
 import pytest
 
 from nvmelab.device.ana import ana_log
+from nvmelab.device.expect import expect
 from nvmelab.device.management import preserving_namespaces, run_destructive, submit_destructive
 from nvmelab.needs import (
     ANA,
@@ -16,7 +17,6 @@ from nvmelab.needs import (
     without,
 )
 from nvmelab.suite.admin.helpers import identify_namespace
-from nvmelab.suite.expect import expect
 from nvmelab.suite.multipath.support import listen
 from nvmelab.wire import Status, admin
 from nvmelab.wire.admin import ATTACHED_NAMESPACE_CHANGED

@@ -7,10 +7,10 @@ import pytest
 
 from nvmelab.device import BlockNamespace
 from nvmelab.device.ana import ana_log
+from nvmelab.device.expect import expect
 from nvmelab.device.management import setting_of, submit_destructive
 from nvmelab.needs import ANA, FORMAT, RESERVATIONS, TRANSPORT, WRITE_CACHE, needs, spec
 from nvmelab.suite.admin.helpers import next_event
-from nvmelab.suite.expect import expect
 from nvmelab.suite.multipath.support import listen, states
 from nvmelab.wire import Status, admin, management, reservations
 from nvmelab.wire.admin import ALL_NAMESPACES

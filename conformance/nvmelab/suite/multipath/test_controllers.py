@@ -1,7 +1,7 @@
 """Two controllers are one subsystem, and each has its own queues, features and resets."""
 
+from nvmelab.device.expect import expect, expect_success
 from nvmelab.needs import MULTIPLE_CONTROLLERS, NAMESPACE_MANAGEMENT, needs, spec
-from nvmelab.suite.expect import expect, expect_success
 from nvmelab.wire import Status, admin
 from nvmelab.wire.features import Arbitration, Fid
 from nvmelab.wire.identify import Cns, Oncs, identifier_list

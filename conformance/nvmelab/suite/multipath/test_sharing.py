@@ -3,6 +3,7 @@
 import pytest
 
 from nvmelab.device import BlockNamespace
+from nvmelab.device.expect import expect
 from nvmelab.device.management import (
     allocated_nsids,
     detached,
@@ -13,7 +14,6 @@ from nvmelab.device.management import (
 from nvmelab.needs import FORMAT, MULTIPLE_CONTROLLERS, NAMESPACE_MANAGEMENT, needs, spec, version
 from nvmelab.suite.admin.helpers import another_block_size, identify_namespace, next_event
 from nvmelab.suite.admin.test_notices import NOTICES, changed
-from nvmelab.suite.expect import expect
 from nvmelab.suite.multipath.support import listen
 from nvmelab.suite.nvm.support import WRITE_PROTECTION, write_protected
 from nvmelab.wire import Status

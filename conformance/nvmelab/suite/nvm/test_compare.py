@@ -2,9 +2,9 @@
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_success
 from nvmelab.direct.pointers import pages_of, prp_pointer
 from nvmelab.needs import PASSTHROUGH, needs, spec
-from nvmelab.suite.expect import expect, expect_success
 from nvmelab.suite.nvm.support import COMPARE, VERIFY
 from nvmelab.wire import Status
 

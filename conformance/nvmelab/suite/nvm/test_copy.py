@@ -2,8 +2,8 @@
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_success
 from nvmelab.needs import PASSTHROUGH, needs, spec, version
-from nvmelab.suite.expect import expect, expect_success
 from nvmelab.suite.nvm.support import COPY, copy_limits
 from nvmelab.wire import Status, nvm
 from nvmelab.wire.identify import Oncs

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_success
 from nvmelab.needs import PASSTHROUGH, TRANSPORT, needs, spec
-from nvmelab.suite.expect import expect, expect_success
 from nvmelab.suite.nvm.support import COPY, copy_limits, copying_across, second_namespace
 from nvmelab.wire import Status
 from nvmelab.wire.admin import ALL_NAMESPACES

@@ -2,8 +2,8 @@
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_success
 from nvmelab.needs import PASSTHROUGH, TRANSPORT, needs, spec
-from nvmelab.suite.expect import expect, expect_success
 from nvmelab.suite.nvm.support import (
     COMPARE,
     COPY,

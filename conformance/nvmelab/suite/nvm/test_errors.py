@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from nvmelab.command import Command
+from nvmelab.device.expect import expect, expect_since_2_2, expect_success
 from nvmelab.needs import CONCURRENCY, PASSTHROUGH, TRANSPORT, needs, spec
-from nvmelab.suite.expect import expect, expect_since_2_2, expect_success
 from nvmelab.wire import Status
 from nvmelab.wire.admin import ALL_NAMESPACES
 

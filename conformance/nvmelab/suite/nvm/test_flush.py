@@ -2,8 +2,8 @@
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_success
 from nvmelab.needs import CONCURRENCY, PASSTHROUGH, TRANSPORT, WRITE_CACHE, needs, spec, version
-from nvmelab.suite.expect import expect, expect_success
 from nvmelab.wire import Status, nvm
 from nvmelab.wire.admin import ALL_NAMESPACES
 from nvmelab.wire.features import Fid

@@ -3,9 +3,9 @@
 import pytest
 
 from nvmelab.device import BlockNamespace
+from nvmelab.device.expect import expect, expect_success
 from nvmelab.device.layouts import created, offers
 from nvmelab.needs import PASSTHROUGH, TRANSPORT, needs, spec
-from nvmelab.suite.expect import expect, expect_success
 from nvmelab.suite.nvm.support import (
     COMPARE,
     COPY,

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_refusal
 from nvmelab.direct.driver import NOTICE
 from nvmelab.needs import ADMIN_SPARE_ROOM, PASSTHROUGH, SELECT, Capability, needs, spec, without
 from nvmelab.paths.base import UNTOUCHED
-from nvmelab.suite.expect import expect, expect_refusal
 from nvmelab.suite.nvm.support import HOLE, LBA_STATUS, deallocate
 from nvmelab.wire import Status, admin
 from nvmelab.wire.features import Fid, Select

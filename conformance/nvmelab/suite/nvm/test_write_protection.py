@@ -3,6 +3,7 @@
 import pytest
 
 from nvmelab.device import BlockNamespace
+from nvmelab.device.expect import expect, expect_success
 from nvmelab.device.management import preserving_format, scratch_namespace, submit_destructive
 from nvmelab.needs import (
     FORMAT,
@@ -14,7 +15,6 @@ from nvmelab.needs import (
     spec,
     without,
 )
-from nvmelab.suite.expect import expect, expect_success
 from nvmelab.suite.nvm.support import (
     COPY,
     DATASET_MANAGEMENT,

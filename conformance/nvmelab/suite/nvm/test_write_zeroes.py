@@ -2,8 +2,8 @@
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_success, recommend
 from nvmelab.needs import PASSTHROUGH, TRANSPORT, Capability, needs, spec
-from nvmelab.suite.expect import expect, expect_success, recommend
 from nvmelab.suite.nvm.support import HOLE, WRITE_ZEROES, deallocated_error, hole
 from nvmelab.wire import Status
 from nvmelab.wire.identify import Oncs

@@ -2,8 +2,8 @@
 
 import pytest
 
+from nvmelab.device.expect import expect_success
 from nvmelab.device.layouts import laid_out
-from nvmelab.suite.expect import expect_success
 from nvmelab.suite.sweep import Layouts
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from nvmelab.device.expect import expect_success
 from nvmelab.needs import spec
-from nvmelab.suite.expect import expect_success
 from nvmelab.wire.admin import INVALID_DOORBELL_REGISTER, INVALID_DOORBELL_VALUE, Event
 
 NO_COMMAND = 0xFFFF

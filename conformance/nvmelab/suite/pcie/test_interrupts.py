@@ -2,8 +2,8 @@
 
 import pytest
 
+from nvmelab.device.expect import expect_success
 from nvmelab.needs import spec
-from nvmelab.suite.expect import expect_success
 
 
 @pytest.fixture(autouse=True)

@@ -2,9 +2,9 @@
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_success, recommend
 from nvmelab.direct.pointers import Scattered, pages_of, prp_list, prp_pointer
 from nvmelab.needs import TRANSFER_LIMIT, needs, spec
-from nvmelab.suite.expect import expect, expect_success, recommend
 from nvmelab.wire import Status, admin, nvm
 from nvmelab.wire.entries import prps
 from nvmelab.wire.identify import IDENTIFY_SIZE, Cns

@@ -4,9 +4,15 @@ from dataclasses import replace
 
 import pytest
 
+from nvmelab.device.expect import (
+    expect,
+    expect_refusal,
+    expect_since_2_2,
+    expect_success,
+    recommend,
+)
 from nvmelab.direct.driver import MOST_QUEUES
 from nvmelab.needs import needs, spec, version
-from nvmelab.suite.expect import expect, expect_refusal, expect_since_2_2, expect_success, recommend
 from nvmelab.wire import Status, admin
 from nvmelab.wire.entries import prps
 from nvmelab.wire.features import Fid, QueueCounts

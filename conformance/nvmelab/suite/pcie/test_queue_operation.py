@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from nvmelab.device.expect import expect_refusal, expect_success, recommend
 from nvmelab.direct.pointers import data_block, pages_of, prp_pointer
 from nvmelab.needs import spec
-from nvmelab.suite.expect import expect_refusal, expect_success, recommend
 from nvmelab.wire import Status, admin
 from nvmelab.wire.entries import sgl
 from nvmelab.wire.features import Fid

@@ -2,8 +2,8 @@
 
 import pytest
 
+from nvmelab.device.expect import expect_success
 from nvmelab.needs import spec
-from nvmelab.suite.expect import expect_success
 from nvmelab.wire import Status, admin
 from nvmelab.wire.features import Fid
 from nvmelab.wire.pci import Config, DeviceControl, PciCommand

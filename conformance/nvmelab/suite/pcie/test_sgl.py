@@ -2,9 +2,9 @@
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_refusal, expect_success
 from nvmelab.direct.pointers import Scattered, bit_bucket, data_block, last_segment, segment
 from nvmelab.needs import SGL, SGL_BIT_BUCKET, SGL_BYTE_ALIGNMENT, SGL_EXCESS, needs, spec
-from nvmelab.suite.expect import expect, expect_refusal, expect_success
 from nvmelab.wire import Status
 from nvmelab.wire.entries import SglType, sgl, sgl_descriptor
 

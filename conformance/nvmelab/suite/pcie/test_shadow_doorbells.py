@@ -4,8 +4,8 @@ from random import Random
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_success
 from nvmelab.needs import SHADOW_DOORBELLS, needs, spec
-from nvmelab.suite.expect import expect, expect_success
 from nvmelab.wire import Status, admin
 from nvmelab.wire.entries import prps
 from nvmelab.wire.features import Fid

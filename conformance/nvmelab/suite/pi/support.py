@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_success
 from nvmelab.device.protected import CHECK_ERRORS
-from nvmelab.suite.expect import expect, expect_success
 from nvmelab.suite.nvm.support import copy_limits
 from nvmelab.suite.sweep import Layouts, sweep
 from nvmelab.wire.nvm import Source

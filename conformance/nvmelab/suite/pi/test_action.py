@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_success
 from nvmelab.needs import PASSTHROUGH, needs, spec
-from nvmelab.suite.expect import expect, expect_success
 from nvmelab.suite.nvm.support import COMPARE, HOLE, VERIFY, WRITE_ZEROES, deallocate, hole
 from nvmelab.suite.pi.support import (
     PI_AND_SPARE,

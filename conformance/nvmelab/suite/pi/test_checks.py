@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_success
 from nvmelab.device.protected import CHECK_ERRORS
 from nvmelab.direct.exchange import fused
 from nvmelab.needs import PASSTHROUGH, TRANSPORT, needs, spec
-from nvmelab.suite.expect import expect, expect_success
 from nvmelab.suite.nvm.support import COMPARE, COPY, FUSED, VERIFY, atomic_blocks, place_atomically
 from nvmelab.suite.pi.support import (
     PI_AND_SPARE,

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
+from nvmelab.device.expect import expect
 from nvmelab.needs import PASSTHROUGH, needs, spec
-from nvmelab.suite.expect import expect
 from nvmelab.suite.nvm.support import COPY, copy_limits, copying_across, second_namespace
 from nvmelab.suite.pi.support import (
     PI_AND_SPARE,

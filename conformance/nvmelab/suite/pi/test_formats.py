@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_success
 from nvmelab.device.layouts import laid_out
 from nvmelab.device.management import block_formats, preserving_format, submit_destructive
 from nvmelab.needs import FORMAT, PASSTHROUGH, TRANSPORT, needs, spec, version
-from nvmelab.suite.expect import expect, expect_success
 from nvmelab.suite.nvm.support import VERIFY, WRITE_ZEROES
 from nvmelab.suite.pi.support import PROTECTED
 from nvmelab.suite.sweep import on_layouts

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_success
 from nvmelab.needs import CONCURRENCY, PASSTHROUGH, TRANSFER_LIMIT, TRANSPORT, needs, spec
-from nvmelab.suite.expect import expect, expect_success
 from nvmelab.suite.nvm.support import (
     COMPARE,
     COPY,

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_refusal, expect_success
 from nvmelab.direct.pointers import (
     Scattered,
     data_block,
@@ -13,7 +14,6 @@ from nvmelab.direct.pointers import (
     segment,
 )
 from nvmelab.needs import SGL, Capability, needs, spec, without
-from nvmelab.suite.expect import expect, expect_refusal, expect_success
 from nvmelab.suite.pi.support import EXTENDED, PI_ONLY, SEPARATE
 from nvmelab.suite.sweep import on_layouts
 from nvmelab.wire import Status

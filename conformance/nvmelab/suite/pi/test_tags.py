@@ -3,9 +3,9 @@
 from contextlib import nullcontext
 from dataclasses import replace
 
+from nvmelab.device.expect import expect, expect_success, recommend
 from nvmelab.device.layouts import created, offers
 from nvmelab.needs import PASSTHROUGH, TRANSPORT, needs, spec
-from nvmelab.suite.expect import expect, expect_success, recommend
 from nvmelab.suite.nvm.support import COMPARE, COPY, VERIFY
 from nvmelab.suite.pi.support import PROTECTED, STORAGE_TAGS, of_type, read, source, verify, write
 from nvmelab.suite.sweep import on_layouts

@@ -3,6 +3,7 @@
 import pytest
 
 from nvmelab.device import BlockNamespace
+from nvmelab.device.expect import expect
 from nvmelab.device.management import setting_of, submit_destructive
 from nvmelab.needs import (
     FORMAT,
@@ -13,7 +14,6 @@ from nvmelab.needs import (
     needs,
     spec,
 )
-from nvmelab.suite.expect import expect
 from nvmelab.suite.nvm.support import (
     COMPARE,
     COPY,

@@ -2,9 +2,9 @@
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_refusal
 from nvmelab.device.reservations import VACANT, Standing
 from nvmelab.needs import PASSTHROUGH, RESERVATIONS, needs, spec
-from nvmelab.suite.expect import expect, expect_refusal
 from nvmelab.suite.reservations.support import EA, EA_ALL, WE, WE_ALL, WE_REGISTRANTS, kinds
 from nvmelab.wire import Status, reservations
 from nvmelab.wire.reservations import Acquire, Release

@@ -2,9 +2,9 @@
 
 import pytest
 
+from nvmelab.device.expect import expect
 from nvmelab.device.reservations import Standing, name_host
 from nvmelab.needs import RESERVATIONS, TRANSPORT, Capability, needs, spec, version, without
-from nvmelab.suite.expect import expect
 from nvmelab.suite.reservations.support import EA, OURS, THEIRS, WE, restart
 from nvmelab.wire import Status, reservations
 from nvmelab.wire.reservations import EXTENDED, SHORT, get_host_identifier, set_host_identifier

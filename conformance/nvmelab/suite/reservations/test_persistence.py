@@ -2,9 +2,9 @@
 
 import pytest
 
+from nvmelab.device.expect import expect
 from nvmelab.device.reservations import VACANT, Standing
 from nvmelab.needs import PASSTHROUGH, RESERVATIONS, needs, spec
-from nvmelab.suite.expect import expect
 from nvmelab.suite.reservations.support import EA, THEIRS, restart
 from nvmelab.wire import Status
 from nvmelab.wire.features import Fid

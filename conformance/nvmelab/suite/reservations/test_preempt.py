@@ -2,10 +2,10 @@
 
 import pytest
 
+from nvmelab.device.expect import expect
 from nvmelab.device.reservations import Standing
 from nvmelab.direct.pointers import pages_of, prp_pointer
 from nvmelab.needs import PASSTHROUGH, RESERVATIONS, needs, spec
-from nvmelab.suite.expect import expect
 from nvmelab.suite.reservations.support import EA, EA_ALL, EA_REGISTRANTS, WE, WE_ALL, kinds
 from nvmelab.wire import Status
 

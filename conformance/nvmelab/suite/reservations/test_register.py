@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_refusal
 from nvmelab.device.reservations import VACANT, ReservableNamespace, Standing
 from nvmelab.needs import IO_SPARE_ROOM, PASSTHROUGH, RESERVATIONS, TRANSPORT, needs, spec
 from nvmelab.paths.base import UNTOUCHED
-from nvmelab.suite.expect import expect, expect_refusal
 from nvmelab.suite.reservations.support import EA, WE, WE_ALL, kinds
 from nvmelab.wire import Status, reservations
 from nvmelab.wire.reservations import ExtendedReport, Persistence, Register

@@ -2,6 +2,7 @@
 
 import pytest
 
+from nvmelab.device.expect import expect
 from nvmelab.device.reservations import next_notification, notifications
 from nvmelab.needs import (
     EFFECTS_LOG,
@@ -15,7 +16,6 @@ from nvmelab.needs import (
     without,
 )
 from nvmelab.suite.admin.helpers import capabilities
-from nvmelab.suite.expect import expect
 from nvmelab.wire import Status, admin, reservations
 from nvmelab.wire.admin import ALL_NAMESPACES
 from nvmelab.wire.features import Fid

@@ -1,8 +1,8 @@
 """Directive Send and Receive, and the Identify directive."""
 
+from nvmelab.device.expect import expect
 from nvmelab.needs import DIRECTIVES, EFFECTS_LOG, PASSTHROUGH, needs, spec, without
 from nvmelab.paths.base import UNTOUCHED
-from nvmelab.suite.expect import expect
 from nvmelab.wire import Status, directives
 from nvmelab.wire.admin import ALL_NAMESPACES, AdminOpcode
 from nvmelab.wire.directives import Directive, Directives, Receive, Send, directed

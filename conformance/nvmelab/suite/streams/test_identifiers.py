@@ -2,9 +2,9 @@
 
 import pytest
 
+from nvmelab.device.expect import expect, recommend
 from nvmelab.device.management import formatted, setting_of
 from nvmelab.needs import CONCURRENCY, FORMAT, PASSTHROUGH, needs, spec
-from nvmelab.suite.expect import expect, recommend
 from nvmelab.suite.nvm.support import COPY
 from nvmelab.wire import Status, directives
 from nvmelab.wire.admin import ALL_NAMESPACES

@@ -3,9 +3,9 @@
 import pytest
 
 from nvmelab.device.directives import StreamedNamespace
+from nvmelab.device.expect import expect
 from nvmelab.device.management import scratch_namespace, setting_of
 from nvmelab.needs import PASSTHROUGH, needs, spec
-from nvmelab.suite.expect import expect
 from nvmelab.suite.nvm.support import WRITE_PROTECTION, write_protected
 from nvmelab.wire import Status, directives
 from nvmelab.wire.admin import ALL_NAMESPACES

@@ -4,10 +4,10 @@ import time
 
 import pytest
 
+from nvmelab.device.expect import expect
 from nvmelab.device.kv import KeyValueNamespace
 from nvmelab.device.zoned import ZonedNamespace
 from nvmelab.needs import CONCURRENCY, PASSTHROUGH, needs
-from nvmelab.suite.expect import expect
 from nvmelab.suite.nvm.support import DATASET_MANAGEMENT
 from nvmelab.wire import Status, admin
 from nvmelab.wire.features import Fid

@@ -7,9 +7,9 @@ import time
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_success
 from nvmelab.direct.pointers import pages_of, prp_pointer
 from nvmelab.needs import CONCURRENCY, needs, spec
-from nvmelab.suite.expect import expect, expect_success
 from nvmelab.wire import Status, admin
 from nvmelab.wire.features import Fid
 from nvmelab.wire.registers import Csts, Register

@@ -2,8 +2,8 @@
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_refusal
 from nvmelab.needs import PASSTHROUGH, needs
-from nvmelab.suite.expect import expect, expect_refusal
 from nvmelab.suite.zns.support import (
     HOST_STATES,
     WRITTEN,

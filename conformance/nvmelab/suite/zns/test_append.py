@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
+from nvmelab.device.expect import expect
 from nvmelab.device.management import block_formats
 from nvmelab.device.zoned import Zone, ZonedNamespace, created_zones
 from nvmelab.needs import CONCURRENCY, PASSTHROUGH, TRANSPORT, needs, spec
-from nvmelab.suite.expect import expect
 from nvmelab.suite.zns.support import APPEND, zns
 from nvmelab.wire import Status
 from nvmelab.wire.management import FormatSetting

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from nvmelab.device.expect import expect
 from nvmelab.device.layouts import laid_out, offers
 from nvmelab.device.protected import CHECK_ERRORS
 from nvmelab.device.zoned import ProtectedZonedNamespace
 from nvmelab.needs import PASSTHROUGH, needs
-from nvmelab.suite.expect import expect
 from nvmelab.suite.zns.support import APPEND, zns
 from nvmelab.wire import Status
 from nvmelab.wire.pi import Check

@@ -5,8 +5,8 @@ from contextlib import suppress
 import pytest
 
 from nvmelab.bench.control import ControlRefused
+from nvmelab.device.expect import expect, expect_success
 from nvmelab.needs import TRANSPORT, Capability, needs, spec
-from nvmelab.suite.expect import expect, expect_success
 from nvmelab.suite.zns.support import WRITTEN, each, zns
 from nvmelab.wire import Status
 from nvmelab.wire.features import Fid

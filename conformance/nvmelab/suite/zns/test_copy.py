@@ -3,8 +3,8 @@
 import pytest
 
 from nvmelab.device import BlockNamespace
+from nvmelab.device.expect import expect
 from nvmelab.needs import PASSTHROUGH, TRANSPORT, needs, spec
-from nvmelab.suite.expect import expect
 from nvmelab.suite.nvm.support import COPY, copy_limits, copying_across
 from nvmelab.suite.zns.support import WRITTEN, zns
 from nvmelab.wire import Status

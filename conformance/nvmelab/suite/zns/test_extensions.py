@@ -2,8 +2,8 @@
 
 import pytest
 
+from nvmelab.device.expect import expect
 from nvmelab.needs import PASSTHROUGH, needs
-from nvmelab.suite.expect import expect
 from nvmelab.suite.zns.support import zns
 from nvmelab.wire import Status
 from nvmelab.wire.zns import Action, Listing, Report, State, receive, send

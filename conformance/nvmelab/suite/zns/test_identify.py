@@ -3,6 +3,7 @@
 import pytest
 
 from nvmelab.command import Command
+from nvmelab.device.expect import expect
 from nvmelab.needs import (
     EFFECTS_LOG,
     NAMESPACE_MANAGEMENT,
@@ -13,7 +14,6 @@ from nvmelab.needs import (
     version,
     without,
 )
-from nvmelab.suite.expect import expect
 from nvmelab.suite.zns.support import APPEND, zns
 from nvmelab.wire import Status, admin
 from nvmelab.wire.identify import Cns, Csi, Notice, namespace_list

@@ -4,6 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_success
 from nvmelab.device.maintenance import BACKGROUND_SECONDS, quick_sanitize, sanitizing
 from nvmelab.device.management import (
     allocated_nsids,
@@ -23,7 +24,6 @@ from nvmelab.needs import (
     spec,
 )
 from nvmelab.suite.admin.helpers import another_block_size
-from nvmelab.suite.expect import expect, expect_success
 from nvmelab.suite.nvm.support import WRITE_PROTECTION
 from nvmelab.suite.zns.support import (
     HOST_STATES,

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from nvmelab.device.expect import expect
 from nvmelab.needs import IO_SPARE_ROOM, PASSTHROUGH, TRANSFER_LIMIT, TRANSPORT, needs, spec
 from nvmelab.paths.base import UNTOUCHED
-from nvmelab.suite.expect import expect
 from nvmelab.suite.zns.support import HOST_STATES, each, zns
 from nvmelab.wire import Status
 from nvmelab.wire.zns import (

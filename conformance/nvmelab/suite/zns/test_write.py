@@ -2,9 +2,9 @@
 
 import pytest
 
+from nvmelab.device.expect import expect
 from nvmelab.direct.exchange import fused
 from nvmelab.needs import CONCURRENCY, PASSTHROUGH, needs, spec
-from nvmelab.suite.expect import expect
 from nvmelab.suite.nvm.support import FUSED, WRITE_UNCORRECTABLE, WRITE_ZEROES
 from nvmelab.suite.zns.support import (
     REFUSALS,

@@ -2,8 +2,8 @@
 
 import pytest
 
+from nvmelab.device.expect import expect, expect_refusal
 from nvmelab.needs import PASSTHROUGH, needs, provisional
-from nvmelab.suite.expect import expect, expect_refusal
 from nvmelab.suite.zns.support import APPEND, each
 from nvmelab.wire import Status
 from nvmelab.wire.zns import Action, State, send

@@ -1,35 +1,34 @@
 """Keeps the tests that the selectors of `nvmelab run` name."""
 
 import difflib
+import functools
 import posixpath
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Container, Sequence
 from pathlib import Path
 
-import pytest
-
 from nvmelab.errors import LabError
-from nvmelab.plugin.routes import FOLDERS, NOWHERE, Case, case_of, name_in_suite
+from nvmelab.harness.routes import FOLDERS, Case, name_in_suite
 
 _SUGGESTIONS = 5
 
 
-def keep_selected(selectors: Sequence[str], items: list[pytest.Item]) -> None:
-    cases = {item: case for item in items if (case := case_of(item))}
-    chosen = select(selectors, set(cases.values()))
-    items[:] = [item for item, case in cases.items() if case in chosen]
+def named_by(selector: str, cases: Collection[Case]) -> set[Case]:
+    """Those with the selector as a whole name, or else those with it as a part of theirs."""
+    wanted = normalise(selector)
+    named = {case for case in cases if wanted in _names(case)}
+    return named or {case for case in cases if wanted and wanted in case.selector.lower()}
 
 
-def select(selectors: Sequence[str], cases: Collection[Case]) -> set[Case]:
-    """The cases that any selector names. Each one has to name a test that can run."""
+def select(
+    selectors: Sequence[str], cases: Collection[Case], without_guest: Container[Case] = ()
+) -> set[Case]:
+    """The cases that any selector names. Each has to name one that is not `without_guest`."""
     chosen: set[Case] = set()
     for selector in selectors:
-        wanted = _normalise(selector)
-        named = {case for case in cases if wanted in _names(case)}
-        named = named or {case for case in cases if wanted and wanted in case.selector.lower()}
-        if not named:
-            raise LabError(f"no test matches {selector!r}: {_advice(wanted, cases)}")
-        if all(case.route == NOWHERE for case in named):
+        if not (named := named_by(selector, cases)):
+            raise LabError(f"no test matches {selector!r}: {_advice(normalise(selector), cases)}")
+        if all(case in without_guest for case in named):
             raise LabError(
                 f"the tests that match {selector!r} need a guest: add a --path other than direct, "
                 "on a target other than a real drive"
@@ -44,13 +43,13 @@ def locations(selectors: Sequence[str]) -> list[Path]:
         folder.name: folder for folder in sorted(FOLDERS[""].glob("[a-z]*")) if folder.is_dir()
     }
     folders |= {prefix: folder for prefix, folder in FOLDERS.items() if prefix}
-    named = {_normalise(selector).partition("/")[0] for selector in selectors}
+    named = {normalise(selector).partition("/")[0] for selector in selectors}
     if named and named <= folders.keys():
         return [folder for name, folder in folders.items() if name in named]
     return list(FOLDERS.values())
 
 
-def _normalise(selector: str) -> str:
+def normalise(selector: str) -> str:
     """As an id has it. A shell completes the real paths of a checkout, so those count too."""
     file, separator, rest = selector.strip().partition("::")
     if "/" in file:
@@ -60,9 +59,13 @@ def _normalise(selector: str) -> str:
 
 def _names(case: Case) -> set[str]:
     """The whole names of a case: its folders, its file, its id, and its id with parameters."""
-    file = Path(case.id.partition("::")[0])
-    whole = [*file.parents, file, file.with_suffix(""), case.id, case.selector]
-    return {str(name).lower() for name in whole}
+    return _names_of_file(case.id.partition("::")[0]) | {case.id.lower(), case.selector.lower()}
+
+
+@functools.cache
+def _names_of_file(name: str) -> set[str]:
+    file = Path(name)
+    return {str(each).lower() for each in [*file.parents, file, file.with_suffix("")]}
 
 
 def _advice(wanted: str, cases: Collection[Case]) -> str:

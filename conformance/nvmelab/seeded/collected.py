@@ -15,23 +15,25 @@ import pytest
 
 from nvmelab.bench.emulator import Emulator
 from nvmelab.errors import LabError
+from nvmelab.harness.areas import USUAL_DRIVE
+from nvmelab.harness.routes import DIRECT, SessionKey
+from nvmelab.harness.selection import select
 from nvmelab.plugin.packaged import isolate, pytest_arguments
-from nvmelab.plugin.routes import DIRECT, STATION, case_of
+from nvmelab.plugin.planning import PLANNED
 from nvmelab.plugin.run import RUN
 from nvmelab.plugin.runner import RUNNER
-from nvmelab.plugin.selection import select
 from nvmelab.report.results import Result
 from nvmelab.targets.emulator import EmulatorTarget
 
 T = TypeVar("T")
 
 
-class Trial:
+class DriveRun:
     """One drive, which is replaced if a test loses it. Tests are named by their selectors."""
 
     def __init__(self, config: pytest.Config, items: dict[str, pytest.Item]) -> None:
         self._items = items
-        self._lab = config.stash[RUN].lab
+        self._manager = config.stash[RUN].manager
         self._result: Result
         self.on_failure: Callable[[Emulator], object] = lambda emulator: None
         """Called before a drive that a test has lost is closed."""
@@ -39,10 +41,9 @@ class Trial:
 
     def emulator(self) -> Emulator:
         """The one that the next test gets. Raises `LabError` if it cannot be started."""
-        self._lab.switch_to(next(iter(self._items.values())).stash[STATION])
-        assert self._lab.rig
-        assert isinstance(self._lab.rig.server, Emulator)
-        return self._lab.rig.server
+        server = self._manager.switch_to(SessionKey(None)).server
+        assert isinstance(server, Emulator)
+        return server
 
     def run(self, test: str, seconds: float | None = None) -> Result:
         """`seconds` replaces the test's own time limit."""
@@ -54,19 +55,25 @@ class Trial:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
-        if call.excinfo and self._lab.rig and isinstance(self._lab.rig.server, Emulator):
+        if (
+            call.excinfo
+            and self._manager.session
+            and isinstance(self._manager.session.server, Emulator)
+        ):
             with contextlib.suppress(LabError):
-                self.on_failure(self._lab.rig.server)
+                self.on_failure(self._manager.session.server)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if result := getattr(report, "nvmelab_result", None):
             self._result = result
 
 
-class Jury:
+class CollectedSuite:
     def __init__(self, session: pytest.Session) -> None:
         self._config = session.config
-        self._cases = {case: item for item in session.items if (case := case_of(item))}
+        self._cases = {
+            plan.case: item for item in session.items if not (plan := item.stash[PLANNED]).obstacle
+        }
         self._items = {case.selector: item for case, item in self._cases.items()}
 
     def tests(self, selectors: Sequence[str] = ()) -> list[str]:
@@ -74,11 +81,11 @@ class Jury:
         chosen = select(selectors, self._cases) if selectors else self._cases
         return [case.selector for case in self._cases if case in chosen]
 
-    def hold(self, target: EmulatorTarget, job: Callable[[Trial], T]) -> T:
-        """Do a job on a new drive, in a fork, so that nothing of one trial reaches the next."""
+    def on_drive(self, target: EmulatorTarget, job: Callable[[DriveRun], T]) -> T:
+        """Do a job on a new drive, in a fork, so that nothing of one run reaches the next."""
         forks = multiprocessing.get_context("fork")
         answers, answer = forks.Pipe(duplex=False)
-        child = forks.Process(target=lambda: answer.send(self._sit(target, job)), daemon=True)
+        child = forks.Process(target=lambda: answer.send(self._in_fork(target, job)), daemon=True)
         child.start()
         answer.close()
         try:
@@ -93,23 +100,23 @@ class Jury:
             raise outcome
         return outcome
 
-    def _sit(self, target: EmulatorTarget, job: Callable[[Trial], T]) -> T | LabError:
+    def _in_fork(self, target: EmulatorTarget, job: Callable[[DriveRun], T]) -> T | LabError:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         run = self._config.stash[RUN]
         vars(run.options.target).update(vars(target))
         try:
             with contextlib.redirect_stdout(io.StringIO()):
-                return job(Trial(self._config, self._items))
+                return job(DriveRun(self._config, self._items))
         except LabError as error:
             return error
         finally:
-            run.lab.close()
+            run.manager.close()
 
 
-def convene(work: Callable[[Jury], T], folders: Sequence[str] = ()) -> T:
+def with_suite(work: Callable[[CollectedSuite], T], folders: Sequence[str] = ()) -> T:
     """Collect the suite, or some of its folders, and do the work.
 
-    That must start no `Process` outside a trial: the thread that starts them would not be forked.
+    That must start no `Process` outside a run: the thread that starts them would not be forked.
     """
     console = sys.stdout
     results: list[T] = []
@@ -125,20 +132,24 @@ def convene(work: Callable[[Jury], T], folders: Sequence[str] = ()) -> T:
         @pytest.hookimpl(tryfirst=True)
         def pytest_runtestloop(self, session: pytest.Session) -> bool:
             # Fills a cache that each fork would otherwise fill for its first traceback.
-            inspect.getmodule(convene.__code__)
+            inspect.getmodule(with_suite.__code__)
             # A fork's garbage collector would copy every page that the collected tests are on.
             gc.freeze()
             gc.enable()
             try:
                 with contextlib.redirect_stdout(console):
-                    results.extend([] if session.testsfailed else [work(Jury(session))])
+                    results.extend([] if session.testsfailed else [work(CollectedSuite(session))])
             except (Exception, KeyboardInterrupt) as error:
                 errors.append(error)
             return True
 
     isolate()
     gc.disable()
-    options = argparse.Namespace(nvmelab_path=DIRECT, selectors=folders)
+    # A profile is named, so that each test gets the drive of `CollectedSuite.on_drive`,
+    # and not one of its own.
+    options = argparse.Namespace(
+        nvmelab_path=DIRECT, nvmelab_profile=USUAL_DRIVE, selectors=folders
+    )
     with contextlib.redirect_stdout(io.StringIO()) as output:
         status = pytest.main(pytest_arguments(options), plugins=[Session()])
     if errors:

@@ -5,15 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-import pytest
-
 import nvmelab
 from nvmelab.bench.request import Bench
 
 DIRECT = "direct"
 KERNEL = "kernel"
 """Stands for the path of a test that is given the whole guest, and no one path."""
-ROUTE_FIXTURE = "nvmelab_route"
 
 PACKAGE = Path(nvmelab.__file__).parent
 FOLDERS = {"": PACKAGE / "suite", "kernel": PACKAGE / "kernel_tests"}
@@ -32,22 +29,22 @@ class Route:
         return f"{self.path}-{quote(os.fsencode(self.kernel))}" if self.kernel else self.path
 
 
-NOWHERE = Route("nowhere")
-"""The route of a test that needs a guest, in a run without one. It is deselected."""
-
-
 @dataclass(frozen=True)
-class Station:
-    """What has to be started for a test. Tests with equal stations share it."""
+class SessionKey:
+    """What has to be started for a test. Tests with equal keys share a session."""
 
     kernel: str | None
     """None without a guest: on the direct path, or a real machine."""
     bench: Bench | None = None
+    drive: str | None = None
+    """One of the suite's drives. None for the user's device, or for the bench's own."""
     unit: str = ""
     """Sets apart the units of work that are dealt to workers."""
 
-
-STATION = pytest.StashKey[Station]()
+    @property
+    def drive_name(self) -> str | None:
+        """What the report calls the drive. A bench's own is not described there."""
+        return None if self.bench and self.bench.profile else self.drive or "device"
 
 
 @dataclass(frozen=True)
@@ -61,16 +58,6 @@ class Case:
     @property
     def selector(self) -> str:
         return f"{self.id}[{self.parameters}]" if self.parameters else self.id
-
-
-def case_of(item: pytest.Item) -> Case | None:
-    """None for a test that uses none of the plugin's fixtures."""
-    callspec = getattr(item, "callspec", None)
-    if not callspec or not (route := callspec.params.get(ROUTE_FIXTURE)):
-        return None
-    file, _, name = item.nodeid.removesuffix(f"[{callspec.id}]").partition("::")
-    parameters = callspec.id.removeprefix(str(route)).removeprefix("-")
-    return Case(f"{name_in_suite(item.path) or file}::{name}", parameters, route)
 
 
 def name_in_suite(path: Path) -> str | None:

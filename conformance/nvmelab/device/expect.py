@@ -1,12 +1,13 @@
 """Judges a completion as strictly as the specification's wording allows."""
 
-import pytest
-
+from nvmelab.command import Completion
+from nvmelab.device.controller import Controller
+from nvmelab.errors import Inconclusive
 from nvmelab.wire import Status, describe_completion
 from nvmelab.wire.text import describe_status
 
 
-def expect(completion, *allowed):
+def expect(completion: Completion, *allowed: int) -> None:
     """The specification requires one of these statuses."""
     __tracebackhide__ = True
     if completion.status not in allowed:
@@ -14,13 +15,13 @@ def expect(completion, *allowed):
         raise AssertionError(f"expected {wanted}, got {describe_completion(completion)}")
 
 
-def expect_success(*completions):
+def expect_success(*completions: Completion) -> None:
     __tracebackhide__ = True
     for completion in completions:
         expect(completion, Status.SUCCESS)
 
 
-def expect_refusal(completion, recommended):
+def expect_refusal(completion: Completion, recommended: int) -> None:
     """The command cannot succeed, but its status is only recommended."""
     __tracebackhide__ = True
     if completion.status == Status.SUCCESS:
@@ -28,20 +29,20 @@ def expect_refusal(completion, recommended):
     recommend(completion, recommended)
 
 
-def recommend(completion, status):
+def recommend(completion: Completion, status: int) -> None:
     """The specification says "should": a device that does otherwise is skipped, not failed."""
     if completion.status != status:
-        pytest.skip(
+        raise Inconclusive(
             f"{describe_status(status)} is recommended, not required, "
             f"and the controller gave {describe_completion(completion)}"
         )
 
 
-def expect_since_2_2(controller, completion, status):
+def expect_since_2_2(controller: Controller, completion: Completion, status: int) -> None:
     """Base 2.2 requires the status. Earlier versions are not held to it."""
     __tracebackhide__ = True
     if controller.version < (2, 2) and completion.status != status:
-        pytest.skip(
+        raise Inconclusive(
             f"NVMe 2.2 requires {describe_status(status)}; this controller claims "
             f"{controller.version} and gave {describe_completion(completion)}"
         )

@@ -11,10 +11,10 @@ from typing import Any, Self
 
 from nvmelab.bench.emulator import Emulator
 from nvmelab.errors import LabError
-from nvmelab.plugin.routes import PACKAGE
+from nvmelab.harness.routes import PACKAGE
 from nvmelab.report.results import Result
+from nvmelab.seeded.collected import CollectedSuite, DriveRun
 from nvmelab.targets.emulator import EmulatorTarget
-from nvmelab.trials.jury import Jury, Trial
 
 STOCK = PACKAGE / "defects"
 
@@ -90,35 +90,35 @@ class Verdict:
     """Whether a rule fired in any test."""
 
 
-def hunt(jury: Jury, defect: Defect, tests: Sequence[str]) -> Verdict:
+def hunt(suite: CollectedSuite, defect: Defect, tests: Sequence[str]) -> Verdict:
     """The first test that goes wrong while a rule fires, and that passes without the rules."""
     fired = False
     while True:
-        verdict = jury.hold(defect.faulty, partial(_suspect, defect, tests))
+        verdict = suite.on_drive(defect.faulty, partial(_suspect, defect, tests))
         fired |= verdict.fired
         if not verdict.caught_by:
             return Verdict(None, fired)
         test = verdict.caught_by[0]
-        if jury.hold(defect.sound, partial(Trial.run, test=test))["outcome"] == "passed":
+        if suite.on_drive(defect.sound, partial(DriveRun.run, test=test))["outcome"] == "passed":
             return verdict
         tests = tests[tests.index(test) + 1 :]
 
 
-def _suspect(defect: Defect, tests: Sequence[str], trial: Trial) -> Verdict:
+def _suspect(defect: Defect, tests: Sequence[str], run: DriveRun) -> Verdict:
     # Some tests add rules of their own.
-    names = {rule.name for rule in trial.emulator().faults.rules()}
+    names = {rule.name for rule in run.emulator().faults.rules()}
 
     def firings(emulator: Emulator) -> int:
         return sum(rule["fired"] for rule in emulator.control("faults") if rule["name"] in names)
 
     fired, at_failure = False, list[int]()
-    trial.on_failure = lambda emulator: at_failure.append(firings(emulator))
+    run.on_failure = lambda emulator: at_failure.append(firings(emulator))
     for test in tests:
-        before = firings(trial.emulator())
+        before = firings(run.emulator())
         at_failure.clear()
-        result = trial.run(test)
+        result = run.run(test)
         fired = fired or max([before, *at_failure]) > 0
         wrong = result["outcome"] == "failed" or (defect.hangs and result["outcome"] == "error")
         if wrong and at_failure and at_failure[0] > before:
             return Verdict((test, result), fired)
-    return Verdict(None, fired or firings(trial.emulator()) > 0)
+    return Verdict(None, fired or firings(run.emulator()) > 0)

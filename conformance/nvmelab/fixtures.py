@@ -1,4 +1,4 @@
-"""The `nvme` fixture, for other projects' tests. See docs/plugin.md.
+"""The `nvme` fixture, for other projects' tests. See docs/fixtures.md.
 
 pytest loads this in every project of the environment, so it imports the rest only when used.
 """

@@ -1,4 +1,4 @@
-"""A rig is a live device with what reaches it: our own driver, or an agent somewhere."""
+"""A session is a live device with what reaches it: our own driver, or an agent somewhere."""
 
 import re
 from abc import ABC, abstractmethod
@@ -11,11 +11,11 @@ from nvmelab.agent.nodes import Nodes
 from nvmelab.bench.guest import Guest
 from nvmelab.device import Controller
 from nvmelab.errors import LabError, TargetLost
+from nvmelab.harness.history import LINES, Recorded
+from nvmelab.harness.routes import KERNEL
 from nvmelab.paths.base import Path
 from nvmelab.paths.direct import DirectPath
-from nvmelab.paths.kernel import open_path
-from nvmelab.plugin.history import LINES, Recorded
-from nvmelab.plugin.routes import KERNEL
+from nvmelab.paths.kernel import open_path, require_io_uring
 from nvmelab.targets.base import Server, Target
 from nvmelab.targets.host import HostTarget
 from nvmelab.targets.preload import PreloadTarget
@@ -31,10 +31,10 @@ class KernelWarning(AssertionError):
 
 
 class UnforeseenWarning(AssertionError):
-    """Linux logged a mere warning. It fails a test, even in its teardown, but spares the rig."""
+    """Linux logged a mere warning. It fails a test, even in teardown, but spares the session."""
 
 
-class Rig(ABC):
+class Session(ABC):
     """Whatever it starts goes into the `resources` that it was made with."""
 
     def __init__(self, server: Server | None) -> None:
@@ -51,7 +51,7 @@ class Rig(ABC):
 
     @abstractmethod
     def end_test(self, disturbed: bool) -> None:
-        """Make ready for the next test, or raise: then the rig has to be replaced.
+        """Make ready for the next test, or raise: then the session has to be replaced.
 
         `disturbed` says that the test may have left the device in any state.
         """
@@ -66,14 +66,14 @@ class Rig(ABC):
         return None
 
     def logs(self, lost: bool) -> dict[str, str]:
-        """Evidence by title. There may be more of it if the rig was lost."""
+        """Evidence by title. There may be more of it if the session was lost."""
         return self.server.logs() if self.server else {}
 
     def identity(self) -> dict[str, str]:
         return Controller(self.path(KERNEL)).identity()
 
 
-class DirectRig(Rig):
+class DirectSession(Session):
     def __init__(self, target: Target, resources: ExitStack) -> None:
         device = target.for_direct(resources)
         super().__init__(device.server)
@@ -105,7 +105,7 @@ class _WatchedGuest(Guest):
         return messages
 
 
-class GuestRig(Rig):
+class GuestSession(Session):
     def __init__(
         self, target: Target, kernel: str, resources: ExitStack, options: Sequence[str] = ()
     ) -> None:
@@ -152,7 +152,7 @@ class GuestRig(Rig):
         return {"kernel messages": "\n".join(map(str, self.guest.seen)), **others}
 
 
-class HostRig(Rig):
+class HostSession(Session):
     """It has no `guest`, so a test gets nothing but the guarded paths."""
 
     def __init__(self, target: HostTarget, resources: ExitStack) -> None:
@@ -183,12 +183,13 @@ class HostRig(Rig):
         return super().identity() | {"linux": self.host.agent.release}
 
 
-class PreloadRig(Rig):
+class PreloadSession(Session):
     def __init__(self, target: PreloadTarget, resources: ExitStack) -> None:
         self._device = target.for_agent(resources)
         super().__init__(self._device.server)
 
     def path(self, name: str) -> Path:
+        require_io_uring(name, self._device.agent)
         path = open_path("ioctl" if name == KERNEL else name, self._device.agent)
         return Recorded(path, self.history)
 

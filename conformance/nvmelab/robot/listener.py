@@ -1,4 +1,4 @@
-"""The listener that gives each Robot test its `Trial`."""
+"""The listener that gives each Robot test its `RobotCase`."""
 
 import argparse
 import shlex
@@ -8,28 +8,31 @@ from robot import result, running
 from robot.libraries.BuiltIn import BuiltIn
 
 from nvmelab.errors import LabError, logs_as_text
-from nvmelab.plugin.lab import Lab
-from nvmelab.plugin.options import Options, add_options
-from nvmelab.plugin.routes import Route
-from nvmelab.robot.steps import failed_steps
-from nvmelab.robot.tags import Declared
-from nvmelab.robot.trial import Trial
+from nvmelab.harness.manager import SessionManager
+from nvmelab.harness.options import Options, add_options
+from nvmelab.harness.planning import Declared
+from nvmelab.harness.routes import Case, Route
+from nvmelab.robot.case import RobotCase
+from nvmelab.robot.outcome import conclude
+from nvmelab.robot.plan import id_of, name_of_file
+from nvmelab.robot.tags import declared_by
 
 OPTIONS = "${NVMELAB_OPTIONS}"
 
 
-class Session:
+class Listener:
     """Alone, it serves Robot's own `robot` command. `nvmelab robot` extends it."""
 
     ROBOT_LISTENER_API_VERSION = 3
-    provided: ClassVar["Session | None"] = None
+    provided: ClassVar["Listener | None"] = None
     """The one that the library is to use, in place of its own."""
 
     def __init__(self, options: Options | None = None) -> None:
         self._options = options
-        self._lab: Lab | None = None
-        self._trial: Trial | None = None
+        self._manager: SessionManager | None = None
+        self._case: RobotCase | None = None
         self._refusal: LabError | None = None
+        self._places: dict[int, str] = {}
 
     @property
     def options(self) -> Options:
@@ -37,56 +40,55 @@ class Session:
         return self._options
 
     @property
-    def lab(self) -> Lab:
-        self._lab = self._lab or Lab(self.options.target, self.options.kernel_options)
-        return self._lab
+    def manager(self) -> SessionManager:
+        self._manager = self._manager or SessionManager(
+            self.options.target, self.options.kernel_options
+        )
+        return self._manager
 
     @property
-    def trial(self) -> Trial:
-        if self._trial:
-            return self._trial
+    def case(self) -> RobotCase:
+        if self._case:
+            return self._case
         raise self._refusal or LabError(
             "NVMe keywords work only in a test, its setup and its teardown, with the library "
             "imported under Settings: use Test Setup in place of Suite Setup"
         )
 
     def route_for(self, declared: Declared) -> Route:
-        for route in self.options.routes():
-            if declared.suits(route):
-                return route
-        raise LabError(f"the test needs a guest: give {OPTIONS} a --path other than direct")
+        routes = [route for route in self.options.routes() if declared.is_for(route)]
+        if not routes:
+            raise LabError(f"the test needs a guest: give {OPTIONS} a --path other than direct")
+        return routes[0]
 
     def start_test(self, data: running.TestCase, test: result.TestCase) -> None:
+        self._places.clear()
         try:
-            declared = Declared.by(test.tags, data.source)
-            route = self.route_for(declared)
-            self._trial = Trial(self.lab, self.options, route, declared, test.name)
+            declared = declared_by(data, test.tags)
+            case = Case(id_of(data), "", self.route_for(declared))
+            self._case = RobotCase(self.manager, self.options, case, declared)
         except LabError as error:
             self._refusal = error
 
-    def end_test(self, data: running.TestCase, test: result.TestCase) -> None:
-        trial, self._trial, self._refusal = self._trial, None, None
-        if not trial:
-            return
-        if test.skipped and trial.skip:
-            if failed := failed_steps(test):
-                test.status, test.message = "FAIL", failed[-1].message
-            else:
-                test.message = trial.skip
-        late = trial.end(went_wrong=test.failed)
-        if (cause := late or trial.loss) and not test.failed:
-            test.status, test.message = "FAIL", str(cause)
-        self.conclude(trial, data, test)
+    def end_keyword(self, data: running.Keyword, keyword: result.Keyword) -> None:
+        if keyword.failed and data.lineno:
+            self._places[id(keyword)] = f"{name_of_file(data.source)}:{data.lineno}: "
 
-    def conclude(self, trial: Trial, data: running.TestCase, test: result.TestCase) -> None:
+    def end_test(self, data: running.TestCase, test: result.TestCase) -> None:
+        case, self._case, self._refusal = self._case, None, None
+        if case:
+            conclude(case, test, self._places)
+            self.record(case, data, test)
+
+    def record(self, case: RobotCase, data: running.TestCase, test: result.TestCase) -> None:
         """Put the evidence of a failure in Robot's log."""
         if test.failed:
-            logs = {"last commands": "\n".join(trial.commands), **trial.logs}
+            logs = {"last commands": "\n".join(case.commands), **case.logs}
             BuiltIn().log(logs_as_text({title: text for title, text in logs.items() if text}))
 
     def close(self) -> None:
-        if self._lab:
-            self._lab.close()
+        if self._manager:
+            self._manager.close()
 
 
 class _Parser(argparse.ArgumentParser):

@@ -13,11 +13,10 @@ from nvmelab import targets
 from nvmelab.bench import version
 from nvmelab.bench.kernels import CHOICES, DEFAULT_KERNEL, KERNELS, canonical
 from nvmelab.errors import LabError
+from nvmelab.harness.routes import DIRECT, KERNEL, Route
 from nvmelab.paths.base import FEATURES
-from nvmelab.plugin.routes import DIRECT, KERNEL, Route
 from nvmelab.safety.permit import DESTRUCTIVE, PLACEHOLDER, Permit
 from nvmelab.targets.base import Target
-from nvmelab.targets.emulator import EmulatorTarget
 
 DEFAULT_OUT = "reports/latest"
 RERUN_OUT = "reports/rerun"
@@ -33,7 +32,11 @@ def add_target_options(add: Callable[..., object]) -> None:
     """Just the options that `chosen_target` reads."""
     option = functools.partial(_declare, add)
     option("target", "TARGET", f"{targets.NAMES} (default: emulator)", default="emulator")
-    option("profile", "PROFILE", "the drive's profile, by name or as a TOML file (default: nvm)")
+    option(
+        "profile",
+        "PROFILE",
+        "the drive's profile, by name or as a TOML file (default: one that suits each test)",
+    )
     option("set", "KEY=VALUE", "override a key of the profile; repeatable", action="append")
     option(
         "doorbells",
@@ -154,7 +157,7 @@ class Options:
             words += [f"--kernel-option={option}" for option in self.kernel_options]
             words += [f"--expect={self.expect}"] if self.expect else []
         usual = {"--target=emulator", "--doorbells=trapped"}
-        if not (isinstance(self.target, EmulatorTarget) and self.target.profile_named):
+        if self.target.is_default:
             usual.add("--profile=nvm")
         words = [word for word in words if word not in usual]
         variables = [

@@ -1,0 +1,1 @@
+"""Runs the suite on drives that are known to be wrong, to see whether it notices."""
