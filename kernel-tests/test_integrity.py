@@ -15,12 +15,12 @@ from nvmelab.device.layouts import laid_out, offers
 from nvmelab.kernel_tests.benches import MANY
 from nvmelab.kernel_tests.expectations import PI_AFTER_OTHER_METADATA
 from nvmelab.kernel_tests.kernel_log import FAILED_IO, may_log
-from nvmelab.needs import by_default_on
+from nvmelab.needs import by_default_on, on_drive
 from nvmelab.paths.kernel import open_path
 from nvmelab.wire.blocks import Block
 from nvmelab.wire.pi import Check, Tags
 
-pytestmark = by_default_on(MANY)
+pytestmark = [by_default_on(MANY), on_drive("pi")]
 
 BLOCKS = 5
 INTEGRITY_ERROR = rf"^\[Errno {errno.EILSEQ}\]"

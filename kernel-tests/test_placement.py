@@ -12,12 +12,12 @@ from nvmelab.agent.batch import Batch
 from nvmelab.device.placement import PlacedNamespace
 from nvmelab.kernel_tests.benches import PLACEMENT
 from nvmelab.kernel_tests.expectations import since
-from nvmelab.needs import FDP, by_default_on, needs
+from nvmelab.needs import FDP, by_default_on, needs, on_drive
 from nvmelab.paths.kernel_base import RING_ENTRIES
 from nvmelab.wire.directives import Directive
 from nvmelab.wire.fdp import EventType, Isolation, Usage
 
-pytestmark = [needs(FDP), by_default_on(PLACEMENT)]
+pytestmark = [needs(FDP), by_default_on(PLACEMENT), on_drive("fdp")]
 
 WRITE_STREAMS = since("6.16")
 

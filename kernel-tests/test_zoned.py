@@ -12,11 +12,11 @@ from nvmelab.agent.batch import Batch
 from nvmelab.device import Controller
 from nvmelab.device.zoned import ZonedNamespace
 from nvmelab.kernel_tests.benches import MANY
-from nvmelab.needs import by_default_on
+from nvmelab.needs import by_default_on, on_drive
 from nvmelab.paths.kernel import open_path
 from nvmelab.wire.zns import Action, State
 
-pytestmark = by_default_on(MANY)
+pytestmark = [by_default_on(MANY), on_drive("zns")]
 
 MOUNT = "/mnt/zoned"
 SECTOR = 512

@@ -5,12 +5,12 @@ import pytest
 from nvmelab.device import Controller
 from nvmelab.device.zoned import ZonedNamespace
 from nvmelab.kernel_tests.benches import BARE
-from nvmelab.needs import by_default_on
+from nvmelab.needs import by_default_on, on_drive
 from nvmelab.paths.kernel import open_path
 from nvmelab.wire.identify import Csi
 from nvmelab.wire.zns import State, ZnsOpcode
 
-pytestmark = by_default_on(BARE)
+pytestmark = [by_default_on(BARE), on_drive("zns")]
 
 
 def is_odd(ns):

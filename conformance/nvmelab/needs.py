@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from functools import partial
 
 import pytest
@@ -21,6 +22,15 @@ def spec(document: str, *sections: str) -> pytest.MarkDecorator:
 def provisional(why: str) -> pytest.MarkDecorator:
     """Say that a test rests on something other than a specification's text, and on what."""
     return pytest.mark.provisional(why)
+
+
+def foundation(*commands: IntEnum) -> pytest.MarkDecorator:
+    """Mark the plainest test of some commands, which many other tests use as a means.
+
+    If it fails, other tests that send them all and fail are blocked by it. A log, a feature or an
+    Identify structure stands for the commands that name it.
+    """
+    return pytest.mark.foundation(*(command.name for command in commands))
 
 
 def on_bench(bench: Bench) -> pytest.MarkDecorator:

@@ -4,7 +4,6 @@ import contextlib
 import json
 import pathlib
 import tempfile
-from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,7 +17,8 @@ from nvmelab.command import Command, Completion
 from nvmelab.device import Controller
 from nvmelab.device.kinds import open_namespace
 from nvmelab.errors import LabError
-from nvmelab.harness.history import LINES, Recorded
+from nvmelab.harness.history import Recorded
+from nvmelab.history import History
 from nvmelab.paths.base import Path
 from nvmelab.paths.direct import DirectPath
 from nvmelab.paths.kernel import open_path
@@ -53,7 +53,7 @@ class Testbed(Closing):
             raise LabError(f"share needs a directory, and {share} is not one")
         self._guest: Guest | None = None
         self._path: Path | None = None
-        self._history: deque[str] = deque(maxlen=LINES)
+        self._history = History()
         self._guest_logs: dict[str, str] = {}
         self._kernel_messages: list[str] = []
         self._namespaces: dict[int, Any] = {}

@@ -1,6 +1,7 @@
 """`nvmelab defects`: runs the suite against drives that are known to be wrong."""
 
 import argparse
+import statistics
 import time
 from collections.abc import Sequence
 from functools import partial
@@ -9,6 +10,7 @@ from nvmelab import native
 from nvmelab.bench.process import run_tool
 from nvmelab.errors import LabError
 from nvmelab.report.text import one_line
+from nvmelab.seeded import spread
 from nvmelab.seeded.collected import CollectedSuite, with_suite
 from nvmelab.seeded.defects import Defect, find, hunt
 
@@ -32,6 +34,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="SELECTOR",
         help="judge by these tests alone; repeatable (default: the direct path's)",
     )
+    mode.add_argument(
+        "--spread", action="store_true", help="count the unrelated tests that fail with each"
+    )
     parser.epilog = "Exit status: 0 all were caught, 1 some were missed, 2 could not run."
 
 
@@ -46,6 +51,10 @@ def main(options: argparse.Namespace) -> int:
         if len(defects) != 1:
             raise LabError("--show prints one defect: name it; --list shows the names")
         print(_profile(defects[0]), end="")
+        return 0
+    if options.spread:
+        counts = with_suite(partial(_spread, defects))
+        print(f"\nUnrelated failures: median {statistics.median(counts):g}, most {max(counts)}")
         return 0
     started = time.monotonic()
     missed = with_suite(partial(_judge, defects, options.tests), options.tests)
@@ -67,10 +76,9 @@ def _judge(defects: Sequence[Defect], selectors: Sequence[str], suite: Collected
     """Returns the names of those that were missed."""
     tests, missed = suite.tests(selectors), []
     for defect in defects:
-        first = (f"{defect.first}/", f"{defect.first}::")
         try:
             verdict = hunt(
-                suite, defect, sorted(tests, key=lambda test: not test.startswith(first))
+                suite, defect, sorted(tests, key=lambda test: not defect.tries_first(test))
             )
         except LabError as error:
             raise LabError(f"defect {defect.name}: {error}", error.logs) from error
@@ -84,3 +92,15 @@ def _judge(defects: Sequence[Defect], selectors: Sequence[str], suite: Collected
             why = "no test noticed" if verdict.fired else "no test made its rule fire"
             print(f"MISSED {defect.name}: {why}\n       {one_line(defect.description)}", flush=True)
     return missed
+
+
+def _spread(defects: Sequence[Defect], suite: CollectedSuite) -> list[int]:
+    counts = []
+    for defect, tests in spread.reached(suite, defects, suite.tests()):
+        cases = spread.failures(suite, defect, tests)
+        others = spread.unrelated(defect, cases)
+        counts.append(len(others))
+        name = one_line(defect.name)
+        print(f"{name}: {len(cases)} cases go wrong, {len(others)} unrelated tests fail")
+        print("".join(f"       {test}\n" for test in others), end="", flush=True)
+    return counts

@@ -1,6 +1,5 @@
 """Brings a controller up and down, and creates its queues (3.5.1, 3.6.1, 3.7.2)."""
 
-from collections import deque
 from collections.abc import Callable, Collection
 from itertools import count
 
@@ -12,6 +11,7 @@ from nvmelab.direct.memory import Buffer, HostMemory
 from nvmelab.direct.pci import ConfigSpace
 from nvmelab.direct.queues import CompletionQueue, SubmissionQueue
 from nvmelab.errors import DeviceLacks, TargetLost
+from nvmelab.history import History
 from nvmelab.wire import admin
 from nvmelab.wire.entries import COMPLETION, NO_DATA, SUBMISSION, CompletionEntry, DataPointer, prps
 from nvmelab.wire.features import Fid, HostBehavior, QueueCounts
@@ -36,7 +36,7 @@ class Driver:
 
     def __init__(self, link: Link) -> None:
         self.link = link
-        self.trace: deque[str] = deque(maxlen=40)
+        self.trace = History()
         """The latest commands and completions, for the report of a failure."""
         link.set_up()
         self.config = ConfigSpace(link)

@@ -1,6 +1,6 @@
 """The folders of the suite whose subject a drive may lack, and the drive that each gets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from nvmelab import needs
@@ -8,11 +8,14 @@ from nvmelab.device import BlockNamespace, Controller
 from nvmelab.device.directives import DirectedNamespace
 from nvmelab.errors import DeviceLacks
 from nvmelab.needs import Capability
+from nvmelab.paths.base import Feature
 from nvmelab.wire.directives import Directive
 from nvmelab.wire.identify import Csi
 
 USUAL_DRIVE = "nvm"
 """For a test of any other folder, and on a target that cannot be the folder's drive."""
+_PLAIN_DRIVE = "plain"
+"""It has no option, so it suits a test of how a drive refuses what it does not advertise."""
 
 
 class Area(NamedTuple):
@@ -63,7 +66,11 @@ AREAS = {
 }
 
 
-def drives_of(name_in_suite: str) -> tuple[str, ...]:
-    """The drives that suit a file of the suite, from the best."""
+def drives_of(name_in_suite: str | None, wanted: Iterable[Feature | Capability]) -> tuple[str, ...]:
+    """The drives that suit a test in a file of the suite, from the best."""
+    if not name_in_suite:
+        return ()
+    if any(isinstance(need, Capability) and not need.wanted for need in wanted):
+        return (_PLAIN_DRIVE,)
     area = AREAS.get(name_in_suite.partition("/")[0])
     return area.drives if area else ()

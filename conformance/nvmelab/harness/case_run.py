@@ -1,12 +1,15 @@
 """One case as it runs: its session, what it has needed, what went wrong, and its result."""
 
+import re
 import time
+import traceback
 from collections.abc import Sequence
 from functools import cached_property
 
 from nvmelab.bench.emulator import RunningEmulator
 from nvmelab.device import Controller
 from nvmelab.errors import DeviceLacks, LabError, SkipCause, Unsupported
+from nvmelab.harness.blocking import Clues
 from nvmelab.harness.manager import SessionManager
 from nvmelab.harness.options import Options
 from nvmelab.harness.planning import NO_CONTROL, Declared, lacking
@@ -17,6 +20,7 @@ from nvmelab.paths.base import Feature
 from nvmelab.report.results import Cause, Evidence, Outcome, Reference, Result
 from nvmelab.safety.permit import Act, Forbidden
 from nvmelab.targets.host import HostTarget
+from nvmelab.wire.text import CommandFailed
 
 WRONG_ANSWERS = (AssertionError, OSError)
 """These fail a test. Any other exception is an error, which says nothing about the device."""
@@ -52,6 +56,8 @@ class CaseRun:
         self._conditions = declared.conditions
         self._disturbed = False
         self._death: str | None = None
+        self._sent: set[str] = set()
+        self._fixture_fault: str | None = None
         self._skip: SkipCause | None = None
         self._cause: Cause = "answer"
         self._mismatch: tuple[str, str] | None = None
@@ -121,7 +127,10 @@ class CaseRun:
         if isinstance(error, LabError):
             self.logs |= error.logs
         if self._session and not self.tracebacks:
-            self.commands = list(self._session.history)
+            self.commands, self._sent = (
+                list(self._session.history),
+                set(self._session.history.kinds),
+            )
 
     def lose(self, error: BaseException) -> None:
         """Give up the session at once, so that no tidying waits on a device that hangs."""
@@ -146,12 +155,12 @@ class CaseRun:
         self,
         outcome: Outcome,
         reason: str,
-        traceback: str,
+        frames: str,
         error: BaseException | None,
         mismatch: tuple[str, str] | None = None,
     ) -> None:
         """The gravest outcome counts. `mismatch` is what was expected, and what came."""
-        self.tracebacks.append(traceback)
+        self.tracebacks.append(frames)
         if not self._conclude(outcome, reason):
             return
         self._mismatch = mismatch
@@ -160,6 +169,21 @@ class CaseRun:
             self._mismatch = "no backtrace in the kernel's log", str(error)
         elif outcome == "error":
             self._cause = "lost" if isinstance(error, LabError) else "test"
+
+    def blame_fixture(self, error: BaseException) -> None:
+        """Before `fail`: the exception came from the test's set-up or clean-up."""
+        if not self.went_wrong:
+            self._fixture_fault = _signature(error)
+
+    def clues(self) -> Clues | None:
+        if not self.went_wrong:
+            return None
+        foundation_for = list(self.declared.foundation_for)
+        return Clues(
+            fixture_fault=self._fixture_fault,
+            sent=sorted(self._sent),
+            foundation_for=foundation_for,
+        )
 
     def result(self, duration: float, rerun: Sequence[str]) -> Result:
         """`rerun` is the subcommand, and whatever selects the test."""
@@ -209,6 +233,16 @@ class CaseRun:
 def skip_cause(error: BaseException | None) -> SkipCause:
     """A test that skips by itself does so for something that the device lacks."""
     return error.cause if isinstance(error, Unsupported) else "not supported"
+
+
+def _signature(error: BaseException) -> str:
+    """Addresses and sizes differ between two tests that meet one fault, and names do not."""
+    first = next(iter(error.exceptions)) if isinstance(error, BaseExceptionGroup) else error
+    words = re.sub(r"\b\w+=\w+|\b\d\w*|blocks?", " ", str(first).partition("\n")[0]).split()
+    if isinstance(first, AssertionError) and not isinstance(first, CommandFailed):
+        place = traceback.extract_tb(first.__traceback__)[-1]
+        words.append(f"{place.filename}:{place.lineno}")
+    return " ".join([type(first).__name__, *words])
 
 
 def _citation(reference: Reference) -> str:

@@ -4,11 +4,10 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from nvmelab.command import Command, Completion
+from nvmelab.history import LINES
 from nvmelab.paths.base import Path
 from nvmelab.safety.permit import Forbidden
 from nvmelab.wire import describe, describe_completion
-
-LINES = 40
 
 
 class Recorded(Path):

@@ -31,6 +31,8 @@ class Declared:
     bench: Bench | None = None
     bench_optional: bool = False
     """Whether the bench gives way to a device that the user chose."""
+    foundation_for: tuple[str, ...] = ()
+    """The kinds of command that it is the plainest test of."""
     drives: tuple[str, ...] = ()
     """The suite's drives that suit it, from the best."""
 

@@ -13,6 +13,7 @@ from nvmelab import gate, report
 from nvmelab.errors import LabError
 from nvmelab.gate.baseline import Key, key_of
 from nvmelab.harness.areas import USUAL_DRIVE
+from nvmelab.harness.blocking import Clues, block, may_block
 from nvmelab.harness.job import Job
 from nvmelab.harness.manager import Findings
 from nvmelab.harness.options import Options
@@ -57,6 +58,7 @@ class Recorder:
         """What the report says, once one is written."""
         self.boots = 0
         self._job = job
+        self._clues: dict[int, Clues] = {}
         self._found = Findings(device={}, drives={}, guests={}, retried_boots=[])
         self._started, self._clock = datetime.now(UTC), time.monotonic()
 
@@ -67,6 +69,15 @@ class Recorder:
         found["drives"] = findings["drives"] | found["drives"]
         found["guests"] = found["guests"] | findings["guests"]
         found["retried_boots"] = found["retried_boots"] + findings["retried_boots"]
+
+    def add(self, place: int, result: Result, clues: Clues | None) -> Result:
+        """Returns the result as it stands so far. A later failure may yet block it."""
+        self.tests[place] = result
+        if not clues:
+            return result
+        self._clues[place] = clues
+        causes = ((self.tests[n], c) for n, c in self._clues.items() if n != place and may_block(c))
+        return block([*causes, (result, clues)])[-1]
 
     def is_known(self, result: Result) -> bool:
         """Whether the baseline expects this outcome."""
@@ -131,7 +142,7 @@ class Recorder:
 
     def _write(self, stopped: str | None) -> Results:
         options, shard, guests = self.options, self._job.shard, self._found["guests"]
-        tests = [test for _, test in sorted(self.tests.items())]
+        tests = block([(test, self._clues.get(n)) for n, test in sorted(self.tests.items())])
         facts = RunFacts(
             nvmelab=version("nvmelab"),
             started=self._started.isoformat(timespec="seconds"),

@@ -2,7 +2,6 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
@@ -11,8 +10,9 @@ from nvmelab.agent.nodes import Nodes
 from nvmelab.bench.guest import Guest
 from nvmelab.device import Controller
 from nvmelab.errors import LabError, TargetLost
-from nvmelab.harness.history import LINES, Recorded
+from nvmelab.harness.history import Recorded
 from nvmelab.harness.routes import KERNEL
+from nvmelab.history import History
 from nvmelab.paths.base import Path
 from nvmelab.paths.direct import DirectPath
 from nvmelab.paths.kernel import open_path, require_io_uring
@@ -39,7 +39,7 @@ class Session(ABC):
 
     def __init__(self, server: Server | None) -> None:
         self.server = server
-        self.history: deque[str] = deque(maxlen=LINES)
+        self.history = History()
         """The running test's last commands and completions, decoded."""
 
     @abstractmethod

@@ -134,6 +134,7 @@ class Execution:
             if call.when == "teardown":
                 rerun = ["run", phases.run.case.selector]
                 vars(report)["nvmelab_result"] = phases.run.result(phases.duration, rerun)
+                vars(report)["nvmelab_clues"] = phases.run.clues()
         return report
 
     @pytest.hookimpl(tryfirst=True)

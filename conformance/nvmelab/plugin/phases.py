@@ -75,6 +75,8 @@ class Phases:
         if isinstance(error, LabError | AssertionError) and str(error):
             reason = str(error)
         self.run.note(error)
+        if call.when != "call" and not isinstance(error, KernelWarning | UnforeseenWarning):
+            self.run.blame_fixture(error)
         traceback = self._traceback(call, report)
         self.run.fail(
             outcome, reason.partition("\n")[0], traceback, error, self._mismatch(call.excinfo)

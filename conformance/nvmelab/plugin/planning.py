@@ -62,8 +62,11 @@ class Planning:
         item.stash[PLANNED] = Planned(case, declared, key, obstacle)
 
     def _declared(self, node: pytest.Item, fixtures: list[str]) -> Declared:
-        provisional, bench = map(node.get_closest_marker, ("provisional", "bench"))
+        provisional, bench, foundation = map(
+            node.get_closest_marker, ("provisional", "bench", "foundation")
+        )
         implied = [Feature.TRANSPORT] if "driver" in fixtures else []
+        needs = [*implied, *(need for mark in node.iter_markers("needs") for need in mark.args)]
         own_drives = (mark.args[0] for mark in node.iter_markers("drive"))
         return Declared(
             requirement=inspect.getdoc(getattr(node, "function", None)) or "",
@@ -73,13 +76,14 @@ class Planning:
                 for section in mark.args[1:] or [""]
             ],
             provisional=provisional.args[0] if provisional else None,
-            needs=[*implied, *(need for mark in node.iter_markers("needs") for need in mark.args)],
+            needs=needs,
             by_path="path" in fixtures,
             guest="guest" in fixtures or bool(bench),
             control="control" in fixtures or "faults" in fixtures,
             bench=bench.args[0] if bench else None,
             bench_optional=bool(bench and bench.kwargs.get("by_default")),
-            drives=(*own_drives, *drives_of(self._name_in_suite(node) or "")),
+            foundation_for=foundation.args if foundation else (),
+            drives=(*own_drives, *drives_of(self._name_in_suite(node), needs)),
         )
 
     def _name_in_suite(self, node: pytest.Item) -> str | None:

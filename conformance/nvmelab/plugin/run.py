@@ -69,9 +69,10 @@ class Run:
             self._unreported_failures.add(report.nodeid)
         if result := getattr(report, "nvmelab_result", None):
             self._unreported_failures.discard(report.nodeid)
-            self.recorder.tests[getattr(report, "item_index", len(self.recorder.tests))] = result
+            place = getattr(report, "item_index", len(self.recorder.tests))
+            shown = self.recorder.add(place, result, getattr(report, "nvmelab_clues", None))
             if self.progress:
-                self.progress.add(result, getattr(report, "worker_id", ""))
+                self.progress.add(shown, getattr(report, "worker_id", ""))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:

@@ -50,6 +50,8 @@ class Result(TypedDict):
     conditions: NotRequired[list[str]]
     """The optional things that the test needs, each completing "the controller does ..."."""
     skip: NotRequired[SkipCause]
+    blocked_by: NotRequired[str]
+    """The name of the failure that reports what blocked this case."""
     drive: NotRequired[str]
     """Its key in `drives`."""
     known: NotRequired[str]

@@ -30,6 +30,7 @@ def conclude(case: RobotCase, test: TestCase, places: Mapping[int, str]) -> None
         case.tidy()
     except Exception as error:
         case.note(error)
+        case.blame_fixture(error)
         case.lose(error)
         _judge(case, test, places)
     case.keep_logs()

@@ -108,8 +108,7 @@ class Run(Listener):
             return
         duration = test.elapsed_time.total_seconds() - case.start_seconds
         entry = case.result(duration, self._rerun(self._planned))
-        self.recorder.tests[self._order[data.id]] = entry
-        self._progress.add(entry)
+        self._progress.add(self.recorder.add(self._order[data.id], entry, case.clues()))
         if case.loss and not self.manager.has_started(case.key.kernel):
             self._stopped = str(case.loss)
 

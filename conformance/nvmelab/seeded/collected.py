@@ -16,6 +16,7 @@ import pytest
 from nvmelab.bench.emulator import Emulator
 from nvmelab.errors import LabError
 from nvmelab.harness.areas import USUAL_DRIVE
+from nvmelab.harness.blocking import Clues
 from nvmelab.harness.routes import DIRECT, SessionKey
 from nvmelab.harness.selection import select
 from nvmelab.plugin.packaged import isolate, pytest_arguments
@@ -35,6 +36,8 @@ class DriveRun:
         self._items = items
         self._manager = config.stash[RUN].manager
         self._result: Result
+        self.clues: Clues | None = None
+        """Those of the last test."""
         self.on_failure: Callable[[Emulator], object] = lambda emulator: None
         """Called before a drive that a test has lost is closed."""
         config.pluginmanager.register(self)
@@ -65,7 +68,7 @@ class DriveRun:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if result := getattr(report, "nvmelab_result", None):
-            self._result = result
+            self._result, self.clues = result, getattr(report, "nvmelab_clues", None)
 
 
 class CollectedSuite:

@@ -27,8 +27,15 @@ class Defect:
     faulty: EmulatorTarget
     first: str | None
     """The folder or file of the suite to try before the rest."""
-    hangs: bool
-    """Whether it drops completions, so that a test can only end in error."""
+    rules: list[dict[str, Any]]
+
+    @property
+    def hangs(self) -> bool:
+        """Whether it drops completions, so that a test can only end in error."""
+        return any(str(rule.get("drop")).lower() == "completion" for rule in self.rules)
+
+    def tries_first(self, test: str) -> bool:
+        return test.startswith((f"{self.first}/", f"{self.first}::"))
 
     @classmethod
     def read(cls, name: str, file: Path) -> Self:
@@ -45,11 +52,10 @@ class Defect:
         if first is not None and not _is_in_suite(first):
             raise LabError(f'{file}: first must be a folder or file of the suite, such as "nvm"')
         base = str(file.parent / base) if base.endswith(".toml") else base
-        settings = list(_settings(keys))
+        settings = list(as_settings(keys))
         sound = EmulatorTarget(base, settings)
-        faulty = EmulatorTarget(base, [*settings, *_settings({"fault": rules})])
-        hangs = any(str(rule.get("drop")).lower() == "completion" for rule in rules.values())
-        return cls(name, description, sound, faulty, first, hangs)
+        faulty = EmulatorTarget(base, [*settings, *as_settings({"fault": rules})])
+        return cls(name, description, sound, faulty, first, list(rules.values()))
 
 
 def _is_in_suite(name: object) -> bool:
@@ -57,11 +63,11 @@ def _is_in_suite(name: object) -> bool:
     return any(name == str(p.relative_to(suite)) for p in [*suite.glob("*/"), *suite.glob("*/t*")])
 
 
-def _settings(table: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+def as_settings(table: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
     """As `--set` takes them."""
     for key, value in table.items():
         if isinstance(value, dict):
-            yield from _settings(value, f"{prefix}{key}.")
+            yield from as_settings(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}={json.dumps(value, default=str)}"
 

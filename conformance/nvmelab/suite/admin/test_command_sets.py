@@ -16,6 +16,7 @@ from nvmelab.needs import (
     TRANSPORT,
     command_set,
     needs,
+    on_drive,
     spec,
     version,
 )
@@ -138,6 +139,7 @@ def test_blocks_and_pairs_share_no_structure(controller, namespaces):
 
 
 @spec("Base 2.2", "5.1.13.2.6", "5.1.13.2.7")
+@on_drive("frugal")
 def test_lacking_set_is_not_identified(controller, lacking):
     """A defined command set that is in no combination is an invalid field to Identify."""
     for cns in (Cns.SET_CONTROLLER, Cns.SET_ACTIVE_NAMESPACES):
@@ -146,6 +148,7 @@ def test_lacking_set_is_not_identified(controller, lacking):
 
 @spec("Base 2.2", "5.1.21")
 @needs(NAMESPACE_MANAGEMENT)
+@on_drive("frugal")
 def test_lacking_set_gets_no_namespace(controller, lacking):
     """A namespace of a defined command set that is in no combination cannot be created."""
     before = allocated_nsids(controller)
@@ -228,6 +231,7 @@ def test_other_sets_are_not_listed_with_nvm_alone(controller, nvm_only):
 
 
 @spec("Base 2.2", "3.1.4.5")
+@on_drive("kv")
 def test_other_sets_take_no_io_with_nvm_alone(namespaces, nvm_only):
     """When CC.CSS selects the NVM Command Set, a key-value namespace answers no List."""
     if not (others := [ns for ns in namespaces if ns.csi == Csi.KEY_VALUE]):

@@ -25,6 +25,7 @@ from nvmelab.needs import (
     PASSTHROUGH,
     TRANSPORT,
     needs,
+    on_drive,
     spec,
     version,
 )
@@ -94,6 +95,7 @@ def test_every_format_is_reported(controller, first):
 @spec("Base 2.2", "5.1.10")
 @spec("NVM 1.2", "4.1.2")
 @needs(TRANSPORT)
+@on_drive("pi")
 def test_protection_settings_are_reported(controller, first):
     """Each supported protection type, position and metadata transfer is reported once chosen."""
     candidate = find_format(
@@ -277,6 +279,7 @@ def test_unadvertised_cryptographic_erase(controller, first):
 
 @spec("NVM 1.2", "4.1.2", "4.1.5.1")
 @needs(version(2, 0), TRANSPORT)
+@on_drive("pi")
 def test_protection_never_comes_first(controller, first):
     """A request for protection in the first bytes of metadata is never reported as granted."""
     candidate = find_format(
@@ -323,6 +326,7 @@ def test_format_of_an_unallocated_namespace(controller, first):
 
 @spec("Base 2.2", "5.1.10")
 @needs(EXTENDED_FORMATS, TRANSPORT)
+@on_drive("pi")
 def test_upper_index_bits_need_the_host(controller, first):
     """The upper bits of the format index are ignored until the host enables extended formats."""
     plain = find_format(
@@ -347,6 +351,7 @@ def wide_guard(ns):
 
 @spec("NVM 1.2", "4.1.2", "4.1.3.6.1")
 @needs(EXTENDED_FORMATS, TRANSPORT)
+@on_drive("pi")
 def test_extended_format_needs_the_host(controller, first):
     """A wide guard fails with Invalid Namespace or Format until the host enables it."""
     command = format_nvm(first.nsid, wide_guard(first))
@@ -357,6 +362,7 @@ def test_extended_format_needs_the_host(controller, first):
 
 @spec("NVM 1.2", "4.1.2", "4.1.3.6.1")
 @needs(EXTENDED_FORMATS, TRANSPORT)
+@on_drive("pi")
 def test_leaving_an_extended_format_needs_the_host(controller, first):
     """A namespace with a wide guard cannot be formatted while extended formats are disabled."""
     plain = find_format(first, lambda each: not is_extended(each), "that is not extended")
@@ -368,6 +374,7 @@ def test_leaving_an_extended_format_needs_the_host(controller, first):
 
 @spec("NVM 1.2", "4.1.2")
 @needs(EXTENDED_FORMATS, TRANSPORT)
+@on_drive("pi")
 def test_format_cannot_add_storage_tags(controller, scratch):
     """A change to a format with storage tags fails with Invalid Namespace or Format."""
     if not fixes_storage_tags(controller):

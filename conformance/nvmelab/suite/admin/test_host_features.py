@@ -15,6 +15,7 @@ from nvmelab.needs import (
     TIMESTAMP,
     TRANSPORT,
     needs,
+    on_drive,
     spec,
     version,
 )
@@ -121,6 +122,7 @@ def test_host_behavior_reads_back(controller):
 
 @spec("Base 2.2", "5.1.25.1.14")
 @needs(EXTENDED_FORMATS, TRANSPORT)
+@on_drive("pi")
 def test_host_behavior_is_replaced_whole(controller):
     """Each Set Features replaces every field, so one that it leaves clear is cleared."""
     with controller.behaving(lbafee=1):
@@ -184,6 +186,7 @@ def test_reset_clears_host_behavior(driver, controller):
 
 @spec("Base 2.2", "5.1.13.2.1")
 @needs(EXTENDED_FORMATS, TRANSPORT)
+@on_drive("pi")
 def test_extended_formats_can_be_enabled(controller):
     """A controller with extended formats lets the host enable them."""
     with controller.behaving():

@@ -12,6 +12,7 @@ from nvmelab.needs import (
     PASSTHROUGH,
     TRANSPORT,
     needs,
+    on_drive,
     spec,
     version,
 )
@@ -130,6 +131,7 @@ def test_extension_of_each_format(controller, block_namespaces):
 
 @spec("NVM 1.2", "4.1.3.6.1", "5.5")
 @needs(EXTENDED_FORMATS, TRANSPORT)
+@on_drive("pi")
 def test_sixteen_formats_until_the_host_allows_more(controller, block_namespaces):
     """At most 16 formats are reported while extended formats are disabled, and 64 otherwise."""
     for lbafee, most in [(0, 16), (1, 64)]:

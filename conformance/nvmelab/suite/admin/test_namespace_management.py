@@ -22,6 +22,7 @@ from nvmelab.needs import (
     PASSTHROUGH,
     TRANSPORT,
     needs,
+    on_drive,
     spec,
     version,
 )
@@ -260,6 +261,7 @@ def test_create_with_protection_and_no_metadata(create, block_namespaces):
 
 @spec("NVM 1.2", "4.1.3.6.1", "4.1.6")
 @needs(EXTENDED_FORMATS, TRANSPORT)
+@on_drive("pi")
 def test_create_in_an_extended_format_needs_the_host(controller, create, block_namespaces):
     """Extended protection fails with Invalid Namespace or Format until the host enables it."""
     first = block_namespaces[0]
@@ -273,6 +275,7 @@ def test_create_in_an_extended_format_needs_the_host(controller, create, block_n
 
 @spec("NVM 1.2", "4.1.5.3", "4.1.6")
 @needs(EXTENDED_FORMATS)
+@on_drive("pi")
 def test_storage_tag_mask(controller, create, block_namespaces):
     """A partial storage tag mask is reported as given, or refused if masks are restricted."""
     first = block_namespaces[0]

@@ -129,7 +129,7 @@ def test_overwrite_passes_are_counted(controller, sanicap):
 @needs(TRANSPORT)
 def test_overwrite_leaves_its_pattern(controller, ns, sanicap):
     """After an overwrite without deallocation, blocks hold the pattern of the last pass."""
-    if not sanicap.overwrite or sanicap.no_deallocate_inhibited or ns.format.ms:
+    if not sanicap.overwrite or sanicap.no_deallocate_inhibited or ns.layout.metadata_size:
         pytest.skip("the controller cannot overwrite plain blocks and leave them allocated")
     request = SanitizeRequest.of(
         action=SanitizeAction.OVERWRITE, passes=2, invert=1, no_deallocate=1

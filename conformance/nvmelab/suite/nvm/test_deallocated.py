@@ -3,7 +3,7 @@
 import pytest
 
 from nvmelab.device.expect import expect, expect_success
-from nvmelab.needs import PASSTHROUGH, TRANSPORT, needs, spec
+from nvmelab.needs import PASSTHROUGH, TRANSPORT, needs, on_drive, spec
 from nvmelab.suite.nvm.support import (
     COMPARE,
     COPY,
@@ -141,6 +141,7 @@ def test_error_is_set_for_one_namespace(controller, ns, other):
 
 @spec("NVM 1.2", "4.1.3.2", "4.1.5.1")
 @needs(PASSTHROUGH, DATASET_MANAGEMENT)
+@on_drive("frugal")
 def test_error_that_is_not_advertised(controller, ns):
     """A namespace that does not advertise the error never gives it."""
     if ns.id.deallocated_error:

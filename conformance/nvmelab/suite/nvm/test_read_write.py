@@ -3,7 +3,7 @@
 import pytest
 
 from nvmelab.device import BlockNamespace
-from nvmelab.needs import CONCURRENCY, PASSTHROUGH, needs, spec
+from nvmelab.needs import CONCURRENCY, PASSTHROUGH, needs, on_drive, spec
 
 READ_AND_WRITE = spec("NVM 1.2", "3.3.4", "3.3.6")
 
@@ -192,6 +192,7 @@ def test_limited_retry(ns):
 
 
 @spec("NVM 1.2", "2.1.1")
+@on_drive("plain")
 def test_namespaces_are_separate(controller, seed):
     """The same address in two namespaces holds separate data."""
     namespaces = BlockNamespace.usable(controller, seed)

@@ -13,7 +13,7 @@ from nvmelab.direct.pointers import (
     prp_pointer,
     segment,
 )
-from nvmelab.needs import SGL, Capability, needs, spec, without
+from nvmelab.needs import SGL, Capability, needs, on_drive, spec, without
 from nvmelab.suite.pi.support import EXTENDED, PI_ONLY, SEPARATE
 from nvmelab.suite.sweep import on_layouts
 from nvmelab.wire import Status
@@ -119,6 +119,7 @@ def test_metadata_sgl_that_is_too_short(ns, memory, sq):
 @POINTER
 @needs(without(METADATA_SGL))
 @on_layouts(SEPARATE)
+@on_drive("pi")
 def test_metadata_sgl_that_is_not_advertised(ns, memory, sq):
     """Without support for metadata SGLs, a command with one is refused."""
     data, metadata = separate_buffers(ns, memory)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from nvmelab.device.expect import expect, expect_success, recommend
 from nvmelab.device.layouts import created, offers
-from nvmelab.needs import PASSTHROUGH, TRANSPORT, needs, spec
+from nvmelab.needs import PASSTHROUGH, TRANSPORT, needs, on_drive, spec
 from nvmelab.suite.nvm.support import COMPARE, COPY, VERIFY
 from nvmelab.suite.pi.support import PROTECTED, STORAGE_TAGS, of_type, read, source, verify, write
 from nvmelab.suite.sweep import on_layouts
@@ -173,6 +173,7 @@ def test_storage_check_without_a_storage_tag(ns):
 
 @CHECKING
 @on_layouts(PROTECTED.where("no reference tag", lambda layout: not layout.pi.reference_bits))
+@on_drive("tags-64")
 def test_reference_check_without_a_reference_tag(ns):
     """The reference check is ignored where the storage tag takes the whole space."""
     sample, checks = ns.sample(), ns.checks | Check.REFERENCE

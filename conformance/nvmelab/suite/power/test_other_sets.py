@@ -1,7 +1,7 @@
 """Zones and pairs across a loss of power."""
 
 from nvmelab.device.zoned import Standing
-from nvmelab.needs import provisional, spec
+from nvmelab.needs import on_drive, provisional, spec
 from nvmelab.wire.zns import State
 
 ZONE_TEXT = provisional("what ZNS 1.1 says of a loss of power was not read; it follows from Flush")
@@ -9,6 +9,7 @@ ZONE_TEXT = provisional("what ZNS 1.1 says of a loss of power was not read; it f
 
 @spec("Base 2.2", "7.2")
 @ZONE_TEXT
+@on_drive("zns")
 def test_flushed_zone_keeps_its_write_pointer(zone, cut_power):
     """An open zone whose writes were flushed comes back Closed, with all of them."""
     data = zone.write(0, 8)
@@ -22,6 +23,7 @@ def test_flushed_zone_keeps_its_write_pointer(zone, cut_power):
 
 @spec("Base 2.2", "7.2")
 @ZONE_TEXT
+@on_drive("zns")
 def test_zone_has_no_gap(zone, cut_power):
     """Whatever a zone loses, all below its write pointer is there, and it takes a write at that."""
     data = zone.write(0, 1)
@@ -37,6 +39,7 @@ def test_zone_has_no_gap(zone, cut_power):
 
 
 @spec("Base 2.2", "7.2")
+@on_drive("kv")
 def test_flushed_store_and_delete_are_kept(pairs, cut_power):
     """A Store and a Delete that completed before a Flush are non-volatile."""
     deleted, _ = pairs.fill()

@@ -7,7 +7,7 @@ import pytest
 from nvmelab.device.expect import expect
 from nvmelab.device.kv import KeyValueNamespace
 from nvmelab.device.zoned import ZonedNamespace
-from nvmelab.needs import CONCURRENCY, PASSTHROUGH, needs
+from nvmelab.needs import CONCURRENCY, PASSTHROUGH, needs, on_drive
 from nvmelab.suite.nvm.support import DATASET_MANAGEMENT
 from nvmelab.wire import Status, admin
 from nvmelab.wire.features import Fid
@@ -62,6 +62,7 @@ def test_admin_command_takes_its_time(controller, latency):
     assert seconds(controller.run, admin.get_features(Fid.ARBITRATION)) >= DELAY
 
 
+@on_drive("zns")
 def test_zone_action_takes_its_time(controller, seed, latency):
     """A zone's reset takes at least the time that is set for zone management."""
     ns = ZonedNamespace.usable(controller, seed)[0]
@@ -73,6 +74,7 @@ def test_zone_action_takes_its_time(controller, seed, latency):
 
 
 @needs(PASSTHROUGH)
+@on_drive("kv")
 def test_key_value_commands_take_their_time(controller, seed, latency):
     """Store takes at least the time of a write, and Retrieve that of a read."""
     with KeyValueNamespace.usable(controller, seed)[0].tidying() as ns:

@@ -7,7 +7,7 @@ import pytest
 from nvmelab.device.expect import expect
 from nvmelab.device.management import block_formats
 from nvmelab.device.zoned import Zone, ZonedNamespace, created_zones
-from nvmelab.needs import CONCURRENCY, PASSTHROUGH, TRANSPORT, needs, spec
+from nvmelab.needs import CONCURRENCY, PASSTHROUGH, TRANSPORT, needs, on_drive, spec
 from nvmelab.suite.zns.support import APPEND, zns
 from nvmelab.wire import Status
 from nvmelab.wire.management import FormatSetting
@@ -129,6 +129,7 @@ def test_append_over_its_limit(ns, zone):
 @zns("4.1.5.2")
 @spec("Base 2.2", "5.1.13.2.1")
 @needs(TRANSPORT)
+@on_drive("zns")
 def test_append_over_mdts(controller, ns, zone):
     """An append of more than MDTS is an invalid field, whatever ZASL says."""
     if not controller.id.mdts or ns.max_blocks >= zone.capacity or ns.layout.metadata_size:

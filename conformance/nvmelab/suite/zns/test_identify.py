@@ -10,6 +10,7 @@ from nvmelab.needs import (
     PASSTHROUGH,
     command_set,
     needs,
+    on_drive,
     spec,
     version,
     without,
@@ -179,6 +180,7 @@ def test_unlisted_commands_are_refused(controller, ns):
 
 @zns("2.2.1")
 @needs(without(APPEND))
+@on_drive("zns-bare")
 def test_append_when_it_is_not_listed(ns, zone):
     """A controller that does not list Zone Append refuses it, and writes nothing."""
     expect(ns.submit(zone.append_command(ns.pattern(1))), Status.INVALID_OPCODE)

@@ -3,7 +3,7 @@
 import pytest
 
 from nvmelab.device.expect import expect
-from nvmelab.needs import PASSTHROUGH, needs
+from nvmelab.needs import PASSTHROUGH, needs, on_drive
 from nvmelab.suite.zns.support import each, standings, zns
 from nvmelab.wire import Status
 from nvmelab.wire.zns import OPENED, Action, State
@@ -97,6 +97,7 @@ def test_action_over_the_active_limit(few_active, action):
 
 
 @needs(PASSTHROUGH)
+@on_drive("zns")
 def test_equal_limits_report_the_active_one(ns_with):
     """Where MAR equals MOR and both are used up, the status is Too Many Active Zones."""
     ns = ns_with(
