@@ -1,8 +1,9 @@
 """Faults and power cuts on a running emulator. docs/faults.md explains the keys."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from nvmelab.bench.process import Closing
 class Rule(Closing):
     """A rule that is in force until it is closed, or its `with` block ends."""
 
-    def __init__(self, control: Path, name: str) -> None:
+    def __init__(self, control: Callable[..., Any], name: str) -> None:
         self._control = control
         self.name = name
 
@@ -32,15 +33,15 @@ class Rule(Closing):
 
     def release(self) -> int:
         """Run the commands that it holds, and return how many there were."""
-        return int(request(self._control, "fault-release", name=self.name))
+        return int(self._control("fault-release", name=self.name))
 
     def close(self) -> None:
         """Remove it, which releases what it holds."""
         if self._status():
-            request(self._control, "fault-remove", name=self.name)
+            self._control("fault-remove", name=self.name)
 
     def _status(self) -> dict[str, Any] | None:
-        return next((r for r in request(self._control, "faults") if r["name"] == self.name), None)
+        return next((r for r in self._control("faults") if r["name"] == self.name), None)
 
     def _count(self, what: str) -> int:
         if not (status := self._status()):
@@ -51,8 +52,9 @@ class Rule(Closing):
 class Faults:
     """The faults of the emulator that has this control socket. Refusals raise `ControlRefused`."""
 
-    def __init__(self, control: Path | str) -> None:
-        self._control = Path(control)
+    def __init__(self, control: Path | str | Callable[..., Any]) -> None:
+        """`control` is the socket, or a function that sends it a command."""
+        self._control = control if callable(control) else partial(request, Path(control))
 
     def add(self, name: str | None = None, **keys: object) -> Rule:
         """Put a rule in force, with the keys of a `[fault.NAME]` table. `lba` may be a range."""
@@ -62,19 +64,19 @@ class Faults:
             keys["lba"] = f"{blocks.start}-{blocks.stop - 1}"
         # Where rules disagree, the first by name decides. Among unnamed ones, that is the oldest.
         name = name or f"rule_{time.monotonic_ns():020}"
-        return Rule(self._control, request(self._control, "fault-add", name=name, rule=keys))
+        return Rule(self._control, self._control("fault-add", name=name, rule=keys))
 
     def rules(self) -> list[Rule]:
-        return [Rule(self._control, rule["name"]) for rule in request(self._control, "faults")]
+        return [Rule(self._control, rule["name"]) for rule in self._control("faults")]
 
     def clear(self) -> None:
         """Remove every rule."""
-        request(self._control, "fault-remove")
+        self._control("fault-remove")
 
     def set_condition(self, **keys: object) -> dict[str, Any]:
         """Change keys of `[condition]`, and return the table as it was."""
-        before: dict[str, Any] = request(self._control, "condition")
-        request(self._control, "condition", replace=before | keys)
+        before: dict[str, Any] = self._control("condition")
+        self._control("condition", replace=before | keys)
         return before
 
     @contextmanager
@@ -88,17 +90,17 @@ class Faults:
 
     def fatal(self, controller: int = 0) -> None:
         """Set a controller's fatal status."""
-        request(self._control, "fatal", controller=controller)
+        self._control("fatal", controller=controller)
 
     def zone(self, nsid: int, zone: int, become: str) -> None:
         """Make a zone "read-only", "offline" or "finished", or "new" again."""
-        request(self._control, "zone", nsid=nsid, zone=zone, become=become)
+        self._control("zone", nsid=nsid, zone=zone, become=become)
 
     def power_cut(
         self, seed: int = 1, keep: str = "50%", stay_off: bool = False
     ) -> list[dict[str, int]]:
         """Returns `nsid`, `kept` and `lost` for each namespace that had something in its cache."""
-        return list(request(self._control, "power-cut", seed=seed, keep=keep, stay_off=stay_off))
+        return list(self._control("power-cut", seed=seed, keep=keep, stay_off=stay_off))
 
     def power_on(self) -> None:
-        request(self._control, "power-on")
+        self._control("power-on")

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
 
+from nvmelab.command import Command
 from nvmelab.direct.driver import Driver
 from nvmelab.direct.pointers import pages_of, prp_pointer
 from nvmelab.errors import LabError
@@ -36,6 +37,7 @@ class BulkWriter:
 
     def write(self, writes: Iterable[Write]) -> None:
         """Submit in this order, and wait for all. Raises `LabError` if one fails."""
+        self._driver.link.screen(Command(NvmOpcode.WRITE, self._nsid), admin=False)
         entries = map(self._entry, writes)
         while wave := list(islice(entries, self._room())):
             self._run(wave)

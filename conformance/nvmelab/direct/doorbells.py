@@ -18,14 +18,14 @@ class Doorbells:
     """All the doorbells of a controller. A doorbell's slot is 2y for SQ y, and 2y + 1 for CQ y."""
 
     def __init__(self, link: Link, dstrd: int) -> None:
-        self._link = link
+        self.link = link
         self.stride = 4 << dstrd
         self.shadow: ShadowBuffers | None = None
         self.always_ring_admin = True
         """Linux never shadows the admin queue, so not every controller keeps its event indexes."""
 
     def write_register(self, slot: int, value: int) -> None:
-        self._link.write_bar0(DOORBELLS + slot * self.stride, 4, value)
+        self.link.write_bar0(DOORBELLS + slot * self.stride, 4, value)
 
     def ring(self, slot: int, value: int, entries: int) -> None:
         """Announce a new tail or head, by the shadow alone if the event index allows."""

@@ -6,6 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
+from nvmelab.command import Command
 from nvmelab.errors import TargetLost
 
 PATIENCE = 10.0
@@ -56,6 +57,9 @@ class Link(ABC):
     @abstractmethod
     def close(self) -> None:
         """Release everything. A second call does nothing."""
+
+    def screen(self, command: Command, admin: bool) -> None:  # noqa: B027 - most links take any
+        """Called before a command is put in a queue. Raises `Unsupported` to keep it out."""
 
     def happens(self, condition: Callable[[], object], seconds: float) -> bool:
         """Whether the condition comes true in time."""
