@@ -9,13 +9,13 @@ import pytest
 from nvmelab.agent.client import KernelLog
 from nvmelab.agent.process import Process
 from nvmelab.bench import version
+from nvmelab.bench.trace import CommandTrace
 from nvmelab.device import BlockNamespace, Controller
 from nvmelab.device.protected import ProtectedNamespace
 from nvmelab.kernel_tests.disk import Disk
 from nvmelab.kernel_tests.expectations import Linux
 from nvmelab.kernel_tests.faults import Rules
 from nvmelab.kernel_tests.kernel_log import STORAGE, WatchedLog
-from nvmelab.kernel_tests.witness import Witness
 from nvmelab.paths.kernel import open_path
 
 REGION = 8 << 20
@@ -59,7 +59,7 @@ def linux(guest, nvmelab_case, request):
 @pytest.fixture
 def witness(guest, control):
     """What reaches the emulator from now on. Other targets skip."""
-    witness = Witness(control)
+    witness = CommandTrace(control)
     yield witness
     if not guest.agent.channel.broken:
         witness.close()

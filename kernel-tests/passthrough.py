@@ -1,10 +1,9 @@
 """What the tests of permissions, io_uring, polling and limits share: benches and verdicts."""
 
-import enum
-import errno
 from dataclasses import replace
 
 from nvmelab.agent.batch import Buffer
+from nvmelab.agent.outcome import Errno, outcome
 from nvmelab.agent.ring import Ring, Sqe
 from nvmelab.bench.request import Bench
 from nvmelab.kernel_tests.benches import PROFILES
@@ -25,19 +24,9 @@ CONFINED = Bench(
 """A small MDTS, no SGLs, no poll queues, and SELinux in place of AppArmor."""
 
 OK = Status.SUCCESS
-Errno = enum.IntEnum(
-    "Errno",
-    {"EOPNOTSUPP": -errno.EOPNOTSUPP} | {name: -code for code, name in errno.errorcode.items()},
-)
-"""Negative, as a system call or a CQE gives them."""
 
 ON_THE_BLOCK_NODE = ByVersion(Errno.EOPNOTSUPP, {"6.12": Errno.EINVAL})
 """The fate of an io_uring command. The node gained its own, so ours became unknown ones."""
-
-
-def outcome(result):
-    """A passthrough result by name: an `Errno` from Linux, or a `Status` from the controller."""
-    return Errno(result) if result < 0 else Status(result & 0x7FF)
 
 
 def outcomes(cqes):

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from nvmelab.agent.outcome import outcome
 from nvmelab.agent.passthrough import OpenNode
 from nvmelab.agent.ring import Ring
-from nvmelab.kernel_tests.passthrough import outcome
 from nvmelab.wire.admin import AdminOpcode
 
 

@@ -12,12 +12,12 @@ import pytest
 
 from nvmelab.device import BlockNamespace, Controller
 from nvmelab.device.management import block_formats, detached, formatted
+from nvmelab.device.nvm import write_protected
 from nvmelab.kernel_tests.benches import BARE, Bare
 from nvmelab.kernel_tests.expectations import ByVersion
 from nvmelab.kernel_tests.kernel_log import may_log
 from nvmelab.needs import on_bench
 from nvmelab.paths.kernel import open_path
-from nvmelab.suite.nvm.support import write_protected
 from nvmelab.wire import Status, management
 from nvmelab.wire.identify import Cns, Csi, Nidt, descriptors
 from nvmelab.wire.logs import Lid

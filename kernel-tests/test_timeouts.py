@@ -9,13 +9,14 @@ import time
 import pytest
 
 from nvmelab.agent import uapi
+from nvmelab.agent.outcome import outcome
 from nvmelab.agent.process import Syscall
 from nvmelab.agent.ring import Op, Sqe
 from nvmelab.kernel_tests.benches import BARE
 from nvmelab.kernel_tests.expectations import ByVersion
 from nvmelab.kernel_tests.faults import eventually
 from nvmelab.kernel_tests.kernel_log import may_log
-from nvmelab.kernel_tests.passthrough import outcome, outcomes
+from nvmelab.kernel_tests.passthrough import outcomes
 from nvmelab.kernel_tests.sender import Sender
 from nvmelab.needs import on_bench
 from nvmelab.wire import Status, admin

@@ -2,4 +2,4 @@
 
 import pytest
 
-pytest.register_assert_rewrite("court", "fio_output")
+pytest.register_assert_rewrite("judging", "fio_output")

@@ -4,7 +4,7 @@ import itertools
 import re
 from dataclasses import dataclass
 
-import court
+import judging
 import pytest
 
 PASSED, SKIPPED = "PASSED", "SKIPPED"
@@ -28,9 +28,9 @@ def run(guest, script, cases, *options):
     """Run a script, and ask it for these cases alone."""
     artifacts = f"{guest.directory}/artifacts-{next(_RUNS)}"
     only = " ".join(map(str, cases))
-    where = f"--dut {court.GENERIC_NODE} --artifact-root {artifacts}"
+    where = f"--dut {judging.GENERIC_NODE} --artifact-root {artifacts}"
     command = " ".join([f"python3 fio/t/{script}", where, *options, f"--run-only {only}"])
-    return Run(*court.hear(guest, command), artifacts)
+    return Run(*judging.run_judge(guest, command), artifacts)
 
 
 def verdicts(output):

@@ -1,7 +1,7 @@
 """fio's t/nvmept.py and t/nvmept_trim.py: every case of both."""
 
-import court
 import fio_output
+import judging
 import pytest
 
 NVMEPT = range(1, 20)
@@ -15,7 +15,7 @@ QUICK_TRIM = {4}
 
 @pytest.fixture(scope="module")
 def booted(tmp_path_factory):
-    with court.session(tmp_path_factory.mktemp("nvmept"), "nvm") as guest:
+    with judging.session(tmp_path_factory.mktemp("nvmept"), "nvm") as guest:
         yield guest
 
 

@@ -1,7 +1,7 @@
 """fio's t/nvmept_fdp.py: every case."""
 
-import court
 import fio_output
+import judging
 import pytest
 
 CASES = [*range(1, 15), *range(100, 104), *range(200, 212), *range(300, 308), *range(400, 403)]
@@ -10,7 +10,7 @@ QUICK = {101, 401}
 
 @pytest.fixture(scope="module")
 def booted(tmp_path_factory):
-    with court.session(tmp_path_factory.mktemp("nvmept_fdp"), "fdp") as guest:
+    with judging.session(tmp_path_factory.mktemp("nvmept_fdp"), "fdp") as guest:
         yield guest
 
 

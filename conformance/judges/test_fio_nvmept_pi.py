@@ -7,8 +7,8 @@ import itertools
 import json
 import re
 
-import court
 import fio_output
+import judging
 import pytest
 
 CASES = [*range(101, 107), *range(201, 207), *range(301, 318), *range(401, 404)]
@@ -28,7 +28,7 @@ FORMATS = {
     "4096+64": 5,
     "4096+64-guard64": 6,
 }
-STORAGE_TAGS = court.Mistake(
+STORAGE_TAGS = judging.Mistake(
     "fio has no storage tags, and a 32-bit guard needs one", "Storage tag not supported"
 )
 
@@ -62,7 +62,7 @@ SAMPLES = [
 
 @pytest.fixture(scope="module")
 def booted(tmp_path_factory):
-    with court.session(tmp_path_factory.mktemp("nvmept_pi"), "pi", SIZE) as guest:
+    with judging.session(tmp_path_factory.mktemp("nvmept_pi"), "pi", SIZE) as guest:
         yield guest
 
 
@@ -94,7 +94,7 @@ def applicable(cases, kind, extended):
 
 
 def test_the_samples_cover_every_case_and_every_format_with_metadata(booted):
-    formats = json.loads(booted.output(["nvme", "id-ns", "-o", "json", court.GENERIC_NODE]))[
+    formats = json.loads(booted.output(["nvme", "id-ns", "-o", "json", judging.GENERIC_NODE]))[
         "lbafs"
     ]
     lbafs, cases, _ = zip(*(each.values for each in SAMPLES), strict=True)

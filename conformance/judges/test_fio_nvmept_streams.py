@@ -1,18 +1,18 @@
 """fio's t/nvmept_streams.py: every case."""
 
-import court
 import fio_output
+import judging
 import pytest
 
 CASES = [*range(1, 5), *range(10, 14), *range(20, 24), 30, 31]
 QUICK = {22}
-ENABLE = f"nvme dir-send --dir-type 0 --dir-oper 1 --target-dir 1 --endir 1 {court.GENERIC_NODE}"
+ENABLE = f"nvme dir-send --dir-type 0 --dir-oper 1 --target-dir 1 --endir 1 {judging.GENERIC_NODE}"
 
 
 @pytest.fixture(scope="module")
 def booted(tmp_path_factory):
     directory = tmp_path_factory.mktemp("nvmept_streams")
-    with court.session(directory, "fdp", "fdp.enabled=false") as guest:
+    with judging.session(directory, "fdp", "fdp.enabled=false") as guest:
         guest.output(ENABLE)
         yield guest
 

@@ -2,7 +2,7 @@
 
 import re
 
-import court
+import judging
 import pytest
 from sources import JUDGES
 
@@ -12,11 +12,11 @@ SLOW = (
     *("get_lba_status", "id_ctrl", "id_ns", "lba_status_log", "read_write", "smart_log", "verify"),
 )
 MISTAKES = {
-    "copy": court.Mistake(
+    "copy": judging.Mistake(
         "it reads Host Behavior Support as text, then masks a character",
         "TypeError: unsupported operand type(s) for &: 'str' and 'int'",
     ),
-    "get_lba_status": court.Mistake(
+    "get_lba_status": judging.Mistake(
         "it gives a node's path as the NSID",
         "Expected word argument for 'namespace-id' but got '/dev/nvme0n1'",
     ),
@@ -30,13 +30,13 @@ def case(name):
 
 @pytest.fixture(scope="module")
 def booted(tmp_path_factory):
-    with court.session(tmp_path_factory.mktemp("nvme-cli"), "nvm") as guest:
+    with judging.session(tmp_path_factory.mktemp("nvme-cli"), "nvm") as guest:
         yield guest
 
 
-def hear(guest, name):
+def run_judge(guest, name):
     python = "PYTHONPATH=tests python3 -W ignore::ResourceWarning"
-    return court.hear(guest, f"cd nvme-cli && {python} -m unittest nvme_{name}_test")
+    return judging.run_judge(guest, f"cd nvme-cli && {python} -m unittest nvme_{name}_test")
 
 
 def assert_passed(status, output):
@@ -47,7 +47,7 @@ def assert_passed(status, output):
 
 @pytest.mark.parametrize("name", [case(name) for name in sorted(QUICK + SLOW)])
 def test_nvme_cli(booted, name):
-    status, output = hear(booted, name)
+    status, output = run_judge(booted, name)
     if name in MISTAKES:
         MISTAKES[name].recognise(output)
 
@@ -57,8 +57,8 @@ def test_nvme_cli(booted, name):
 @pytest.mark.slow
 def test_copy_within_a_namespace(tmp_path):
     """On a drive with only formats 0 and 1, the copy case does not reach its mistake."""
-    with court.session(tmp_path, "nvm", "controller.host_behavior=false") as guest:
-        status, output = hear(guest, "copy")
+    with judging.session(tmp_path, "nvm", "controller.host_behavior=false") as guest:
+        status, output = run_judge(guest, "copy")
 
     assert_passed(status, output)
     assert set(re.findall(r"Skip copy because descriptor format (\d)", output)) == {"2", "3"}
@@ -66,8 +66,8 @@ def test_copy_within_a_namespace(tmp_path):
 
 @pytest.mark.slow
 def test_a_skipped_case_is_no_pass(tmp_path):
-    with court.session(tmp_path, "nvm", "controller.verify=false") as guest:
-        status, output = hear(guest, "verify")
+    with judging.session(tmp_path, "nvm", "controller.verify=false") as guest:
+        status, output = run_judge(guest, "verify")
 
     assert "OK (skipped=1)" in output
     with pytest.raises(AssertionError):

@@ -12,6 +12,7 @@ from nvmelab.device import Controller
 from nvmelab.paths.base import FEATURES, Feature
 from nvmelab.wire import admin
 from nvmelab.wire.identify import THIS_CONTROLLER, Cns, Csi, Oacs, Oncs, Version
+from nvmelab.wire.zns import ZnsOpcode
 
 
 def spec(document: str, *sections: str) -> pytest.MarkDecorator:
@@ -109,6 +110,12 @@ def _takes_spare_room(controller: Controller, *, io: bool) -> bool:
     return not sgl or bool(controller.id.sgl_longer_than_data)
 
 
+def _has_append(controller: Controller) -> bool:
+    if Csi.ZONED not in controller.command_sets():
+        return False
+    return bool(controller.effects(Csi.ZONED).io[ZnsOpcode.ZONE_APPEND].supported)
+
+
 PASSTHROUGH = Feature.PASSTHROUGH
 CONCURRENCY = Feature.CONCURRENCY
 TRANSPORT = Feature.TRANSPORT
@@ -149,3 +156,21 @@ MULTIPLE_CONTROLLERS = Capability("share its subsystem", lambda c: c.id.multiple
 ANA = Capability("report Asymmetric Namespace Access", lambda c: c.id.ana)
 RESERVATIONS = Capability("support reservations", lambda c: c.id.oncs & Oncs.RESERVATIONS)
 GRANULARITY = Capability("report namespace granularity", lambda c: c.id.namespace_granularity)
+
+# A size limit advertises a command as well as its bit in ONCS does, and then binds (Figure 120).
+COMPARE = Capability("support Compare", lambda c: c.id.oncs & Oncs.COMPARE)
+COPY = Capability("support Copy", lambda c: c.id.oncs & Oncs.COPY)
+VERIFY = Capability("support Verify", lambda c: c.id.oncs & Oncs.VERIFY or c.nvm_id.vsl)
+WRITE_ZEROES = Capability(
+    "support Write Zeroes", lambda c: c.id.oncs & Oncs.WRITE_ZEROES or c.nvm_id.wzsl
+)
+WRITE_UNCORRECTABLE = Capability(
+    "support Write Uncorrectable", lambda c: c.id.oncs & Oncs.WRITE_UNCORRECTABLE or c.nvm_id.wusl
+)
+DATASET_MANAGEMENT = Capability(
+    "support Dataset Management", lambda c: c.id.oncs & Oncs.DATASET_MANAGEMENT or c.nvm_id.dmrl
+)
+FUSED = Capability("support fused Compare and Write", lambda c: c.id.fused_compare_and_write)
+LBA_STATUS = Capability("support Get LBA Status", lambda c: c.id.oacs & Oacs.GET_LBA_STATUS)
+WRITE_PROTECTION = Capability("support write protection", lambda c: c.id.write_protection)
+APPEND = Capability("support Zone Append", _has_append)

@@ -3,9 +3,10 @@
 import pytest
 
 from nvmelab.agent.batch import PAGE
+from nvmelab.agent.outcome import Errno
 from nvmelab.kernel_tests.expectations import ByVersion, since
 from nvmelab.kernel_tests.limits.support import sizes_sent
-from nvmelab.kernel_tests.passthrough import CONFINED, OK, PASSTHROUGH, Errno, fate, part
+from nvmelab.kernel_tests.passthrough import CONFINED, OK, PASSTHROUGH, fate, part
 from nvmelab.needs import on_bench
 from nvmelab.paths.base import UNTOUCHED
 from nvmelab.wire import Status

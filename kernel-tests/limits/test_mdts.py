@@ -5,10 +5,11 @@ from dataclasses import replace
 import pytest
 
 from nvmelab.agent.batch import PAGE
+from nvmelab.agent.outcome import Errno
 from nvmelab.agent.passthrough import Request
 from nvmelab.agent.ring import Op
 from nvmelab.kernel_tests.limits.support import sizes_sent
-from nvmelab.kernel_tests.passthrough import CONFINED, OK, Errno, block_sqe, fate, outcomes
+from nvmelab.kernel_tests.passthrough import CONFINED, OK, block_sqe, fate, outcomes
 from nvmelab.needs import on_bench
 from nvmelab.wire import Status, admin
 from nvmelab.wire.logs import Lid

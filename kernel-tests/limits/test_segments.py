@@ -1,9 +1,10 @@
 """The driver's limit on segments, which binds long before a large MDTS unless pages are huge."""
 
 from nvmelab.agent.batch import PAGE
+from nvmelab.agent.outcome import Errno
 from nvmelab.kernel_tests.expectations import ByVersion
 from nvmelab.kernel_tests.limits.support import sizes_sent
-from nvmelab.kernel_tests.passthrough import OK, PASSTHROUGH, Errno, fate, outcomes, part
+from nvmelab.kernel_tests.passthrough import OK, PASSTHROUGH, fate, outcomes, part
 from nvmelab.needs import on_bench
 from nvmelab.wire.nvm import NvmOpcode
 

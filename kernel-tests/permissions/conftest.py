@@ -4,9 +4,10 @@ import os
 
 import pytest
 
+from nvmelab.agent.outcome import Errno
 from nvmelab.agent.passthrough import OpenNode
 from nvmelab.agent.process import Syscall
-from nvmelab.kernel_tests.passthrough import Errno, fate
+from nvmelab.kernel_tests.passthrough import fate
 from nvmelab.kernel_tests.passthrough_fixtures import *  # noqa: F403
 from nvmelab.kernel_tests.permissions.rules import UNPRIVILEGED, USER
 

@@ -1,7 +1,8 @@
 """What each kernel lets a process without CAP_SYS_ADMIN do."""
 
+from nvmelab.agent.outcome import Errno
 from nvmelab.kernel_tests.expectations import ByVersion
-from nvmelab.kernel_tests.passthrough import OK, Errno
+from nvmelab.kernel_tests.passthrough import OK
 
 USER = 1000
 

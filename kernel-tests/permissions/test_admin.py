@@ -5,10 +5,11 @@ import os
 import pytest
 
 from nvmelab.agent import uapi
+from nvmelab.agent.outcome import Errno
 from nvmelab.agent.passthrough import Request
 from nvmelab.agent.process import Syscall
 from nvmelab.command import Command
-from nvmelab.kernel_tests.passthrough import OK, PASSTHROUGH, PLAIN, ZONED, Errno, fate
+from nvmelab.kernel_tests.passthrough import OK, PASSTHROUGH, PLAIN, ZONED, fate
 from nvmelab.kernel_tests.permissions.rules import DRIVER_FEATURES_ARE_RESERVED, UNPRIVILEGED
 from nvmelab.needs import on_bench
 from nvmelab.wire import Status, admin

@@ -5,11 +5,12 @@ import struct
 
 import pytest
 
+from nvmelab.agent.outcome import Errno
 from nvmelab.agent.passthrough import OpenNode
 from nvmelab.agent.process import CAP_DAC_OVERRIDE, CAP_SYS_ADMIN, CAP_SYS_RAWIO, Syscall
 from nvmelab.agent.ring import Flag, Register, Ring, Setup
 from nvmelab.kernel_tests.expectations import ByVersion, file_has, since
-from nvmelab.kernel_tests.passthrough import OK, PASSTHROUGH, Errno, fate, setup_outcome, through
+from nvmelab.kernel_tests.passthrough import OK, PASSTHROUGH, fate, setup_outcome, through
 from nvmelab.kernel_tests.permissions.rules import UNPRIVILEGED, USER
 from nvmelab.needs import on_bench
 from nvmelab.wire import admin

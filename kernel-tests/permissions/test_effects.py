@@ -7,6 +7,7 @@ import os
 
 import pytest
 
+from nvmelab.agent.outcome import Errno
 from nvmelab.command import Command
 from nvmelab.kernel_tests.kernel_log import may_log
 from nvmelab.kernel_tests.passthrough import (
@@ -16,7 +17,6 @@ from nvmelab.kernel_tests.passthrough import (
     OK,
     PASSTHROUGH,
     ZONED,
-    Errno,
     fate,
 )
 from nvmelab.kernel_tests.permissions.rules import UNPRIVILEGED

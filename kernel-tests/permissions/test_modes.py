@@ -5,10 +5,11 @@ import os
 import pytest
 
 from nvmelab.agent import uapi
+from nvmelab.agent.outcome import Errno
 from nvmelab.agent.passthrough import OpenNode, Request
 from nvmelab.agent.process import Syscall
 from nvmelab.agent.ring import Ring
-from nvmelab.kernel_tests.passthrough import OK, PASSTHROUGH, Errno, fate, outcomes
+from nvmelab.kernel_tests.passthrough import OK, PASSTHROUGH, fate, outcomes
 from nvmelab.kernel_tests.permissions.rules import UNCHECKED_SUBMIT_IO, UNPRIVILEGED, USER
 from nvmelab.needs import on_bench
 from nvmelab.wire.nvm import NvmOpcode

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import pytest
 
+from nvmelab.agent.outcome import Errno
 from nvmelab.command import Command
 from nvmelab.device import BlockNamespace
 from nvmelab.kernel_tests.kernel_log import may_log
-from nvmelab.kernel_tests.passthrough import PASSTHROUGH, ZONED, Errno, fate
+from nvmelab.kernel_tests.passthrough import PASSTHROUGH, ZONED, fate
 from nvmelab.kernel_tests.permissions.rules import MALFORMED, UNPRIVILEGED
 from nvmelab.needs import on_bench
 from nvmelab.wire import Status, zns

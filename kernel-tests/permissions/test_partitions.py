@@ -5,6 +5,7 @@ import struct
 
 import pytest
 
+from nvmelab.agent.outcome import Errno
 from nvmelab.agent.passthrough import OpenNode, Request
 from nvmelab.agent.process import Syscall
 from nvmelab.agent.ring import Op, Ring
@@ -12,7 +13,6 @@ from nvmelab.kernel_tests.passthrough import (
     OK,
     ON_THE_BLOCK_NODE,
     PASSTHROUGH,
-    Errno,
     block_sqe,
     by_ioctl,
     by_uring,

@@ -2,13 +2,13 @@
 
 import pytest
 
+from nvmelab.agent.outcome import Errno
 from nvmelab.agent.passthrough import OpenNode
 from nvmelab.agent.ring import Flag, Op, Ring, Setup
 from nvmelab.kernel_tests.expectations import file_has
 from nvmelab.kernel_tests.passthrough import (
     CONFINED,
     OK,
-    Errno,
     block_sqe,
     by_ioctl,
     by_uring,

@@ -6,9 +6,10 @@ They run on the run's own device and guest.
 import pytest
 
 from nvmelab.agent.ring import Op, Ring, Setup
+from nvmelab.bench.trace import assert_interrupted, assert_polled
 from nvmelab.device import BlockNamespace
 from nvmelab.kernel_tests.passthrough import OK, block_sqe, outcomes, reads_of
-from nvmelab.kernel_tests.polling.support import POLLED, assert_interrupted, assert_polled
+from nvmelab.kernel_tests.polling.support import POLLED
 
 
 @pytest.fixture

@@ -4,8 +4,10 @@ import time
 
 import pytest
 
+from nvmelab.agent.outcome import Errno
 from nvmelab.agent.passthrough import OpenNode
 from nvmelab.agent.ring import Flag, Op, Ring, Setup, Sqe, timespec
+from nvmelab.bench.trace import assert_polled
 from nvmelab.device import BlockNamespace
 from nvmelab.kernel_tests.expectations import ByVersion, before
 from nvmelab.kernel_tests.passthrough import (
@@ -13,7 +15,6 @@ from nvmelab.kernel_tests.passthrough import (
     OK,
     PASSTHROUGH,
     PROTECTED,
-    Errno,
     block_sqe,
     completions,
     fate,
@@ -22,7 +23,7 @@ from nvmelab.kernel_tests.passthrough import (
     setup_outcome,
     through,
 )
-from nvmelab.kernel_tests.polling.support import POLLED, assert_polled
+from nvmelab.kernel_tests.polling.support import POLLED
 from nvmelab.needs import on_bench
 from nvmelab.wire import Status, admin, kv
 from nvmelab.wire.identify import Cns

@@ -2,10 +2,12 @@
 
 import pytest
 
+from nvmelab.agent.outcome import Errno
 from nvmelab.agent.ring import Op, Ring, Setup
+from nvmelab.bench.trace import assert_interrupted
 from nvmelab.kernel_tests.expectations import since
-from nvmelab.kernel_tests.passthrough import CONFINED, OK, Errno, block_sqe, outcomes, reads_of
-from nvmelab.kernel_tests.polling.support import AWAKE_MS, POLLED, assert_interrupted
+from nvmelab.kernel_tests.passthrough import CONFINED, OK, block_sqe, outcomes, reads_of
+from nvmelab.kernel_tests.polling.support import AWAKE_MS, POLLED
 from nvmelab.needs import on_bench
 
 pytestmark = on_bench(CONFINED)

@@ -3,9 +3,10 @@
 import pytest
 
 from nvmelab.agent.ring import Op, Ring, Setup
+from nvmelab.bench.trace import assert_interrupted, assert_polled
 from nvmelab.kernel_tests.faults import eventually
 from nvmelab.kernel_tests.passthrough import OK, PASSTHROUGH, block_sqe, outcomes, reads_of
-from nvmelab.kernel_tests.polling.support import AWAKE_MS, POLLED, assert_interrupted, assert_polled
+from nvmelab.kernel_tests.polling.support import AWAKE_MS, POLLED
 from nvmelab.needs import on_bench
 from nvmelab.wire.nvm import NvmOpcode
 

@@ -2,19 +2,14 @@
 
 import pytest
 
+from nvmelab.agent.outcome import Errno
 from nvmelab.agent.process import Syscall
 from nvmelab.agent.ring import Op, Ring, Setup, Sqe
+from nvmelab.bench.trace import assert_interrupted, assert_polled
 from nvmelab.kernel_tests.expectations import file_has
 from nvmelab.kernel_tests.faults import eventually
-from nvmelab.kernel_tests.passthrough import (
-    OK,
-    PASSTHROUGH,
-    Errno,
-    block_sqe,
-    outcomes,
-    reads_of,
-)
-from nvmelab.kernel_tests.polling.support import AWAKE_MS, POLLED, assert_interrupted, assert_polled
+from nvmelab.kernel_tests.passthrough import OK, PASSTHROUGH, block_sqe, outcomes, reads_of
+from nvmelab.kernel_tests.polling.support import AWAKE_MS, POLLED
 from nvmelab.needs import on_bench
 from nvmelab.wire import admin
 from nvmelab.wire.identify import Cns

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pytest
 
+from nvmelab.agent.outcome import Errno
 from nvmelab.agent.ring import Ring, Setup
 from nvmelab.kernel_tests.faults import eventually
 from nvmelab.kernel_tests.passthrough import (
     OK,
     PASSTHROUGH,
-    Errno,
     arrivals,
     completions,
     outcomes,

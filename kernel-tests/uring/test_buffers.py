@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from nvmelab.agent.batch import PAGE, Buffer
+from nvmelab.agent.outcome import Errno
 from nvmelab.agent.passthrough import OpenNode
 from nvmelab.agent.process import Syscall
 from nvmelab.agent.ring import Flag, Register
@@ -14,7 +15,6 @@ from nvmelab.kernel_tests.passthrough import (
     OK,
     PASSTHROUGH,
     PROTECTED,
-    Errno,
     by_uring,
     fate,
     outcomes,

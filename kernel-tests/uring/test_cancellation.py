@@ -2,16 +2,10 @@
 
 import pytest
 
+from nvmelab.agent.outcome import Errno
 from nvmelab.agent.process import Syscall
 from nvmelab.agent.ring import Flag, Op, Sqe, timespec
-from nvmelab.kernel_tests.passthrough import (
-    OK,
-    PASSTHROUGH,
-    Errno,
-    arrivals,
-    completions,
-    outcomes,
-)
+from nvmelab.kernel_tests.passthrough import OK, PASSTHROUGH, arrivals, completions, outcomes
 from nvmelab.needs import on_bench
 from nvmelab.wire.nvm import NvmOpcode
 

@@ -7,6 +7,7 @@ import pytest
 
 from nvmelab.agent import uapi
 from nvmelab.agent.batch import Buffer
+from nvmelab.agent.outcome import Errno
 from nvmelab.agent.passthrough import OpenNode
 from nvmelab.agent.ring import CQE_IS_BIG, Flag, Op, Ring, Setup, Sqe
 from nvmelab.command import Command
@@ -15,7 +16,6 @@ from nvmelab.kernel_tests.passthrough import (
     OK,
     ON_THE_BLOCK_NODE,
     PASSTHROUGH,
-    Errno,
     by_uring,
     fate,
     outcomes,

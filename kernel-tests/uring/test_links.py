@@ -2,15 +2,9 @@
 
 from dataclasses import replace
 
+from nvmelab.agent.outcome import Errno
 from nvmelab.agent.ring import Flag, Op
-from nvmelab.kernel_tests.passthrough import (
-    OK,
-    PASSTHROUGH,
-    Errno,
-    arrivals,
-    block_sqe,
-    outcomes,
-)
+from nvmelab.kernel_tests.passthrough import OK, PASSTHROUGH, arrivals, block_sqe, outcomes
 from nvmelab.needs import on_bench
 from nvmelab.wire import Status, admin
 from nvmelab.wire.identify import Cns

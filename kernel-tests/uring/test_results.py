@@ -1,8 +1,9 @@
 """What a CQE says: the NVMe status, and the 64-bit result."""
 
+from nvmelab.agent.outcome import Errno
 from nvmelab.agent.ring import Flag, Op, Sqe
 from nvmelab.device import BlockNamespace
-from nvmelab.kernel_tests.passthrough import KEY_VALUE, OK, PASSTHROUGH, ZONED, Errno, outcomes
+from nvmelab.kernel_tests.passthrough import KEY_VALUE, OK, PASSTHROUGH, ZONED, outcomes
 from nvmelab.needs import on_bench
 from nvmelab.wire import Status, admin, kv, zns
 from nvmelab.wire.features import Fid

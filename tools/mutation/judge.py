@@ -27,8 +27,8 @@ _FOLDERS = {"zoned": "zns", "placement": "fdp streams", "flash": "fdp", "transfe
 """Where the suite's folders are named unlike the controller's."""
 
 
-class Witness(NamedTuple):
-    """A test that passes or skips on the sound drive of a run. A mutant may end the skip."""
+class Coverage(NamedTuple):
+    """What a test reaches on the sound drive, where it passes or skips. A mutant may end a skip."""
 
     run: str
     test: str
@@ -50,7 +50,7 @@ class Run:
 
 class Judge:
     def __init__(self, suite: CollectedSuite, tox: Path) -> None:
-        self._jury = suite
+        self._suite = suite
         runs = self._runs_of(tox)
         self.runs = dict(sorted(runs, key=lambda run: run[1].target.profile.endswith(".toml")))
         """By the names of their reports, with those of the stock profiles first."""
@@ -64,20 +64,20 @@ class Judge:
             given = parser.parse_intermixed_args(shlex.split(line))
             options = Options.parse(given)
             if DIRECT in options.paths and isinstance(options.target, EmulatorTarget):
-                tests = [] if given.selectors else self._jury.tests()
+                tests = [] if given.selectors else self._suite.tests()
                 for selector in given.selectors:
                     with contextlib.suppress(LabError):  # It names only tests that need a guest.
-                        tests += self._jury.tests([selector])
+                        tests += self._suite.tests([selector])
                 name = given.nvmelab_out.removeprefix("reports/ci/")
                 yield name, Run(options.target, list(dict.fromkeys(tests)))
 
     def survey(
         self, name: str, tests: Sequence[str], wanted: Counter[str], probes: Path
-    ) -> list[Witness]:
+    ) -> list[Coverage]:
         """Run tests on the emulator with probes, until the `wanted` cases of each have passed."""
         os.environ["NVMELAB_PROBES"] = str(probes)
 
-        def job(run: DriveRun) -> list[Witness]:
+        def job(run: DriveRun) -> list[Coverage]:
             with probes.open("r+b") as file:
                 marks = mmap.mmap(file.fileno(), 0)
 
@@ -87,20 +87,20 @@ class Judge:
 
             take()
             run.emulator()
-            at_start, witnesses = take(), []
+            at_start, coverage = take(), []
             for test in (test for test in tests if wanted[function_of(test)] > 0):
                 result, reached = run.run(test), sorted(at_start | take())
                 if (skipped := result["outcome"] == "skipped") or result["outcome"] == "passed":
-                    witnesses.append(Witness(name, test, result["duration"], reached, skipped))
+                    coverage.append(Coverage(name, test, result["duration"], reached, skipped))
                     wanted[function_of(test)] -= not skipped
-            return witnesses
+            return coverage
 
-        return self._jury.on_drive(self.runs[name].target, job)
+        return self._suite.on_drive(self.runs[name].target, job)
 
-    def catch(self, witnesses: Sequence[Witness]) -> str | None:
+    def catch(self, coverage: Sequence[Coverage]) -> str | None:
         """How the first test to go wrong on $NVMELAB_EMULATOR did so, if one does."""
-        for name, batch in itertools.groupby(witnesses, lambda w: w.run):
-            if how := self._jury.on_drive(
+        for name, batch in itertools.groupby(coverage, lambda case: case.run):
+            if how := self._suite.on_drive(
                 self.runs[name].target, partial(_first_wrong, list(batch))
             ):
                 return f"{name}: {how}"
@@ -111,27 +111,27 @@ def function_of(test: str) -> str:
     return test.partition("[")[0]
 
 
-def _first_wrong(witnesses: list[Witness], run: DriveRun) -> str | None:
-    for witness in witnesses:
-        result = run.run(witness.test, seconds=5 + 10 * witness.seconds)
+def _first_wrong(coverage: list[Coverage], run: DriveRun) -> str | None:
+    for case in coverage:
+        result = run.run(case.test, seconds=5 + 10 * case.seconds)
         if result["outcome"] in ("failed", "error"):
-            return f"{witness.test} {result['outcome']}: {result['reason']}"
+            return f"{case.test} {result['outcome']}: {result['reason']}"
     return None
 
 
-def likeliest_first(mutant: Mutant, witnesses: Sequence[Witness]) -> list[Witness]:
+def likeliest_first(mutant: Mutant, coverage: Sequence[Coverage]) -> list[Coverage]:
     """Each test once before any is repeated on another drive; then by name, and by speed."""
     place = f"{mutant.file.removeprefix('controller/src/')} {mutant.function}"
     words = _stems(f"{place} {_FOLDERS.get(place.partition('/')[0], '')}")
-    runs = list(dict.fromkeys(witness.run for witness in witnesses))
-    first = {witness.test: witness for witness in reversed(witnesses)}
+    runs = list(dict.fromkeys(case.run for case in coverage))
+    first = {case.test: case for case in reversed(coverage)}
 
-    def rank(witness: Witness) -> tuple[object, ...]:
-        alike = len(words & _stems(witness.test.partition("::")[0]))
-        repeat = first[witness.test] is not witness
-        return (repeat and not alike, witness.seconds > 0.2, -alike, runs.index(witness.run))
+    def rank(case: Coverage) -> tuple[object, ...]:
+        alike = len(words & _stems(case.test.partition("::")[0]))
+        repeat = first[case.test] is not case
+        return (repeat and not alike, case.seconds > 0.2, -alike, runs.index(case.run))
 
-    return sorted(witnesses, key=rank)
+    return sorted(coverage, key=rank)
 
 
 def _stems(text: str) -> set[str]:

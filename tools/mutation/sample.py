@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mutation.judge import Judge, Witness, function_of, likeliest_first
+from mutation.judge import Coverage, Judge, function_of, likeliest_first
 from mutation.mutant import Mutant
 from mutation.source import CHECKOUT, Source
 from nvmelab.errors import LabError
@@ -22,7 +22,7 @@ from nvmelab.seeded.collected import CollectedSuite
 class Fate:
     viable: bool = True
     passed: list[str] = field(default_factory=list)
-    """The keys of the witnesses that have noticed nothing."""
+    """The keys of the tests that have noticed nothing."""
     reaching: int = 0
     caught: str | None = None
     """How a test caught it; and how one did when it was judged again."""
@@ -42,7 +42,7 @@ class Sample:
         head = subprocess.check_output(["git", "-C", CHECKOUT, "rev-parse", "--short", "HEAD"])
         self._source = Source(work, self._state.setdefault("commit", head.decode().strip()))
         self._fates = {name: Fate(**fate) for name, fate in self._state.get("fates", {}).items()}
-        self._witnesses = [Witness(*each) for each in self._state.get("witnesses", [])]
+        self._coverage = [Coverage(*each) for each in self._state.get("coverage", [])]
         self._drawn = self._draw(seed)
 
     def _draw(self, seed: int) -> list[Mutant]:
@@ -58,7 +58,7 @@ class Sample:
         """Give each mutant the tests that it has not had, up to so many seconds of them."""
         judge = self._judge(suite)
         if self._state.get("cases", 0) < cases:
-            self._survey(judge, suite.tests(), cases, self._witnesses)
+            self._survey(judge, suite.tests(), cases, self._coverage)
             self._state["cases"] = cases
             self._save()
         for index, mutant in enumerate(self._drawn):
@@ -68,11 +68,11 @@ class Sample:
             if known and mutant.name not in self._survivors():
                 continue
             fate = self._fates.get(mutant.name, Fate())
-            reaching = likeliest_first(mutant, [w for w in self._witnesses if index in w.reaches])
-            times = itertools.accumulate(witness.seconds for witness in reaching)
+            reaching = likeliest_first(mutant, [c for c in self._coverage if index in c.reaches])
+            times = itertools.accumulate(case.seconds for case in reaching)
             passed = set(fate.passed)
             tests = [w for w, time in zip(reaching, times, strict=True) if time <= limit]
-            tests = [witness for witness in tests if witness.key not in passed]
+            tests = [case for case in tests if case.key not in passed]
             fate.reaching = len(reaching)
             if tests or not known:
                 fate.viable = self._switch_on(index)
@@ -82,10 +82,10 @@ class Sample:
 
     def judge_again(self, suite: CollectedSuite, cases: int, selectors: Sequence[str]) -> None:
         """Give the survivors some of the tests as they are now."""
-        judge, witnesses = self._judge(suite), list[Witness]()
-        self._survey(judge, suite.tests(selectors), cases, witnesses)
+        judge, coverage = self._judge(suite), list[Coverage]()
+        self._survey(judge, suite.tests(selectors), cases, coverage)
         for index, mutant in enumerate(self._drawn):
-            tests = likeliest_first(mutant, [each for each in witnesses if index in each.reaches])
+            tests = likeliest_first(mutant, [each for each in coverage if index in each.reaches])
             if tests and (fate := self._survivors().get(mutant.name)) and self._switch_on(index):
                 fate.caught_later = judge.catch(tests)
                 self._record(mutant, fate)
@@ -111,8 +111,8 @@ class Sample:
         os.chdir(self._source.tree)  # tox.ini's profiles are relative to it.
         return Judge(suite, self._source.tree / "tox.ini")
 
-    def _survey(self, judge: Judge, tests: list[str], cases: int, known: list[Witness]) -> None:
-        """Add to the `known` witnesses, until there are so many cases of each test."""
+    def _survey(self, judge: Judge, tests: list[str], cases: int, known: list[Coverage]) -> None:
+        """Add to the `known` coverage, until there are so many cases of each test."""
         emulator, probes = self._work / "probed", self._work / "probes"
         if "unprobed" not in self._state:
             self._state["unprobed"] = self._source.build_with_probes(self._drawn, emulator)
@@ -121,7 +121,7 @@ class Sample:
         for name, run in judge.runs.items():
             wanted = Counter(dict.fromkeys(map(function_of, tests), cases))
             wanted.subtract(function_of(w.test) for w in known if not w.skipped)
-            new = set(tests) - {witness.test for witness in known if witness.run == name}
+            new = set(tests) - {case.test for case in known if case.run == name}
             if chosen := [test for test in run.tests if test in new]:
                 found = judge.survey(name, chosen, wanted, probes)
                 known += [w._replace(reaches=w.reaches + self._state["unprobed"]) for w in found]
@@ -150,7 +150,7 @@ class Sample:
 
     def _save(self) -> None:
         self._state["fates"] = {name: asdict(fate) for name, fate in self._fates.items()}
-        self._state["witnesses"] = self._witnesses
+        self._state["coverage"] = self._coverage
         draft = self._file.with_suffix(".new")
         draft.write_text(json.dumps(self._state))
         draft.replace(self._file)

@@ -1,6 +1,6 @@
 """The block layouts that a device offers, and namespaces that have one for a while."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import product
@@ -14,6 +14,7 @@ from nvmelab.device.management import (
 )
 from nvmelab.device.namespace import BlockNamespace
 from nvmelab.device.protected import ProtectedNamespace
+from nvmelab.errors import DeviceLacks
 from nvmelab.wire.blocks import Layout
 from nvmelab.wire.identify import Oacs
 from nvmelab.wire.management import FormatSetting
@@ -52,6 +53,30 @@ def offers(ns: BlockNamespace) -> list[Offer]:
             for setting, layout in _variants(ns, entry):
                 found.setdefault(layout, Offer(ns, setting, layout, new))
     return list(found.values())
+
+
+class Layouts:
+    """A kind of layout. `name` completes "the device offers no format with ..."."""
+
+    def __init__(self, name: str, wanted: Callable[[Layout], object]) -> None:
+        self.name, self.wanted = name, wanted
+
+    def where(self, name: str, wanted: Callable[[Layout], object]) -> "Layouts":
+        return Layouts(name, lambda layout: self.wanted(layout) and wanted(layout))
+
+    def offered(self, ns: BlockNamespace) -> list[Offer]:
+        """Each layout once, from the first namespace that offers it. Raises `DeviceLacks` for none."""
+        found: dict[Layout, Offer] = {}
+        for each in BlockNamespace.usable(ns.controller, ns.seed):
+            for offer in offers(each):
+                if self.wanted(offer.layout):
+                    found.setdefault(offer.layout, offer)
+        if not found:
+            raise DeviceLacks(f"the device offers no format with {self.name}")
+        return list(found.values())
+
+
+PROTECTED = Layouts("protection information", lambda layout: layout.protection)
 
 
 def _variants(ns: BlockNamespace, entry: BlockFormat) -> Iterator[tuple[FormatSetting, Layout]]:

@@ -90,3 +90,14 @@ class ProtectedNamespace(BlockNamespace):
         blocks = list(sample.blocks)
         blocks[index] = self.layout.with_pi(blocks[index], Pi(guard, tags))
         return replace(sample, blocks=blocks)
+
+
+def assert_generated(ns: ProtectedNamespace, found: list[Block], expected: list[Block]) -> None:
+    """The text does not say whether a type 3 reference tag advances, so only the first counts."""
+    __tracebackhide__ = True
+    for index, (block, wanted) in enumerate(zip(found, expected, strict=True)):
+        have, want = ns.layout.pi_of(block), ns.layout.pi_of(wanted)
+        if ns.pi.type == 3 and index:
+            have = replace(have, tags=replace(have.tags, reference=want.tags.reference))
+        if ns.layout.with_pi(block, have) != wanted:
+            raise AssertionError(f"block {index} is {block}, not {wanted}")

@@ -13,14 +13,11 @@ from nvmelab.harness.planning import Declared
 from nvmelab.needs import Capability
 from nvmelab.paths.base import Feature
 from nvmelab.report.results import Reference
-from nvmelab.suite.nvm import support as nvm
-from nvmelab.suite.zns import support as zns
 
 GUEST = "guest"
 NEEDS: dict[str, Feature | Capability] = {
     name.lower().replace("_", "-"): need
-    for module in (needs, nvm, zns)
-    for name, need in vars(module).items()
+    for name, need in vars(needs).items()
     if isinstance(need, Feature | Capability)
 }
 """Those of the pytest suite, by the names that `needs:` takes."""

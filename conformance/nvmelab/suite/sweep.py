@@ -9,31 +9,9 @@ from collections import defaultdict
 
 import pytest
 
-from nvmelab.device import BlockNamespace
 from nvmelab.device.layouts import laid_out, offers
 from nvmelab.errors import Unsupported
 from nvmelab.paths.base import FEATURES, Feature
-
-
-class Layouts:
-    """Those that a test wants. `name` completes "the device offers no format with ..."."""
-
-    def __init__(self, name, wanted):
-        self.name, self.wanted = name, wanted
-
-    def where(self, name, wanted):
-        return Layouts(name, lambda layout: self.wanted(layout) and wanted(layout))
-
-    def offered(self, ns):
-        """Each layout once, from the first namespace that offers it. Skips if there is none."""
-        found = {}
-        for each in BlockNamespace.usable(ns.controller, ns.seed):
-            for offer in offers(each):
-                if self.wanted(offer.layout):
-                    found.setdefault(offer.layout, offer)
-        if not found:
-            pytest.skip(f"the device offers no format with {self.name}")
-        return list(found.values())
 
 
 def on_layouts(layouts, *, thorough=False):

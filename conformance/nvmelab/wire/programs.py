@@ -67,3 +67,7 @@ def from_job(register: int, offset: int) -> bytes:
 
 
 EXIT = instruction(Op.EXIT)
+
+
+def returning(value: int) -> bytes:
+    return instruction(Op.MOVE_IMMEDIATE, 0, immediate=value) + EXIT

@@ -1,8 +1,9 @@
 """The NVM Command Set."""
 
+from nvmelab import needs
 from nvmelab.device import BlockNamespace
+from nvmelab.device.nvm import copy_limits
 from nvmelab.robot.keywords.base import OK, Expected, Keywords, keyword, require_same
-from nvmelab.suite.nvm import support
 
 
 class Blocks(Keywords):
@@ -66,19 +67,19 @@ class Blocks(Keywords):
     @keyword
     def compare_blocks(self, lba: int, data: bytes, *, expect: Expected = OK) -> None:
         """Has the controller compare blocks with ``data``."""
-        self._case.require(support.COMPARE)
+        self._case.require(needs.COMPARE)
         self._io(self._blocks, self._blocks.compare_command(lba, data), expect)
 
     @keyword
     def write_zeroes(self, lba: int, blocks: int = 1, *, expect: Expected = OK) -> None:
         """Sends Write Zeroes."""
-        self._case.require(support.WRITE_ZEROES)
+        self._case.require(needs.WRITE_ZEROES)
         self._io(self._blocks, self._blocks.zeroes_command(lba, blocks), expect)
 
     @keyword
     def write_uncorrectable(self, lba: int, blocks: int = 1) -> None:
         """Makes blocks unreadable. They are written with zeros when the test ends."""
-        self._case.require(support.WRITE_UNCORRECTABLE)
+        self._case.require(needs.WRITE_UNCORRECTABLE)
         ns = self._blocks
         self._io(ns, ns.uncorrectable_command(lba, blocks))
         self._case.stack.callback(ns.write, lba, bytes(blocks * ns.block_size))
@@ -86,13 +87,13 @@ class Blocks(Keywords):
     @keyword
     def deallocate_blocks(self, lba: int, blocks: int = 1, *, expect: Expected = OK) -> None:
         """Sends Dataset Management, which the controller may take as mere advice."""
-        self._case.require(support.DATASET_MANAGEMENT)
+        self._case.require(needs.DATASET_MANAGEMENT)
         self._io(self._blocks, self._blocks.deallocate_command((lba, blocks)), expect)
 
     @keyword
     def copy_blocks(self, source: int, to: int, blocks: int = 1, *, expect: Expected = OK) -> None:
         """Has the controller copy one range within the namespace."""
-        self._case.require(support.COPY)
+        self._case.require(needs.COPY)
         ns = self._blocks
-        support.copy_limits(ns, longest=blocks, total=blocks)
+        copy_limits(ns, longest=blocks, total=blocks)
         self._io(ns, ns.copy_command(to, [ns.source(source, blocks)]), expect)

@@ -8,10 +8,9 @@ from nvmelab.device.reachability import reaches
 from nvmelab.errors import Unsupported
 from nvmelab.paths.base import Feature
 from nvmelab.robot.keywords.base import OK, Expected, Keywords, keyword, require_same
-from nvmelab.suite.compute.support import returning
 from nvmelab.wire import memory
 from nvmelab.wire.memory import FROM_MEMORY, Span
-from nvmelab.wire.programs import OBJECT, Builtin
+from nvmelab.wire.programs import OBJECT, Builtin, returning
 
 
 class Compute(Keywords):

@@ -3,18 +3,17 @@
 import os
 from typing import Literal
 
+from nvmelab.agent.outcome import outcome
 from nvmelab.agent.passthrough import OpenNode, Request
 from nvmelab.agent.process import Process, Syscall
 from nvmelab.agent.ring import Ring, Setup
 from nvmelab.bench import version
+from nvmelab.bench.by_version import ByVersion, running_version
 from nvmelab.bench.guest import RUN_SECONDS
+from nvmelab.bench.trace import CommandTrace, assert_interrupted, assert_polled
 from nvmelab.command import Command
 from nvmelab.device import BlockNamespace
 from nvmelab.errors import Unsupported
-from nvmelab.kernel_tests import expectations, passthrough
-from nvmelab.kernel_tests.permissions.rules import USER
-from nvmelab.kernel_tests.polling import support as polling
-from nvmelab.kernel_tests.witness import Witness
 from nvmelab.robot.keywords.base import keyword
 from nvmelab.robot.keywords.blocks import Blocks
 from nvmelab.wire import admin, describe
@@ -25,6 +24,7 @@ Node = Literal["controller", "character", "block"]
 Access = Literal["read only", "read write"]
 Interface = Literal["ioctl", "io_uring", "polled io_uring"]
 _SUCCESS = "success"
+_ORDINARY_USER = 1000
 
 
 def _require(found: str, expect: str) -> None:
@@ -59,8 +59,8 @@ class Linux(Blocks):
         | ${fate} = | `Choose By Linux Version` | EACCES | 6.2=success |
         """
         guest, held_to = self._case.guest, self._case.options.expect
-        kernel = version.last_of(held_to) if held_to else expectations.running_version(guest)
-        chosen = str(expectations.ByVersion(oldest, changes).at(kernel))
+        kernel = version.last_of(held_to) if held_to else running_version(guest)
+        chosen = str(ByVersion(oldest, changes).at(kernel))
         self._case.expected[f"before {', '.join(changes)}: {oldest}"] = chosen
         return chosen
 
@@ -84,7 +84,7 @@ class Linux(Blocks):
         process = self._process(user=by == "user")
         flags = os.O_RDONLY if access == "read only" else os.O_RDWR
         result = process.attempt(Syscall.OPEN, self.get_node(node), flags)
-        _require(_SUCCESS if result >= 0 else passthrough.outcome(result).name, expect)
+        _require(_SUCCESS if result >= 0 else outcome(result).name, expect)
         return OpenNode(process, result)
 
     @keyword
@@ -117,22 +117,22 @@ class Linux(Blocks):
         self._pass(node, admin.get_log(Lid.SMART, 512), using, expect)
 
     @keyword
-    def watch_the_drive(self) -> Witness:
+    def watch_the_drive(self) -> CommandTrace:
         """From now on, notes what reaches the emulator, and its interrupts. Other targets skip."""
         assert self._plain_blocks.max_blocks  # Its Identify commands are not to be counted.
-        witness = Witness(self._case.emulator.control)
-        self._case.stack.callback(witness.close)
-        return witness
+        trace = CommandTrace(self._case.emulator.control)
+        self._case.stack.callback(trace.close)
+        return trace
 
     @keyword
-    def commands_should_have_been_polled(self, watch: Witness, count: int) -> None:
+    def commands_should_have_been_polled(self, watch: CommandTrace, count: int) -> None:
         """Fails unless so many I/O commands came, all on poll queues, and no vector fired."""
-        polling.assert_polled(watch, count)
+        assert_polled(watch, count)
 
     @keyword
-    def commands_should_have_interrupted(self, watch: Witness, count: int) -> None:
+    def commands_should_have_interrupted(self, watch: CommandTrace, count: int) -> None:
         """Fails unless so many I/O commands came, and the vector of each one's queue fired."""
-        polling.assert_interrupted(watch, count)
+        assert_interrupted(watch, count)
 
     @property
     def _plain_blocks(self) -> BlockNamespace:
@@ -143,7 +143,7 @@ class Linux(Blocks):
     def _process(self, user: bool) -> Process:
         process = self._case.stack.enter_context(Process(self._case.guest.agent))
         if user:
-            process.become(USER)
+            process.become(_ORDINARY_USER)
         return process
 
     def _pass(self, node: OpenNode, command: Command, using: Interface, expect: str) -> Request:
@@ -151,9 +151,9 @@ class Linux(Blocks):
         if using == "ioctl":
             result = request.ioctl()
         else:
-            setup = Setup.BIG if using == "io_uring" else polling.POLLED
+            setup = Setup.BIG if using == "io_uring" else Setup.BIG | Setup.IOPOLL
             result = Ring(node.process, setup).run(request.sqe())[0].res
-        found = passthrough.outcome(result).name
+        found = outcome(result).name
         self._case.session.history.append(f"{using} -> {describe(command, request.admin)}")
         self._case.session.history.append(f"{using} <- {found}")
         _require(found, expect)

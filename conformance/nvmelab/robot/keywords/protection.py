@@ -3,13 +3,12 @@
 from typing import Literal
 
 from nvmelab.device import BlockNamespace
-from nvmelab.device.layouts import laid_out
-from nvmelab.device.protected import ProtectedNamespace, Sample
+from nvmelab.device.layouts import PROTECTED, laid_out
+from nvmelab.device.protected import ProtectedNamespace, Sample, assert_generated
 from nvmelab.errors import Unsupported
 from nvmelab.paths.base import Feature
 from nvmelab.robot.keywords.base import OK, Expected, keyword
 from nvmelab.robot.keywords.blocks import Blocks
-from nvmelab.suite.pi import support
 from nvmelab.wire.pi import UNCHECKED, Check
 
 Field = Literal["guard", "application tag", "reference tag", "storage tag"]
@@ -22,7 +21,7 @@ class Protection(Blocks):
         self._case.require(Feature.PASSTHROUGH)
         if not any(isinstance(ns, ProtectedNamespace) for ns in self._case.namespaces):
             first = BlockNamespace.usable(self._controller, self._case.seed)[0]
-            offer = max(support.PROTECTED.offered(first), key=lambda offer: offer.in_use)
+            offer = max(PROTECTED.offered(first), key=lambda offer: offer.in_use)
             self._use(self._case.stack.enter_context(laid_out(offer)))
         return self._namespace(ProtectedNamespace)
 
@@ -68,4 +67,4 @@ class Protection(Blocks):
         answer = self._io(ns, ns.read_command(sample.lba, len(sample), prinfo), expect)
         if not answer.status:
             found = ns.buffer_layout(prinfo).unpack(answer.data, answer.metadata)
-            support.assert_generated(ns, found, sample.blocks)
+            assert_generated(ns, found, sample.blocks)

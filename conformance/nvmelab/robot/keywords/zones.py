@@ -1,9 +1,9 @@
 """The Zoned Namespace Command Set."""
 
 from nvmelab.device.zoned import Standing, Zone, ZonedNamespace
+from nvmelab.needs import APPEND
 from nvmelab.paths.base import Feature
 from nvmelab.robot.keywords.base import OK, Expected, Keywords, keyword, require_same
-from nvmelab.suite.zns.support import APPEND
 from nvmelab.wire.zns import Action, State
 
 

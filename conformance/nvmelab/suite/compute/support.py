@@ -8,10 +8,6 @@ ONE_SOURCE = provisional("rests on FEMU's Computational Programs, which nothing 
 OURS = provisional("rests on nvmelab's manual, and runs only where its program types are offered")
 
 
-def returning(value):
-    return instruction(Op.MOVE_IMMEDIATE, 0, immediate=value) + EXIT
-
-
 def reporting(offset):
     """Returns a field of the job."""
     return from_job(0, offset) + EXIT

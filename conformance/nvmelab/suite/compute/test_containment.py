@@ -5,9 +5,19 @@ import pytest
 from nvmelab.device.expect import expect
 from nvmelab.needs import PASSTHROUGH, needs
 from nvmelab.suite.admin.helpers import logged_entry
-from nvmelab.suite.compute.support import OURS, peeking, poking, returning
+from nvmelab.suite.compute.support import OURS, peeking, poking
 from nvmelab.wire import Status, compute
-from nvmelab.wire.programs import BARE, EXIT, OBJECT, Fault, Job, Op, from_job, instruction
+from nvmelab.wire.programs import (
+    BARE,
+    EXIT,
+    OBJECT,
+    Fault,
+    Job,
+    Op,
+    from_job,
+    instruction,
+    returning,
+)
 
 pytestmark = [needs(PASSTHROUGH), OURS]
 

@@ -4,16 +4,9 @@ from dataclasses import replace
 
 from nvmelab.device.expect import expect
 from nvmelab.needs import CONCURRENCY, PASSTHROUGH, TRANSPORT, needs
-from nvmelab.suite.compute.support import (
-    AGREED,
-    OURS,
-    peeking,
-    poking,
-    reporting,
-    returning,
-)
+from nvmelab.suite.compute.support import AGREED, OURS, peeking, poking, reporting
 from nvmelab.wire import Status, compute
-from nvmelab.wire.programs import EXIT, Job, Op, from_job, instruction
+from nvmelab.wire.programs import EXIT, Job, Op, from_job, instruction, returning
 
 pytestmark = needs(PASSTHROUGH)
 

@@ -6,10 +6,10 @@ import pytest
 
 from nvmelab.device.expect import expect
 from nvmelab.needs import PASSTHROUGH, needs
-from nvmelab.suite.compute.support import AGREED, ONE_SOURCE, OURS, returning
+from nvmelab.suite.compute.support import AGREED, ONE_SOURCE, OURS
 from nvmelab.wire import Status, compute
 from nvmelab.wire.compute import ALL, Occupant
-from nvmelab.wire.programs import BARE, Op, instruction
+from nvmelab.wire.programs import BARE, Op, instruction, returning
 
 pytestmark = needs(PASSTHROUGH)
 

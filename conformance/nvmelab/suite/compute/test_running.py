@@ -8,11 +8,11 @@ from nvmelab.device.expect import expect, expect_success
 from nvmelab.device.management import detached
 from nvmelab.direct.exchange import exchange
 from nvmelab.needs import CONCURRENCY, NAMESPACE_MANAGEMENT, PASSTHROUGH, needs
-from nvmelab.suite.compute.support import AGREED, ONE_SOURCE, OURS, WAITING, poking, returning
+from nvmelab.suite.compute.support import AGREED, ONE_SOURCE, OURS, WAITING, poking
 from nvmelab.wire import Status, admin, compute
 from nvmelab.wire.compute import ALL, Occupant
 from nvmelab.wire.memory import Span
-from nvmelab.wire.programs import BARE, Fault
+from nvmelab.wire.programs import BARE, Fault, returning
 
 pytestmark = needs(PASSTHROUGH)
 

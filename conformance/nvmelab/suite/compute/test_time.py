@@ -1,9 +1,9 @@
 """Memory commands and programs never complete before their time."""
 
 from nvmelab.needs import PASSTHROUGH, needs
-from nvmelab.suite.compute.support import COUNTING, OURS, returning
+from nvmelab.suite.compute.support import COUNTING, OURS
 from nvmelab.suite.timing.test_never_early import DELAY, SETTING, seconds
-from nvmelab.wire.programs import Builtin
+from nvmelab.wire.programs import Builtin, returning
 
 pytestmark = [needs(PASSTHROUGH), OURS]
 

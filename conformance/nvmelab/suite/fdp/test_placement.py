@@ -3,8 +3,8 @@
 import pytest
 
 from nvmelab.device.expect import expect, expect_success
-from nvmelab.needs import CONCURRENCY, PASSTHROUGH, needs, spec
-from nvmelab.suite.nvm.support import COPY, WRITE_ZEROES, copy_limits
+from nvmelab.device.nvm import copy_limits
+from nvmelab.needs import CONCURRENCY, COPY, PASSTHROUGH, WRITE_ZEROES, needs, spec
 from nvmelab.wire import Status, directives
 from nvmelab.wire.admin import ALL_NAMESPACES
 from nvmelab.wire.directives import Directive, Receive, directed

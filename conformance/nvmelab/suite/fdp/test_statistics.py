@@ -2,15 +2,17 @@
 
 import pytest
 
-from nvmelab.needs import PASSTHROUGH, needs, spec
-from nvmelab.suite.admin.helpers import find_format
-from nvmelab.suite.nvm.support import (
+from nvmelab.device.nvm import copy_limits
+from nvmelab.needs import (
     COPY,
     DATASET_MANAGEMENT,
+    PASSTHROUGH,
     WRITE_UNCORRECTABLE,
     WRITE_ZEROES,
-    copy_limits,
+    needs,
+    spec,
 )
+from nvmelab.suite.admin.helpers import find_format
 from nvmelab.wire.directives import Directive, directed
 from nvmelab.wire.fdp import EventType, Isolation
 from nvmelab.wire.management import FormatSetting

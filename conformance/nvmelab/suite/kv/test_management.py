@@ -12,6 +12,7 @@ from nvmelab.device.management import (
     scratch_from,
     submit_destructive,
 )
+from nvmelab.device.nvm import write_protected
 from nvmelab.device.placement import EnduranceGroup
 from nvmelab.needs import (
     FDP,
@@ -20,6 +21,7 @@ from nvmelab.needs import (
     PASSTHROUGH,
     SANITIZE,
     TRANSPORT,
+    WRITE_PROTECTION,
     Capability,
     command_set,
     needs,
@@ -29,7 +31,6 @@ from nvmelab.needs import (
 )
 from nvmelab.suite.admin.helpers import identify_again
 from nvmelab.suite.kv.support import FORMAT_INDEX, SMALL, contents, some_pairs
-from nvmelab.suite.nvm.support import WRITE_PROTECTION, write_protected
 from nvmelab.wire import Status, kv
 from nvmelab.wire.identify import Cns, Csi, identifier_list, namespace_list
 from nvmelab.wire.management import FormatSetting, SecureErase, format_nvm

@@ -4,8 +4,8 @@ import pytest
 
 from nvmelab.device.expect import expect
 from nvmelab.device.memory import copying, not_copying
-from nvmelab.needs import PASSTHROUGH, needs, spec
-from nvmelab.suite.nvm.support import COPY, WRITE_PROTECTION, copy_limits, write_protected
+from nvmelab.device.nvm import copy_limits, write_protected
+from nvmelab.needs import COPY, PASSTHROUGH, WRITE_PROTECTION, needs, spec
 from nvmelab.wire import Status
 from nvmelab.wire.admin import ALL_NAMESPACES
 from nvmelab.wire.memory import FROM_MEMORY, Span, copy_to_blocks

@@ -11,11 +11,19 @@ from nvmelab.device.management import (
     run_destructive,
     submit_destructive,
 )
-from nvmelab.needs import FORMAT, MULTIPLE_CONTROLLERS, NAMESPACE_MANAGEMENT, needs, spec, version
+from nvmelab.device.nvm import write_protected
+from nvmelab.needs import (
+    FORMAT,
+    MULTIPLE_CONTROLLERS,
+    NAMESPACE_MANAGEMENT,
+    WRITE_PROTECTION,
+    needs,
+    spec,
+    version,
+)
 from nvmelab.suite.admin.helpers import another_block_size, identify_namespace, next_event
 from nvmelab.suite.admin.test_notices import NOTICES, changed
 from nvmelab.suite.multipath.support import listen
-from nvmelab.suite.nvm.support import WRITE_PROTECTION, write_protected
 from nvmelab.wire import Status
 from nvmelab.wire.admin import ATTACHED_NAMESPACE_CHANGED
 from nvmelab.wire.identify import Cns, IndependentNamespace, Notice, identifier_list

@@ -2,14 +2,8 @@
 
 import pytest
 
-from nvmelab.suite.nvm.support import (
-    COMPARE,
-    COPY,
-    VERIFY,
-    WRITE_UNCORRECTABLE,
-    require,
-    second_namespace,
-)
+from nvmelab.needs import COMPARE, COPY, VERIFY, WRITE_UNCORRECTABLE
+from nvmelab.suite.nvm.support import require, second_namespace
 
 
 @pytest.fixture

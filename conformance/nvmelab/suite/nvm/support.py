@@ -7,27 +7,8 @@ import pytest
 
 from nvmelab.device import BlockNamespace
 from nvmelab.device.layouts import created, laid_out, offers
-from nvmelab.needs import Capability
-from nvmelab.wire import admin
-from nvmelab.wire.features import ErrorRecovery, Fid, WriteProtection
-from nvmelab.wire.identify import Oacs, Oncs
-
-# A size limit advertises a command as well as its bit in ONCS does, and then binds (Figure 120).
-COMPARE = Capability("support Compare", lambda c: c.id.oncs & Oncs.COMPARE)
-COPY = Capability("support Copy", lambda c: c.id.oncs & Oncs.COPY)
-VERIFY = Capability("support Verify", lambda c: c.id.oncs & Oncs.VERIFY or c.nvm_id.vsl)
-WRITE_ZEROES = Capability(
-    "support Write Zeroes", lambda c: c.id.oncs & Oncs.WRITE_ZEROES or c.nvm_id.wzsl
-)
-WRITE_UNCORRECTABLE = Capability(
-    "support Write Uncorrectable", lambda c: c.id.oncs & Oncs.WRITE_UNCORRECTABLE or c.nvm_id.wusl
-)
-DATASET_MANAGEMENT = Capability(
-    "support Dataset Management", lambda c: c.id.oncs & Oncs.DATASET_MANAGEMENT or c.nvm_id.dmrl
-)
-FUSED = Capability("support fused Compare and Write", lambda c: c.id.fused_compare_and_write)
-LBA_STATUS = Capability("support Get LBA Status", lambda c: c.id.oacs & Oacs.GET_LBA_STATUS)
-WRITE_PROTECTION = Capability("support write protection", lambda c: c.id.write_protection)
+from nvmelab.needs import DATASET_MANAGEMENT
+from nvmelab.wire.features import ErrorRecovery, Fid
 
 HOLE = 16
 """Blocks, and their alignment, that a device which deallocates at all is likely to deallocate."""
@@ -73,16 +54,6 @@ def deallocated_error(ns):
         yield
 
 
-@contextmanager
-def write_protected(ns):
-    """Protect a namespace for a while, in the way that a host can undo."""
-    ns.controller.run(admin.set_write_protection(ns.nsid, WriteProtection.PROTECTED))
-    try:
-        yield
-    finally:
-        ns.controller.run(admin.set_write_protection(ns.nsid, WriteProtection.NONE))
-
-
 def copying_across(controller):
     """Enable Copy formats 2 and 3 for a while, or skip."""
     if not (supported := controller.id.copy_formats & 0b1100):
@@ -102,12 +73,6 @@ def place_atomically(ns, blocks):
     if blocks > min(boundaries, default=blocks):
         pytest.skip(f"{blocks} blocks do not fit between two atomic boundaries")
     return ns.place(ns.id.nabo + blocks, alignment=math.lcm(*boundaries)) + ns.id.nabo
-
-
-def copy_limits(ns, *, ranges=1, longest=1, total=1):
-    """Skip unless the namespace takes a Copy of this size."""
-    if ranges > ns.id.msrc + 1 or longest > ns.id.mssrl or total > ns.id.mcl:
-        pytest.skip("the test needs a larger Copy than the namespace allows")
 
 
 @contextmanager

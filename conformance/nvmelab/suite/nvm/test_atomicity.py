@@ -2,8 +2,8 @@
 
 import pytest
 
-from nvmelab.needs import CONCURRENCY, PASSTHROUGH, needs, spec, without
-from nvmelab.suite.nvm.support import FUSED, atomic_blocks, place_atomically
+from nvmelab.needs import CONCURRENCY, FUSED, PASSTHROUGH, needs, spec, without
+from nvmelab.suite.nvm.support import atomic_blocks, place_atomically
 from nvmelab.wire.features import Fid
 
 PARAMETERS = spec("NVM 1.2", "2.1.4.1")

@@ -4,8 +4,7 @@ import pytest
 
 from nvmelab.device.expect import expect, expect_success
 from nvmelab.direct.pointers import pages_of, prp_pointer
-from nvmelab.needs import PASSTHROUGH, needs, spec
-from nvmelab.suite.nvm.support import COMPARE, VERIFY
+from nvmelab.needs import COMPARE, PASSTHROUGH, VERIFY, needs, spec
 from nvmelab.wire import Status
 
 pytestmark = needs(PASSTHROUGH)

@@ -3,8 +3,8 @@
 import pytest
 
 from nvmelab.device.expect import expect, expect_success
-from nvmelab.needs import PASSTHROUGH, needs, spec, version
-from nvmelab.suite.nvm.support import COPY, copy_limits
+from nvmelab.device.nvm import copy_limits
+from nvmelab.needs import COPY, PASSTHROUGH, needs, spec, version
 from nvmelab.wire import Status, nvm
 from nvmelab.wire.identify import Oncs
 

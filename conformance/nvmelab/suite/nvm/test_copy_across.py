@@ -5,8 +5,9 @@ from dataclasses import replace
 import pytest
 
 from nvmelab.device.expect import expect, expect_success
-from nvmelab.needs import PASSTHROUGH, TRANSPORT, needs, spec
-from nvmelab.suite.nvm.support import COPY, copy_limits, copying_across, second_namespace
+from nvmelab.device.nvm import copy_limits
+from nvmelab.needs import COPY, PASSTHROUGH, TRANSPORT, needs, spec
+from nvmelab.suite.nvm.support import copying_across, second_namespace
 from nvmelab.wire import Status
 from nvmelab.wire.admin import ALL_NAMESPACES
 from nvmelab.wire.identify import Oncs

@@ -2,8 +2,8 @@
 
 import pytest
 
-from nvmelab.needs import TRANSPORT, needs, spec
-from nvmelab.suite.nvm.support import COMPARE, COPY, VERIFY, WRITE_ZEROES, require
+from nvmelab.needs import COMPARE, COPY, TRANSPORT, VERIFY, WRITE_ZEROES, needs, spec
+from nvmelab.suite.nvm.support import require
 from nvmelab.wire.logs import SmartLog
 
 pytestmark = [spec("Base 2.2", "5.1.12.1.3"), needs(TRANSPORT)]

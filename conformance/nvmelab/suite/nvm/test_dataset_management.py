@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from nvmelab.device.expect import expect, expect_success
-from nvmelab.needs import PASSTHROUGH, needs, spec, version
-from nvmelab.suite.nvm.support import DATASET_MANAGEMENT, HOLE, deallocated_bytes
+from nvmelab.needs import DATASET_MANAGEMENT, PASSTHROUGH, needs, spec, version
+from nvmelab.suite.nvm.support import HOLE, deallocated_bytes
 from nvmelab.wire import Status, nvm
 from nvmelab.wire.identify import Oncs
 from nvmelab.wire.nvm import Dataset

@@ -3,19 +3,19 @@
 import pytest
 
 from nvmelab.device.expect import expect, expect_success
-from nvmelab.needs import PASSTHROUGH, TRANSPORT, needs, on_drive, spec
-from nvmelab.suite.nvm.support import (
+from nvmelab.device.nvm import copy_limits
+from nvmelab.needs import (
     COMPARE,
     COPY,
     DATASET_MANAGEMENT,
-    HOLE,
+    PASSTHROUGH,
+    TRANSPORT,
     VERIFY,
-    copy_limits,
-    deallocate,
-    deallocated_bytes,
-    deallocated_error,
-    hole,
+    needs,
+    on_drive,
+    spec,
 )
+from nvmelab.suite.nvm.support import HOLE, deallocate, deallocated_bytes, deallocated_error, hole
 from nvmelab.wire import Status, admin
 from nvmelab.wire.features import ErrorRecovery, Fid
 

@@ -5,8 +5,8 @@ import pytest
 from nvmelab.device.expect import expect, expect_success, recommend
 from nvmelab.direct.exchange import exchange, fused
 from nvmelab.direct.pointers import pages_of, prp_pointer
-from nvmelab.needs import needs, spec, without
-from nvmelab.suite.nvm.support import COMPARE, FUSED, atomic_blocks, place_atomically
+from nvmelab.needs import COMPARE, FUSED, needs, spec, without
+from nvmelab.suite.nvm.support import atomic_blocks, place_atomically
 from nvmelab.wire import Status
 from nvmelab.wire.entries import Fuse
 

@@ -5,17 +5,20 @@ import pytest
 from nvmelab.device import BlockNamespace
 from nvmelab.device.expect import expect, expect_success
 from nvmelab.device.layouts import created, offers
-from nvmelab.needs import PASSTHROUGH, TRANSPORT, needs, spec
-from nvmelab.suite.nvm.support import (
+from nvmelab.needs import (
     COMPARE,
     COPY,
     DATASET_MANAGEMENT,
-    HOLE,
     LBA_STATUS,
+    PASSTHROUGH,
+    TRANSPORT,
     VERIFY,
     WRITE_UNCORRECTABLE,
     WRITE_ZEROES,
+    needs,
+    spec,
 )
+from nvmelab.suite.nvm.support import HOLE
 from nvmelab.wire import Status
 from nvmelab.wire.lba_status import Action, StatusList, get_lba_status
 

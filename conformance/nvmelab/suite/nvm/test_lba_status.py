@@ -7,9 +7,18 @@ import pytest
 
 from nvmelab.device.expect import expect, expect_refusal
 from nvmelab.direct.driver import NOTICE
-from nvmelab.needs import ADMIN_SPARE_ROOM, PASSTHROUGH, SELECT, Capability, needs, spec, without
+from nvmelab.needs import (
+    ADMIN_SPARE_ROOM,
+    LBA_STATUS,
+    PASSTHROUGH,
+    SELECT,
+    Capability,
+    needs,
+    spec,
+    without,
+)
 from nvmelab.paths.base import UNTOUCHED
-from nvmelab.suite.nvm.support import HOLE, LBA_STATUS, deallocate
+from nvmelab.suite.nvm.support import HOLE, deallocate
 from nvmelab.wire import Status, admin
 from nvmelab.wire.features import Fid, Select
 from nvmelab.wire.identify import Notice

@@ -5,16 +5,20 @@ from dataclasses import replace
 import pytest
 
 from nvmelab.device.expect import expect, expect_success
-from nvmelab.needs import PASSTHROUGH, TRANSPORT, needs, spec, without
-from nvmelab.suite.nvm.support import (
+from nvmelab.needs import (
     COMPARE,
     COPY,
     DATASET_MANAGEMENT,
+    PASSTHROUGH,
+    TRANSPORT,
     VERIFY,
     WRITE_UNCORRECTABLE,
     WRITE_ZEROES,
-    require,
+    needs,
+    spec,
+    without,
 )
+from nvmelab.suite.nvm.support import require
 from nvmelab.wire import Status, nvm
 from nvmelab.wire.identify import Oncs
 

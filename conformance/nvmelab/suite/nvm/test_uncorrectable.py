@@ -4,8 +4,8 @@ import pytest
 
 from nvmelab.device.expect import expect, expect_success
 from nvmelab.direct.exchange import exchange
-from nvmelab.needs import PASSTHROUGH, needs, spec
-from nvmelab.suite.nvm.support import COPY, WRITE_UNCORRECTABLE, WRITE_ZEROES, hole
+from nvmelab.needs import COPY, PASSTHROUGH, WRITE_UNCORRECTABLE, WRITE_ZEROES, needs, spec
+from nvmelab.suite.nvm.support import hole
 from nvmelab.wire import Status
 from nvmelab.wire.nvm import NvmOpcode
 

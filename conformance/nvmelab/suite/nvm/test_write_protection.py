@@ -5,27 +5,23 @@ import pytest
 from nvmelab.device import BlockNamespace
 from nvmelab.device.expect import expect, expect_success
 from nvmelab.device.management import preserving_format, scratch_namespace, submit_destructive
+from nvmelab.device.nvm import write_protected
 from nvmelab.needs import (
+    COPY,
+    DATASET_MANAGEMENT,
     FORMAT,
     NAMESPACE_MANAGEMENT,
     PASSTHROUGH,
     SELECT,
     TRANSPORT,
+    WRITE_PROTECTION,
+    WRITE_UNCORRECTABLE,
+    WRITE_ZEROES,
     needs,
     spec,
     without,
 )
-from nvmelab.suite.nvm.support import (
-    COPY,
-    DATASET_MANAGEMENT,
-    HOLE,
-    WRITE_PROTECTION,
-    WRITE_UNCORRECTABLE,
-    WRITE_ZEROES,
-    copying_across,
-    require,
-    write_protected,
-)
+from nvmelab.suite.nvm.support import HOLE, copying_across, require
 from nvmelab.wire import Status, admin, management, nvm
 from nvmelab.wire.features import Fid, WriteProtection
 from nvmelab.wire.management import FormatSetting

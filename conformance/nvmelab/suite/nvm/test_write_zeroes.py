@@ -3,8 +3,8 @@
 import pytest
 
 from nvmelab.device.expect import expect, expect_success, recommend
-from nvmelab.needs import PASSTHROUGH, TRANSPORT, Capability, needs, spec
-from nvmelab.suite.nvm.support import HOLE, WRITE_ZEROES, deallocated_error, hole
+from nvmelab.needs import PASSTHROUGH, TRANSPORT, WRITE_ZEROES, Capability, needs, spec
+from nvmelab.suite.nvm.support import HOLE, deallocated_error, hole
 from nvmelab.wire import Status
 from nvmelab.wire.identify import Oncs
 

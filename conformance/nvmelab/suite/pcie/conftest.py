@@ -3,8 +3,7 @@
 import pytest
 
 from nvmelab.device.expect import expect_success
-from nvmelab.device.layouts import laid_out
-from nvmelab.suite.sweep import Layouts
+from nvmelab.device.layouts import Layouts, laid_out
 
 
 @pytest.fixture

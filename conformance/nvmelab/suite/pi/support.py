@@ -6,9 +6,10 @@ from dataclasses import replace
 import pytest
 
 from nvmelab.device.expect import expect, expect_success
+from nvmelab.device.layouts import PROTECTED, Layouts
+from nvmelab.device.nvm import copy_limits
 from nvmelab.device.protected import CHECK_ERRORS
-from nvmelab.suite.nvm.support import copy_limits
-from nvmelab.suite.sweep import Layouts, sweep
+from nvmelab.suite.sweep import sweep
 from nvmelab.wire.nvm import Source
 from nvmelab.wire.pi import UNCHECKED, Check
 
@@ -17,7 +18,6 @@ SEPARATE = METADATA.where("separate metadata", lambda layout: not layout.extende
 EXTENDED = METADATA.where("extended blocks", lambda layout: layout.extended)
 UNPROTECTED = METADATA.where("metadata but no PI", lambda layout: not layout.protection)
 SPARE = METADATA.where("metadata other than PI", lambda layout: layout.spare_size)
-PROTECTED = Layouts("protection information", lambda layout: layout.protection)
 PI_ONLY = PROTECTED.where("PI as its only metadata", lambda layout: not layout.spare_size)
 PI_AND_SPARE = PROTECTED.where("PI and other metadata", lambda layout: layout.spare_size)
 STORAGE_TAGS = PROTECTED.where("storage tags", lambda layout: layout.pi.storage_bits)
@@ -106,14 +106,3 @@ def _tag_order(ns):
         if ns.submit(ns.copy_command(ns.place(1), [probe], UNCHECKED)).status:
             return "big"
     return "little"
-
-
-def assert_generated(ns, found, expected):
-    """The text does not say whether a type 3 reference tag advances, so only the first counts."""
-    __tracebackhide__ = True
-    for index, (block, wanted) in enumerate(zip(found, expected, strict=True)):
-        have, want = ns.layout.pi_of(block), ns.layout.pi_of(wanted)
-        if ns.pi.type == 3 and index:
-            have = replace(have, tags=replace(have.tags, reference=want.tags.reference))
-        if ns.layout.with_pi(block, have) != wanted:
-            raise AssertionError(f"block {index} is {block}, not {wanted}")

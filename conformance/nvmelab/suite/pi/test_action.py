@@ -5,15 +5,11 @@ from dataclasses import replace
 import pytest
 
 from nvmelab.device.expect import expect, expect_success
-from nvmelab.needs import PASSTHROUGH, needs, spec
-from nvmelab.suite.nvm.support import COMPARE, HOLE, VERIFY, WRITE_ZEROES, deallocate, hole
-from nvmelab.suite.pi.support import (
-    PI_AND_SPARE,
-    PI_ONLY,
-    PROTECTED,
-    assert_generated,
-    for_each_check,
-)
+from nvmelab.device.layouts import PROTECTED
+from nvmelab.device.protected import assert_generated
+from nvmelab.needs import COMPARE, PASSTHROUGH, VERIFY, WRITE_ZEROES, needs, spec
+from nvmelab.suite.nvm.support import HOLE, deallocate, hole
+from nvmelab.suite.pi.support import PI_AND_SPARE, PI_ONLY, for_each_check
 from nvmelab.suite.sweep import on_layouts
 from nvmelab.wire import Status
 from nvmelab.wire.nvm import Control

@@ -5,13 +5,13 @@ from dataclasses import replace
 import pytest
 
 from nvmelab.device.expect import expect, expect_success
+from nvmelab.device.layouts import PROTECTED
 from nvmelab.device.protected import CHECK_ERRORS
 from nvmelab.direct.exchange import fused
-from nvmelab.needs import PASSTHROUGH, TRANSPORT, needs, spec
-from nvmelab.suite.nvm.support import COMPARE, COPY, FUSED, VERIFY, atomic_blocks, place_atomically
+from nvmelab.needs import COMPARE, COPY, FUSED, PASSTHROUGH, TRANSPORT, VERIFY, needs, spec
+from nvmelab.suite.nvm.support import atomic_blocks, place_atomically
 from nvmelab.suite.pi.support import (
     PI_AND_SPARE,
-    PROTECTED,
     for_each_check,
     judge,
     read,

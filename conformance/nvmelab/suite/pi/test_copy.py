@@ -5,16 +5,12 @@ from dataclasses import replace
 import pytest
 
 from nvmelab.device.expect import expect
-from nvmelab.needs import PASSTHROUGH, needs, spec
-from nvmelab.suite.nvm.support import COPY, copy_limits, copying_across, second_namespace
-from nvmelab.suite.pi.support import (
-    PI_AND_SPARE,
-    PI_ONLY,
-    PROTECTED,
-    UNPROTECTED,
-    assert_generated,
-    source,
-)
+from nvmelab.device.layouts import PROTECTED
+from nvmelab.device.nvm import copy_limits
+from nvmelab.device.protected import assert_generated
+from nvmelab.needs import COPY, PASSTHROUGH, needs, spec
+from nvmelab.suite.nvm.support import copying_across, second_namespace
+from nvmelab.suite.pi.support import PI_AND_SPARE, PI_ONLY, UNPROTECTED, source
 from nvmelab.suite.sweep import on_layouts
 from nvmelab.wire import Status
 from nvmelab.wire.blocks import Block, Layout

@@ -5,11 +5,9 @@ from dataclasses import replace
 import pytest
 
 from nvmelab.device.expect import expect, expect_success
-from nvmelab.device.layouts import laid_out
+from nvmelab.device.layouts import PROTECTED, laid_out
 from nvmelab.device.management import block_formats, preserving_format, submit_destructive
-from nvmelab.needs import FORMAT, PASSTHROUGH, TRANSPORT, needs, spec, version
-from nvmelab.suite.nvm.support import VERIFY, WRITE_ZEROES
-from nvmelab.suite.pi.support import PROTECTED
+from nvmelab.needs import FORMAT, PASSTHROUGH, TRANSPORT, VERIFY, WRITE_ZEROES, needs, spec, version
 from nvmelab.suite.sweep import on_layouts
 from nvmelab.wire import Status, management
 

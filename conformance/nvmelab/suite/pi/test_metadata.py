@@ -5,16 +5,19 @@ from dataclasses import replace
 import pytest
 
 from nvmelab.device.expect import expect, expect_success
-from nvmelab.needs import CONCURRENCY, PASSTHROUGH, TRANSFER_LIMIT, TRANSPORT, needs, spec
-from nvmelab.suite.nvm.support import (
+from nvmelab.device.nvm import copy_limits
+from nvmelab.needs import (
     COMPARE,
+    CONCURRENCY,
     COPY,
-    HOLE,
+    PASSTHROUGH,
+    TRANSFER_LIMIT,
+    TRANSPORT,
     WRITE_ZEROES,
-    copy_limits,
-    deallocated_bytes,
-    hole,
+    needs,
+    spec,
 )
+from nvmelab.suite.nvm.support import HOLE, deallocated_bytes, hole
 from nvmelab.suite.pi.support import EXTENDED, METADATA, SPARE, UNPROTECTED
 from nvmelab.suite.sweep import on_layouts
 from nvmelab.wire import Status, nvm

@@ -4,10 +4,9 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from nvmelab.device.expect import expect, expect_success, recommend
-from nvmelab.device.layouts import created, offers
-from nvmelab.needs import PASSTHROUGH, TRANSPORT, needs, on_drive, spec
-from nvmelab.suite.nvm.support import COMPARE, COPY, VERIFY
-from nvmelab.suite.pi.support import PROTECTED, STORAGE_TAGS, of_type, read, source, verify, write
+from nvmelab.device.layouts import PROTECTED, created, offers
+from nvmelab.needs import COMPARE, COPY, PASSTHROUGH, TRANSPORT, VERIFY, needs, on_drive, spec
+from nvmelab.suite.pi.support import STORAGE_TAGS, of_type, read, source, verify, write
 from nvmelab.suite.sweep import on_layouts
 from nvmelab.wire import Status
 from nvmelab.wire.nvm import Source

@@ -6,23 +6,21 @@ from nvmelab.device import BlockNamespace
 from nvmelab.device.expect import expect
 from nvmelab.device.management import setting_of, submit_destructive
 from nvmelab.needs import (
+    COMPARE,
+    COPY,
+    DATASET_MANAGEMENT,
     FORMAT,
     NAMESPACE_MANAGEMENT,
     PASSTHROUGH,
     RESERVATIONS,
     SANITIZE,
-    needs,
-    spec,
-)
-from nvmelab.suite.nvm.support import (
-    COMPARE,
-    COPY,
-    DATASET_MANAGEMENT,
     VERIFY,
     WRITE_UNCORRECTABLE,
     WRITE_ZEROES,
-    copying_across,
+    needs,
+    spec,
 )
+from nvmelab.suite.nvm.support import copying_across
 from nvmelab.suite.reservations.support import EA, EA_REGISTRANTS, WE, kinds
 from nvmelab.wire import Status, management, nvm
 from nvmelab.wire.admin import ALL_NAMESPACES

@@ -4,8 +4,7 @@ import pytest
 
 from nvmelab.device.expect import expect, recommend
 from nvmelab.device.management import formatted, setting_of
-from nvmelab.needs import CONCURRENCY, FORMAT, PASSTHROUGH, needs, spec
-from nvmelab.suite.nvm.support import COPY
+from nvmelab.needs import CONCURRENCY, COPY, FORMAT, PASSTHROUGH, needs, spec
 from nvmelab.wire import Status, directives
 from nvmelab.wire.admin import ALL_NAMESPACES
 from nvmelab.wire.directives import Directive, Send, directed

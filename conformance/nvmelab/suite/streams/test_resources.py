@@ -5,8 +5,8 @@ import pytest
 from nvmelab.device.directives import StreamedNamespace
 from nvmelab.device.expect import expect
 from nvmelab.device.management import scratch_namespace, setting_of
-from nvmelab.needs import PASSTHROUGH, needs, spec
-from nvmelab.suite.nvm.support import WRITE_PROTECTION, write_protected
+from nvmelab.device.nvm import write_protected
+from nvmelab.needs import PASSTHROUGH, WRITE_PROTECTION, needs, spec
 from nvmelab.wire import Status, directives
 from nvmelab.wire.admin import ALL_NAMESPACES
 from nvmelab.wire.directives import Directive

@@ -7,8 +7,7 @@ import pytest
 from nvmelab.device.expect import expect
 from nvmelab.device.kv import KeyValueNamespace
 from nvmelab.device.zoned import ZonedNamespace
-from nvmelab.needs import CONCURRENCY, PASSTHROUGH, needs, on_drive
-from nvmelab.suite.nvm.support import DATASET_MANAGEMENT
+from nvmelab.needs import CONCURRENCY, DATASET_MANAGEMENT, PASSTHROUGH, needs, on_drive
 from nvmelab.wire import Status, admin
 from nvmelab.wire.features import Fid
 from nvmelab.wire.zns import Action

@@ -3,8 +3,9 @@
 import pytest
 
 from nvmelab.device.zoned import ZonedNamespace
+from nvmelab.needs import APPEND
 from nvmelab.suite.nvm.support import require
-from nvmelab.suite.zns.support import APPEND, READERS, WRITERS, WRITTEN
+from nvmelab.suite.zns.support import READERS, WRITERS, WRITTEN
 from nvmelab.wire.zns import Action, State
 
 _FAILURES = {State.READ_ONLY: "read-only", State.OFFLINE: "offline"}

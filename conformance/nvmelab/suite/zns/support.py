@@ -2,19 +2,11 @@
 
 import pytest
 
-from nvmelab.needs import Capability, spec
-from nvmelab.suite.nvm.support import (
-    COMPARE,
-    COPY,
-    VERIFY,
-    WRITE_UNCORRECTABLE,
-    WRITE_ZEROES,
-    copy_limits,
-    deallocated_bytes,
-)
+from nvmelab.device.nvm import copy_limits
+from nvmelab.needs import COMPARE, COPY, VERIFY, WRITE_UNCORRECTABLE, WRITE_ZEROES, spec
+from nvmelab.suite.nvm.support import deallocated_bytes
 from nvmelab.wire import Status
-from nvmelab.wire.identify import Csi
-from nvmelab.wire.zns import WRITABLE, State, ZnsOpcode
+from nvmelab.wire.zns import WRITABLE, State
 
 WRITTEN = 2
 """Blocks in a zone that `put` has taken to a state other than Empty."""
@@ -26,15 +18,6 @@ REFUSALS = {
     State.OFFLINE: Status.ZONE_IS_OFFLINE,
 }
 """Of a write, by the zone's state."""
-
-
-def _has_append(controller):
-    if Csi.ZONED not in controller.command_sets():
-        return False
-    return controller.effects(Csi.ZONED).io[ZnsOpcode.ZONE_APPEND].supported
-
-
-APPEND = Capability("support Zone Append", _has_append)
 
 
 def zns(*sections):

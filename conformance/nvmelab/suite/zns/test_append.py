@@ -7,8 +7,8 @@ import pytest
 from nvmelab.device.expect import expect
 from nvmelab.device.management import block_formats
 from nvmelab.device.zoned import Zone, ZonedNamespace, created_zones
-from nvmelab.needs import CONCURRENCY, PASSTHROUGH, TRANSPORT, needs, on_drive, spec
-from nvmelab.suite.zns.support import APPEND, zns
+from nvmelab.needs import APPEND, CONCURRENCY, PASSTHROUGH, TRANSPORT, needs, on_drive, spec
+from nvmelab.suite.zns.support import zns
 from nvmelab.wire import Status
 from nvmelab.wire.management import FormatSetting
 from nvmelab.wire.zns import Action, State

@@ -8,8 +8,8 @@ from nvmelab.device.expect import expect
 from nvmelab.device.layouts import laid_out, offers
 from nvmelab.device.protected import CHECK_ERRORS
 from nvmelab.device.zoned import ProtectedZonedNamespace
-from nvmelab.needs import PASSTHROUGH, needs
-from nvmelab.suite.zns.support import APPEND, zns
+from nvmelab.needs import APPEND, PASSTHROUGH, needs
+from nvmelab.suite.zns.support import zns
 from nvmelab.wire import Status
 from nvmelab.wire.pi import Check
 

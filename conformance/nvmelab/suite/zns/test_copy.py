@@ -4,8 +4,9 @@ import pytest
 
 from nvmelab.device import BlockNamespace
 from nvmelab.device.expect import expect
-from nvmelab.needs import PASSTHROUGH, TRANSPORT, needs, spec
-from nvmelab.suite.nvm.support import COPY, copy_limits, copying_across
+from nvmelab.device.nvm import copy_limits
+from nvmelab.needs import COPY, PASSTHROUGH, TRANSPORT, needs, spec
+from nvmelab.suite.nvm.support import copying_across
 from nvmelab.suite.zns.support import WRITTEN, zns
 from nvmelab.wire import Status
 from nvmelab.wire.zns import State

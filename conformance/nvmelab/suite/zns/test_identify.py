@@ -5,6 +5,7 @@ import pytest
 from nvmelab.command import Command
 from nvmelab.device.expect import expect
 from nvmelab.needs import (
+    APPEND,
     EFFECTS_LOG,
     NAMESPACE_MANAGEMENT,
     PASSTHROUGH,
@@ -15,7 +16,7 @@ from nvmelab.needs import (
     version,
     without,
 )
-from nvmelab.suite.zns.support import APPEND, zns
+from nvmelab.suite.zns.support import zns
 from nvmelab.wire import Status, admin
 from nvmelab.wire.identify import Cns, Csi, Notice, namespace_list
 from nvmelab.wire.logs import Lid

@@ -20,11 +20,11 @@ from nvmelab.needs import (
     PASSTHROUGH,
     SANITIZE,
     TRANSPORT,
+    WRITE_PROTECTION,
     needs,
     spec,
 )
 from nvmelab.suite.admin.helpers import another_block_size
-from nvmelab.suite.nvm.support import WRITE_PROTECTION
 from nvmelab.suite.zns.support import (
     HOST_STATES,
     WRITTEN,

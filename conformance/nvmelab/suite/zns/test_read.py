@@ -3,8 +3,8 @@
 import pytest
 
 from nvmelab.device.expect import expect
-from nvmelab.needs import PASSTHROUGH, needs, spec
-from nvmelab.suite.nvm.support import COMPARE, DATASET_MANAGEMENT, deallocated_error
+from nvmelab.needs import COMPARE, DATASET_MANAGEMENT, PASSTHROUGH, needs, spec
+from nvmelab.suite.nvm.support import deallocated_error
 from nvmelab.suite.zns.support import WRITTEN, each, is_blank, standing_after_put, zns
 from nvmelab.wire import Status
 from nvmelab.wire.zns import ACTIVE, Action, State

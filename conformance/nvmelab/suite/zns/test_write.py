@@ -4,8 +4,15 @@ import pytest
 
 from nvmelab.device.expect import expect
 from nvmelab.direct.exchange import fused
-from nvmelab.needs import CONCURRENCY, PASSTHROUGH, needs, spec
-from nvmelab.suite.nvm.support import FUSED, WRITE_UNCORRECTABLE, WRITE_ZEROES
+from nvmelab.needs import (
+    CONCURRENCY,
+    FUSED,
+    PASSTHROUGH,
+    WRITE_UNCORRECTABLE,
+    WRITE_ZEROES,
+    needs,
+    spec,
+)
 from nvmelab.suite.zns.support import (
     REFUSALS,
     WRITTEN,

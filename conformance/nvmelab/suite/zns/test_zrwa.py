@@ -3,8 +3,8 @@
 import pytest
 
 from nvmelab.device.expect import expect, expect_refusal
-from nvmelab.needs import PASSTHROUGH, needs, provisional
-from nvmelab.suite.zns.support import APPEND, each
+from nvmelab.needs import APPEND, PASSTHROUGH, needs, provisional
+from nvmelab.suite.zns.support import each
 from nvmelab.wire import Status
 from nvmelab.wire.zns import Action, State, send
 

@@ -1,6 +1,8 @@
 """The device's side of a test: what reached the emulator, on which queue, and its interrupts."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from nvmelab.errors import LabError
 
@@ -25,79 +27,80 @@ class Seen:
     controller: int = 0
 
     @property
-    def fields(self):
+    def fields(self) -> dict[str, int | str]:
         """`detail` by key, so "lba=8 blocks=1 fua" is {"lba": 8, "blocks": 1, "fua": True}."""
         words = (word.partition("=") for word in self.detail.split())
         return {key: _value(text) if equals else True for key, equals, text in words}
 
 
-def _value(text):
+def _value(text: str) -> int | str:
     try:
         return int(text, 0)
     except ValueError:
         return text
 
 
-class Witness:
+class CommandTrace:
     """Everything is counted from its making, or from the last `forget`."""
 
-    def __init__(self, control):
+    def __init__(self, control: Callable[..., Any]) -> None:
         self._control = control
         self.forget()
 
-    def forget(self):
+    def forget(self) -> None:
         """Start afresh. Call it between a test's preparations and its subject."""
         self._control("trace", enable=False)
         self._control("trace", enable=True)
         self._before = self._control("counters")
 
-    def close(self):
+    def close(self) -> None:
         self._control("trace", enable=False)
 
-    def commands(self):
+    def commands(self) -> list[Seen]:
         """Every command, in the order fetched."""
-        commands, latest = [], {}
+        commands: list[Seen] = []
+        latest: dict[tuple[int, int, int], Seen] = {}
         for entry in self._entries():
             controller = entry.get("controller", 0)
             key = controller, entry["sqid"], entry["cid"]
             if entry["event"] == "command":
-                words = (entry[name] for name in ("nsid", "opcode", "name", "detail", "time_us"))
-                latest[key] = Seen(*key[1:], *words, controller=controller)
+                names = ("sqid", "cid", "nsid", "opcode", "name", "detail", "time_us")
+                latest[key] = Seen(**{name: entry[name] for name in names}, controller=controller)
                 commands.append(latest[key])
             elif command := latest.pop(key, None):
                 command.status, command.completed_us = entry["status"], entry["time_us"]
         return commands
 
-    def io(self, opcode=None):
+    def io(self, opcode: int | None = None) -> list[Seen]:
         """The I/O commands, or those with this opcode."""
         return [c for c in self.commands() if c.sqid != ADMIN_QUEUE and opcode in (None, c.opcode)]
 
-    def admin(self, opcode=None):
+    def admin(self, opcode: int | None = None) -> list[Seen]:
         """The admin commands, or those with this opcode."""
         return [c for c in self.commands() if c.sqid == ADMIN_QUEUE and opcode in (None, c.opcode)]
 
-    def vectors(self):
+    def vectors(self) -> dict[int, int | None]:
         """The interrupt vector of each submission queue that exists now; None if it is polled."""
         return {queue["sqid"]: queue["vector"] for queue in self._control("counters")["queues"]}
 
-    def poll_queues(self):
+    def poll_queues(self) -> set[int]:
         """The identifiers of the submission queues that raise no interrupt."""
         return {sqid for sqid, vector in self.vectors().items() if vector is None}
 
-    def interrupts(self):
+    def interrupts(self) -> dict[int, int]:
         """How many were raised, for each vector that had any."""
         return self._growth("interrupts", "vector", "count")
 
-    def counted(self, nsid, counter):
+    def counted(self, nsid: int, counter: str) -> int:
         """How much a namespace's counter, such as "bytes_deallocated", has grown."""
         return self._growth("namespaces", "nsid", counter).get(nsid, 0)
 
-    def _growth(self, section, key, counter):
+    def _growth(self, section: str, key: str, counter: str) -> dict[int, int]:
         before = {row[key]: row[counter] for row in self._before[section]}
         now = {row[key]: row[counter] for row in self._control("counters")[section]}
         return {name: grown for name in now if (grown := now[name] - before.get(name, 0))}
 
-    def _entries(self):
+    def _entries(self) -> Iterator[dict[str, Any]]:
         after = 0
         while True:
             page = self._control("trace", after=after)
@@ -106,3 +109,19 @@ class Witness:
             yield from page["entries"]
             if (after := after + len(page["entries"])) >= page["newest"]:
                 return
+
+
+def assert_polled(trace: CommandTrace, count: int) -> None:
+    """This many I/O commands came, all on poll queues, and no vector fired."""
+    queues, polled = [seen.sqid for seen in trace.io()], trace.poll_queues()
+    assert len(queues) == count, f"{len(queues)} commands came, not {count}"
+    assert set(queues) <= polled, f"queues {set(queues)} were used, and {polled or 'none'} polled"
+    assert not trace.interrupts(), f"interrupts were raised, by vector: {trace.interrupts()}"
+
+
+def assert_interrupted(trace: CommandTrace, count: int) -> None:
+    """This many I/O commands came, and the vector of each one's queue fired."""
+    vectors = trace.vectors()
+    used = [vectors[seen.sqid] for seen in trace.io()]
+    assert len(used) == count, f"{len(used)} commands came, not {count}"
+    assert set(used) <= trace.interrupts().keys(), f"not all of the vectors {set(used)} fired"

@@ -39,7 +39,7 @@ def session(directory, profile, *settings):
         yield guest
 
 
-def hear(guest, command):
+def run_judge(guest, command):
     """Run a judge, and return its status and all that it printed. pytest shows it on a failure."""
     guest.kernel_messages()
     result = guest.run(f"{{ {command}; }} 2>&1", SECONDS)
