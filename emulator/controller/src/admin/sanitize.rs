@@ -3,8 +3,6 @@
 //! Every action ends with all blocks deallocated, which SANICAP.NDI declares. The data goes at
 //! once; the operation then stays in progress for a while, so that hosts meet that state.
 
-use std::time::Duration;
-
 use nvmelab_spec::admin::{Event, SanitizeAction, SanitizeCdw10};
 use nvmelab_spec::log::{LogId, SanitizeLog, SanitizeStatus, SelfTestOutcome, Sstat};
 use nvmelab_spec::{Command, Status};
@@ -18,7 +16,6 @@ use crate::subsystem::health::Counter;
 use crate::subsystem::record::Sanitize;
 use crate::transfer::Request;
 
-const DURATION: Duration = Duration::from_millis(200);
 const NO_ESTIMATE: u32 = u32::MAX;
 
 pub fn command(controller: &mut Controller, request: &mut Request<'_>) -> Result<Reply> {
@@ -62,8 +59,12 @@ pub fn command(controller: &mut Controller, request: &mut Request<'_>) -> Result
 impl Controller {
     /// Starts the clock of the operation that the record says is running.
     pub(crate) fn resume_sanitize(&mut self) {
-        self.background.sanitize =
-            self.subsystem.record().sanitize.running.then(|| Operation::lasting(DURATION));
+        self.background.sanitize = self
+            .subsystem
+            .record()
+            .sanitize
+            .running
+            .then(|| Operation::lasting(self.config.sanitize_duration()));
     }
 
     pub(crate) fn end_sanitize(&mut self) -> Result<()> {
@@ -100,11 +101,13 @@ pub fn log(controller: &mut Controller, _: &Command) -> Result<Page> {
             running.is_none()
                 && last.host_writes == controller.subsystem.health.get(Counter::HostWrites),
         );
+    let seconds = controller.config.sanitize_duration().as_nanos().div_ceil(1_000_000_000);
+    let seconds = u32::try_from(seconds).unwrap_or(NO_ESTIMATE);
     Ok(page(&SanitizeLog {
         progress: running.map_or(u16::MAX, |operation| operation.progress(u16::MAX)),
         sstat: sstat.into(),
         cdw10: last.cdw10,
-        estimated_seconds: [1, 1, 1, NO_ESTIMATE, NO_ESTIMATE, NO_ESTIMATE],
+        estimated_seconds: [seconds, seconds, seconds, NO_ESTIMATE, NO_ESTIMATE, NO_ESTIMATE],
         post_verification_seconds: NO_ESTIMATE,
         // Idle, restricted processing or unrestricted processing.
         state: running.map_or(0, |_| if cdw10.ause() { 3 } else { 1 }),

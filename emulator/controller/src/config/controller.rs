@@ -1,6 +1,7 @@
 //! The `[controller]` table. docs/profiles.md explains each key.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use nvmelab_spec::command::PointerKind;
 use nvmelab_spec::identify::Csi;
@@ -8,6 +9,7 @@ use nvmelab_spec::registers::Version;
 use serde::{Deserialize, Serialize};
 
 use super::check::{Checked, check, check_power_of_two, check_range, check_text};
+use super::units::Time;
 use super::{KvFormat, LbaFormat, Size};
 
 /// As many queue pairs as have doorbells in one page, less the admin pair.
@@ -16,6 +18,8 @@ const MAX_THREADS: u16 = 64;
 /// 65536 of the smallest blocks.
 pub(super) const LARGEST_TRANSFER: Size = Size(32 << 20);
 const LARGEST_CACHE: Size = Size(4 << 30);
+const SHORTEST_SANITIZE: Time = Time(1_000_000);
+const USUAL_SANITIZE: Time = Time(200_000_000);
 
 /// The revision of the Base Specification that the controller claims.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -88,6 +92,8 @@ controller_config! {
     max_append: Option<Size> = None,
     /// See [`super::Config::expect_power_cuts`].
     cache_size: Option<Size> = None,
+    /// See [`Self::sanitize_duration`].
+    sanitize_time: Option<Time> = None,
     /// When false, Read and Write are checked and completed, but touch no data.
     move_data: bool = true,
 
@@ -200,6 +206,15 @@ impl ControllerConfig {
                 || "there is no Zone Append; remove it, or set controller.zoned and zone_append",
             )?;
         }
+        if let Some(time) = self.sanitize_time {
+            let key = "controller.sanitize_time";
+            check(time >= SHORTEST_SANITIZE, key, || format!("use {SHORTEST_SANITIZE} or more"))?;
+            check(
+                self.sanitize,
+                key,
+                || "there is no Sanitize; remove it, or set controller.sanitize",
+            )?;
+        }
         check(
             self.key_value || self.kv_formats.is_empty(),
             "controller.kv_formats",
@@ -223,6 +238,11 @@ impl ControllerConfig {
 
     pub(super) fn can_lose_writes(&self) -> bool {
         self.write_cache && self.move_data
+    }
+
+    /// How long a sanitize operation of any kind stays in progress.
+    pub(crate) fn sanitize_duration(&self) -> Duration {
+        Duration::from_nanos(self.sanitize_time.unwrap_or(USUAL_SANITIZE).0)
     }
 
     /// Their CNTLIDs.
