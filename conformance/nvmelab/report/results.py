@@ -133,6 +133,8 @@ class RunFacts(TypedDict):
     own_drives: NotRequired[bool]
     """Whether the suite chose a drive for each test, since the user chose no profile."""
     retried_boots: NotRequired[list[RetriedBoot]]
+    left_changed: NotRequired[list[str]]
+    """Changes to somebody's drive that could not be undone. Such a run does not pass."""
 
 
 class Finding(TypedDict):
