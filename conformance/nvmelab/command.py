@@ -27,6 +27,8 @@ class Command:
     """Size of the separate buffer for metadata from the controller."""
     cdw4: int = 0
     """For a command that uses the metadata pointer's place. Only the direct path carries it."""
+    estimate: float = field(default=0, compare=False, kw_only=True)
+    """The seconds that the drive says it may take, if it says. They are not sent."""
 
 
 @dataclass(frozen=True)

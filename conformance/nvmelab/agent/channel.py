@@ -7,11 +7,15 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
+from nvmelab import limits
 from nvmelab.agent.protocol import REPLY, Reply
+from nvmelab.durations import in_words
 from nvmelab.errors import TargetLost, TimedOut
 
 PATIENCE_SECONDS = 45.0
 """How long an agent may be silent. Linux gives up on an I/O command's interrupt after 30 s."""
+_RECOVERY_SECONDS = 200.0
+"""For somebody's drive: Linux's usual limits for a command and its Abort, and then a reset."""
 TICK_SECONDS = 0.1
 _LAST_WORDS_TICKS = 20
 _CHUNK = 256 * 1024
@@ -66,16 +70,26 @@ class Channel:
         """Send requests in one go, and return a reply for each."""
         with self.conversation():
             self.send(b"".join(requests))
-            return [self.receive(self.patience) for _ in requests]
+            seconds = self._allowance()
+            return [self.receive(seconds) for _ in requests]
+
+    def _allowance(self) -> float:
+        """Linux is left to give up first, since it can then recover the controller.
+
+        It waits a command's limit twice: once more after it has sent Abort.
+        """
+        if limits.current.own:
+            return self.patience + limits.command_limit()
+        return self.patience + _RECOVERY_SECONDS + 2 * limits.command_limit()
 
     def send(self, frames: bytes) -> None:
         """Queue frames. They leave while replies are awaited."""
         self._unsent += frames
 
     def receive(self, seconds: float) -> Reply:
-        deadline = time.monotonic() + seconds
+        deadline = limits.Deadline(seconds)
         while (reply := self.take()) is None:
-            self.pump(deadline, f"the agent did not answer in {seconds:g} s")
+            self.pump(deadline, f"the agent did not answer in {in_words(seconds)}")
         return reply
 
     def take(self) -> Reply | None:
@@ -89,7 +103,7 @@ class Channel:
         del self._received[:end]
         return Reply(result, data)
 
-    def pump(self, deadline: float, complaint: str, other: int | None = None) -> bool:
+    def pump(self, deadline: limits.Deadline, complaint: str, other: int | None = None) -> bool:
         """Move bytes both ways for at most one tick. Returns whether `other` can be read."""
         poller = select.poll()
         wanted = {self._incoming: select.POLLIN}
@@ -102,7 +116,7 @@ class Channel:
         ready = dict(poller.poll(TICK_SECONDS * 1000))
         if not self._move_bytes():
             self._machine.check()
-            if time.monotonic() > deadline:
+            if deadline.passed():
                 raise self.lost(complaint, TimedOut)
         return other in ready
 

@@ -3,11 +3,11 @@
 import os
 import re
 import struct
-import time
 import weakref
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from nvmelab import limits
 from nvmelab.agent import uapi
 from nvmelab.agent.batch import PAGE, Batch, Buffer
 from nvmelab.agent.client import Agent
@@ -72,8 +72,8 @@ class Nodes:
         return namespaces[nsid]
 
     def max_transfer(self) -> int:
-        limits = (namespace.max_transfer for namespace in self.namespaces().values())
-        return min(filter(None, limits), default=_SMALLEST_LIMIT)
+        sizes = (namespace.max_transfer for namespace in self.namespaces().values())
+        return min(filter(None, sizes), default=_SMALLEST_LIMIT)
 
     def expect_change(self) -> None:
         """Note that namespaces or their formats have changed. The next look-up rescans."""
@@ -87,9 +87,9 @@ class Nodes:
             self._agent.ioctl(controller, uapi.NVME_IOCTL_RESCAN)
             active = self._active_namespaces(controller)
         # The ioctl only queues the scan, and nothing announces its end.
-        deadline = time.monotonic() + RESCAN_SECONDS
+        deadline = limits.Deadline(max(RESCAN_SECONDS, limits.current.answer))
         while self._driver_is_working() or not self._has_just(active):
-            if time.monotonic() > deadline:
+            if deadline.passed():
                 raise LabError(
                     f"Linux has nodes for namespaces {sorted(self._survey())} after a rescan, "
                     f"but the controller lists {sorted(active)}"

@@ -16,7 +16,6 @@ from nvmelab.wire.admin import AdminOpcode
 _SUBMIT_IO = 0x40304E42
 _OLD_ADMIN_CMD, _OLD_IO_CMD = 0xC0484E41, 0xC0484E43
 _IO64_CMD_VEC = 0xC0504E49
-_TIMEOUT_OFFSET = 64
 _USER_IO = struct.Struct("<BxHH2xQQQ16x")
 """The opcode, control, block count, metadata, data and address in struct nvme_user_io."""
 
@@ -77,9 +76,10 @@ class Request:
         return self.process.load(*self.pieces)
 
     def _encode(self) -> bytes:
-        encoded = bytearray(uapi.passthru_command(self.command, self.pointer, self.metadata))
+        encoded = bytearray(
+            uapi.passthru_command(self.command, self.pointer, self.metadata, self.timeout_ms)
+        )
         encoded[1] = self.flags
-        struct.pack_into("<I", encoded, _TIMEOUT_OFFSET, self.timeout_ms)
         return bytes(encoded)
 
     def _ioctl(self, code: int, argument: bytes) -> int:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from nvmelab.agent.client import Agent
 from nvmelab.agent.protocol import INPUT_CHUNK, Event, Operation, Reply, request
 from nvmelab.errors import LabError
+from nvmelab.limits import Deadline
 
 KILL_SECONDS = 10
 
@@ -86,13 +87,13 @@ class _Session:
         channel = self._channel
         self._start()
         silent = f"the agent was silent for {channel.patience:g} s"
-        deadline = time.monotonic() + channel.patience
+        deadline = Deadline(channel.patience)
         while True:
             while (reply := channel.take()) is not None:
                 if reply.result < 0 or reply.result == Event.EXIT:
                     return reply
                 self._handle(reply)
-                deadline = time.monotonic() + channel.patience
+                deadline = Deadline(channel.patience)
             self._follow_window()
             self._enforce_limit()
             if channel.pump(deadline, silent, self._awaited_input):

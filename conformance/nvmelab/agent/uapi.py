@@ -41,7 +41,7 @@ FALLOC_FL_KEEP_SIZE = 0x01
 FALLOC_FL_PUNCH_HOLE = 0x02
 FALLOC_FL_ZERO_RANGE = 0x10
 
-_NVME_COMMAND = struct.Struct("<B3x3I2Q2I6I8x")
+_NVME_COMMAND = struct.Struct("<B3x3I2Q2I6II4x")
 _SQE_HEAD = struct.Struct("<B3xi2Q2IQ8x")
 _WRITE_STREAM_OFFSET = 44
 _CQE = struct.Struct("<Qi4x")
@@ -50,12 +50,17 @@ RESULT_OFFSET = _NVME_COMMAND.size
 """Of `result` in struct nvme_passthru_cmd64."""
 
 
-def passthru_command(command: Command, data: Buffer, metadata: Buffer) -> bytes:
-    """struct nvme_passthru_cmd64, which is struct nvme_uring_cmd followed by the result."""
+def passthru_command(
+    command: Command, data: Buffer, metadata: Buffer, timeout_ms: int = 0
+) -> bytes:
+    """struct nvme_passthru_cmd64, which is struct nvme_uring_cmd followed by the result.
+
+    A `timeout_ms` of 0 leaves the limit to Linux.
+    """
     head = (command.opcode, command.nsid, command.cdw2, command.cdw3)
     pointers = (metadata.address, data.address, metadata.size, data.size)
     tail = (command.cdw10, command.cdw11, command.cdw12, command.cdw13, command.cdw14)
-    return _NVME_COMMAND.pack(*head, *pointers, *tail, command.cdw15) + bytes(8)
+    return _NVME_COMMAND.pack(*head, *pointers, *tail, command.cdw15, timeout_ms) + bytes(8)
 
 
 def sqe(

@@ -1,13 +1,13 @@
 """Self-tests, sanitize operations and firmware slots, each left idle or as it was found."""
 
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
+from nvmelab import limits
 from nvmelab.command import Completion
 from nvmelab.device.controller import Controller
 from nvmelab.device.management import run_destructive, submit_destructive
-from nvmelab.errors import TargetLost
 from nvmelab.wire import maintenance
 from nvmelab.wire.logs import Lid
 from nvmelab.wire.maintenance import (
@@ -21,24 +21,28 @@ from nvmelab.wire.maintenance import (
 )
 
 BACKGROUND_SECONDS = 120
-"""Allowed for an operation in the background: the two minutes of a short self-test (8.1.7.1)."""
-_POLL_INTERVAL = 0.005
-
-
-def wait_until(condition: Callable[[], object], action: str) -> None:
-    """Poll for the end of a background operation; `action` completes "it did not ..."."""
-    deadline = time.monotonic() + BACKGROUND_SECONDS
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TargetLost(f"the controller did not {action} within {BACKGROUND_SECONDS} s")
-        time.sleep(_POLL_INTERVAL)
-
+_SHORT_TEST_SECONDS = 120
+"""A short self-test should take two minutes at most (8.1.7.1)."""
+_MODIFIES_MEDIA = 0b10
 
 # Device Self-test
 
 
 def self_test_log(controller: Controller) -> SelfTestLog:
     return SelfTestLog(controller.log(Lid.SELF_TEST, SelfTestLog.SIZE))
+
+
+def finish_self_test(controller: Controller) -> None:
+    def progress() -> float | None:
+        log = self_test_log(controller)
+        return log.percent_complete / 100 if log.running else None
+
+    if self_test_log(controller).running == SelfTest.EXTENDED:
+        estimate = controller.id.edstt * limits.MINUTE or None
+        limits.await_background("Extended self-test", progress, estimate, limits.HOUR)
+    else:
+        otherwise = limits.MARGIN * _SHORT_TEST_SECONDS
+        limits.await_background("Short self-test", progress, None, otherwise)
 
 
 @contextmanager
@@ -70,7 +74,23 @@ def is_sanitizing(controller: Controller) -> bool:
 
 
 def finish_sanitize(controller: Controller) -> None:
-    wait_until(lambda: not is_sanitizing(controller), "finish its sanitize operation")
+    """Wait for any operation. Leaves the completion event alone."""
+
+    def progress() -> float | None:
+        now = sanitize_log(controller, retain_event=True)
+        return now.progress / 0x10000 if now.status == SanitizeStatus.SANITIZING else None
+
+    log = sanitize_log(controller, retain_event=True)
+    if log.status == SanitizeStatus.SANITIZING:
+        estimate = _sanitize_estimate(controller, log)
+        limits.await_background("Sanitize operation", progress, estimate, 24 * limits.HOUR)
+
+
+def _sanitize_estimate(controller: Controller, log: SanitizeLog) -> float | None:
+    """Zero promises an end with the command's, so it says nothing of an operation that goes on."""
+    request = SanitizeRequest(log.request)
+    modifies = SanitizeCapabilities(controller.id.sanicap).no_deallocate_modifies == _MODIFIES_MEDIA
+    return log.estimate(request.action, modifies and bool(request.no_deallocate)) or None
 
 
 @contextmanager
@@ -106,7 +126,10 @@ def download(controller: Controller, pieces: list[tuple[bytes, int]]) -> None:
 
 
 def commit(controller: Controller, action: int, slot: int) -> Completion:
-    return submit_destructive(controller, maintenance.firmware_commit(action, slot))
+    command = maintenance.firmware_commit(action, slot)
+    if action == CommitAction.ACTIVATE_NOW:
+        command = replace(command, estimate=max(controller.id.mtfa, controller.id.mptfawr) / 10)
+    return submit_destructive(controller, command)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from nvmelab import limits
 from nvmelab.command import Command, Completion
 from nvmelab.device.controller import Controller
 from nvmelab.device.placement import PlacedNamespace
@@ -15,6 +16,7 @@ from nvmelab.errors import DeviceLacks
 from nvmelab.wire import Status, management
 from nvmelab.wire.admin import ALL_NAMESPACES, AdminOpcode
 from nvmelab.wire.identify import (
+    IDENTIFY_SIZE,
     Cns,
     IdentifyNamespace,
     NvmNamespace,
@@ -65,7 +67,17 @@ def fixes_storage_tags(controller: Controller) -> bool:
 
 
 def setting_of(controller: Controller, nsid: int) -> FormatSetting:
-    return FormatSetting.of(IdentifyNamespace(controller.identify(Cns.NAMESPACE, nsid)))
+    """If the namespace says that a format is in progress, its setting once that has ended."""
+
+    def progress() -> float | None:
+        nonlocal found
+        found = IdentifyNamespace(controller.identify(Cns.NAMESPACE, nsid))
+        remaining = found.format_progress and found.format_remaining
+        return 1 - remaining / 100 if remaining else None
+
+    found = IdentifyNamespace(bytes(IDENTIFY_SIZE))
+    limits.await_background("Format NVM", progress, None, limits.HOUR)
+    return FormatSetting.of(found)
 
 
 def allocated_nsids(controller: Controller) -> list[int]:

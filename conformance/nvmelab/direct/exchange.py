@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import repeat
 
+from nvmelab import limits
 from nvmelab.command import Command
 from nvmelab.direct.memory import Buffer, HostMemory
 from nvmelab.direct.pointers import pages_of, prp_pointer
@@ -29,7 +30,8 @@ def exchange(
                 pointer = replace(pointer, mptr=metadata.address)
             cids.append(sq.place(command, pointer, fuse=fuse))
         sq.ring()
-        sq.cq.unclaimed += sq.cq.reap(len(cids))
+        with limits.in_flight(commands, admin=sq.qid == 0):
+            sq.cq.unclaimed += sq.cq.reap(len(cids))
         arrivals = {(entry.sqid, entry.cid): n for n, entry in enumerate(sq.cq.unclaimed)}
         return [
             replace(

@@ -6,14 +6,16 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
+from nvmelab import limits
 from nvmelab.command import Command
+from nvmelab.durations import in_words
 from nvmelab.errors import TargetLost
 
 PATIENCE = 10.0
-"""Seconds after which a silent device is lost."""
+"""Seconds after which a silent device is lost, unless `limits` allows it more."""
 
 _BUSY_POLLS = 100
-_POLL_INTERVAL = 0.0002
+_POLL_INTERVAL, _SLOW_POLL_INTERVAL = 0.0002, 0.01
 
 
 class Link(ABC):
@@ -67,18 +69,19 @@ class Link(ABC):
             if condition():
                 return True
             os.sched_yield()
-        deadline = time.monotonic() + seconds
+        deadline = limits.Deadline(seconds)
         while True:
             # The clock is read first, so a host that was itself held up gets one more look.
-            expired = time.monotonic() > deadline
+            expired = deadline.passed()
             if condition():
                 return True
             self.check()
             if expired:
                 return False
-            time.sleep(_POLL_INTERVAL)
+            time.sleep(_POLL_INTERVAL if deadline.elapsed < 1 else _SLOW_POLL_INTERVAL)
 
-    def wait(self, condition: Callable[[], object], action: str, seconds: float = PATIENCE) -> None:
+    def wait(self, condition: Callable[[], object], action: str, seconds: float = 0) -> None:
         """Wait for something that a live device does; `action` completes "it did not ..."."""
+        seconds = seconds or limits.command_limit() or limits.current.answer
         if not self.happens(condition, seconds):
-            raise TargetLost(f"{self.name} did not {action} within {seconds:g} s")
+            raise TargetLost(f"{self.name} did not {action} within {in_words(seconds)}")

@@ -1,5 +1,6 @@
 """What a run shows as it goes: a bar on a terminal, or else a line for each file that ran."""
 
+import math
 import time
 
 import rich.progress
@@ -13,6 +14,7 @@ from nvmelab.report.results import Result, route_of, tally
 from nvmelab.report.text import one_line
 
 _SECONDS_BEFORE_ESTIMATE = 3
+_SECONDS_BETWEEN_LINES = 30
 
 
 class Progress:
@@ -24,6 +26,8 @@ class Progress:
         self._spent = 0.0
         """The cost of the cases and boots so far."""
         self._since: float | None = None
+        self._printed: dict[str, float] = {}
+        """When the last line about each long wait was printed."""
         activity = Column(no_wrap=True, overflow="ellipsis", ratio=1)
         self._bar = rich.progress.Progress(
             rich.progress.BarColumn(bar_width=20),
@@ -40,11 +44,15 @@ class Progress:
         self._task = self._bar.add_task("", left="")
 
     def announce(self, activity: str) -> None:
-        """Something has begun that takes seconds."""
-        self._end_file("")
+        """Something takes seconds. A log gets "WHAT: HOW FAR" only now and then."""
+        what, ongoing, _ = activity.partition(": ")
         if self._console.is_interactive:
             self.show(activity)
-        else:
+        elif not ongoing:
+            self._end_file("")
+            self._console.print(one_line(activity))
+        elif time.monotonic() >= self._printed.get(what, -math.inf) + _SECONDS_BETWEEN_LINES:
+            self._printed[what] = time.monotonic()
             self._console.print(one_line(activity))
 
     def show(self, activity: str) -> None:

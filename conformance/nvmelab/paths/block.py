@@ -11,6 +11,7 @@ import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from nvmelab import limits
 from nvmelab.agent import uapi
 from nvmelab.agent.batch import Batch, Buffer
 from nvmelab.agent.protocol import or_raise
@@ -62,6 +63,11 @@ class BlockPath(KernelPath):
         return IoctlPath(self.agent).admin(command)
 
     def io_batch(self, commands: Sequence[Command], via: int) -> list[Completion]:
+        """Linux gives each command its queue's `io_timeout`, but may make many of one call."""
+        with limits.in_flight(commands, admin=False):
+            return self._run(commands, via)
+
+    def _run(self, commands: Sequence[Command], via: int) -> list[Completion]:
         if not (path := self.nodes.namespace(via).block):
             raise Unsupported(f"Linux has no block node for namespace {via:#x}")
         if any(command.nsid != via for command in commands):

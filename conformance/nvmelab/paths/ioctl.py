@@ -11,13 +11,15 @@ from nvmelab.paths.kernel_base import PassthroughPath, Transfer
 class IoctlPath(PassthroughPath):
     name = "ioctl"
 
-    def send(self, node: int, commands: Sequence[Command], admin: bool) -> list[Completion]:
+    def send(
+        self, node: int, commands: Sequence[Command], admin: bool, timeout_ms: int
+    ) -> list[Completion]:
         code = uapi.NVME_IOCTL_ADMIN64_CMD if admin else uapi.NVME_IOCTL_IO64_CMD
         batch = Batch(self.agent)
         steps = []
         for command in commands:
             transfer = Transfer(batch, command)
-            argument = batch.buffer_of(transfer.passthru_command())
+            argument = batch.buffer_of(transfer.passthru_command(timeout_ms))
             steps.append((transfer, batch.ioctl(node, code, argument), batch.load(argument)))
             transfer.read_back()
         replies = batch.run()

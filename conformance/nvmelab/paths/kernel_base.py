@@ -5,16 +5,21 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 
+from nvmelab import limits
 from nvmelab.agent import uapi
 from nvmelab.agent.batch import Batch, Buffer
 from nvmelab.agent.client import Agent
 from nvmelab.agent.nodes import Nodes
 from nvmelab.agent.protocol import Reply
 from nvmelab.command import Command, Completion
-from nvmelab.errors import Unsupported
+from nvmelab.durations import in_words
+from nvmelab.errors import TimedOut, Unsupported
 from nvmelab.paths.base import UNTOUCHED, Path
 
 RING_ENTRIES = 128
+_LINUX_SECONDS = {True: 60, False: 30}
+"""Linux's usual limits for admin and for I/O commands, which ours never shorten."""
+_LONGEST_MS = 2**31 - 1
 _RESHAPING = {0x0D, 0x15, 0x80}
 """Namespace Management, Namespace Attachment and Format NVM."""
 _SET_FEATURES, _WRITE_PROTECTION = 0x09, 0x84
@@ -32,8 +37,8 @@ class Transfer:
         self.metadata = self._buffer(command.metadata, command.receive_metadata)
         self._loads: list[int | None] = []
 
-    def passthru_command(self) -> bytes:
-        return uapi.passthru_command(self.command, self.data, self.metadata)
+    def passthru_command(self, timeout_ms: int) -> bytes:
+        return uapi.passthru_command(self.command, self.data, self.metadata, timeout_ms)
 
     def read_back(self) -> None:
         """Add the steps that fetch what was received."""
@@ -88,7 +93,7 @@ class PassthroughPath(KernelPath):
     def admin(self, command: Command) -> Completion:
         _refuse_stray_metadata([command], allowed=False)
         with self.agent.opened(self.nodes.controller, os.O_RDWR) as node:
-            (completion,) = self.send(node, [command], admin=True)
+            (completion,) = self._send_in_time(node, [command], admin=True)
         if _changes_nodes(command) and not completion.status:
             self.nodes.expect_change()
         return completion
@@ -97,10 +102,28 @@ class PassthroughPath(KernelPath):
         namespace = self.nodes.namespace(via)
         _refuse_stray_metadata(commands, allowed=namespace.separate_metadata)
         with self.agent.opened(namespace.generic, os.O_RDWR) as node:
-            return self.send(node, commands, admin=False)
+            return self._send_in_time(node, commands, admin=False)
+
+    def _send_in_time(
+        self, node: int, commands: Sequence[Command], admin: bool
+    ) -> list[Completion]:
+        with limits.in_flight(commands, admin) as wait:
+            if not wait or wait.limit <= _LINUX_SECONDS[admin]:
+                return self.send(node, commands, admin, timeout_ms=0)
+            try:
+                return self.send(node, commands, admin, min(round(wait.limit * 1e3), _LONGEST_MS))
+            except InterruptedError as error:
+                if wait.elapsed < wait.limit:
+                    raise
+                raise TimedOut(
+                    f"{wait.what} did not complete within {in_words(wait.limit)}, so Linux reset "
+                    "the controller: if the drive needs longer, give --timeout"
+                ) from error
 
     @abstractmethod
-    def send(self, node: int, commands: Sequence[Command], admin: bool) -> list[Completion]:
+    def send(
+        self, node: int, commands: Sequence[Command], admin: bool, timeout_ms: int
+    ) -> list[Completion]:
         """Run commands on an open node."""
 
 

@@ -113,6 +113,18 @@ class SanitizeLog(Structure):
     request = Unsigned(7, 4)
     state = Unsigned(36, bits=Bits(3, 0))
 
+    def estimate(self, action: int, modifying: bool = False) -> int | None:
+        """Seconds, if it reports them. `modifying` adds the media modification of No-Deallocate.
+
+        That of an overwrite is for 16 passes.
+        """
+        order = [SanitizeAction.OVERWRITE, SanitizeAction.BLOCK_ERASE, SanitizeAction.CRYPTO_ERASE]
+        if action not in order:
+            return None
+        at = 8 + 4 * order.index(SanitizeAction(action)) + 12 * modifying
+        seconds = int.from_bytes(self.raw[at : at + 4], "little")
+        return None if seconds == 0xFFFF_FFFF else seconds
+
 
 def sanitize(request: SanitizeRequest, pattern: int = 0) -> Command:
     return Command(AdminOpcode.SANITIZE, cdw10=request, cdw11=pattern)

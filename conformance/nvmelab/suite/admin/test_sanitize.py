@@ -4,7 +4,6 @@ import pytest
 
 from nvmelab.device.expect import expect, expect_success
 from nvmelab.device.maintenance import (
-    BACKGROUND_SECONDS,
     finish_sanitize,
     is_sanitizing,
     quick_sanitize,
@@ -31,7 +30,7 @@ from nvmelab.wire.maintenance import (
 )
 from nvmelab.wire.management import format_nvm
 
-pytestmark = [needs(PASSTHROUGH, SANITIZE), pytest.mark.timeout(BACKGROUND_SECONDS + 60)]
+pytestmark = needs(PASSTHROUGH, SANITIZE)
 
 OPERATIONS = [SanitizeAction.BLOCK_ERASE, SanitizeAction.CRYPTO_ERASE, SanitizeAction.OVERWRITE]
 ATTEMPTS = 10

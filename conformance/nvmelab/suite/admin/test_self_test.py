@@ -4,12 +4,11 @@ import pytest
 
 from nvmelab.device.expect import expect, expect_refusal, expect_success
 from nvmelab.device.maintenance import (
-    BACKGROUND_SECONDS,
+    finish_self_test,
     quick_sanitize,
     sanitizing,
     self_test_log,
     self_testing,
-    wait_until,
 )
 from nvmelab.device.management import formatted
 from nvmelab.needs import FORMAT, PASSTHROUGH, SANITIZE, SELF_TEST, TRANSPORT, needs, spec, version
@@ -17,7 +16,7 @@ from nvmelab.wire import Status
 from nvmelab.wire.admin import ALL_NAMESPACES
 from nvmelab.wire.maintenance import SelfTest, SelfTestOutcome, self_test
 
-pytestmark = [needs(PASSTHROUGH, SELF_TEST), pytest.mark.timeout(BACKGROUND_SECONDS + 60)]
+pytestmark = needs(PASSTHROUGH, SELF_TEST)
 
 ATTEMPTS = 10
 
@@ -53,7 +52,7 @@ def test_short_test_passes(controller, namespaces, scope):
         pass  # So that the newest result is not already a pass.
 
     with self_testing(controller, SelfTest.SHORT, nsid):
-        wait_until(lambda: not self_test_log(controller).running, "finish a short self-test")
+        finish_self_test(controller)
 
     assert newest(controller) == (SelfTest.SHORT, SelfTestOutcome.PASSED)
 
