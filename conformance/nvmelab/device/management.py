@@ -16,7 +16,6 @@ from nvmelab.errors import DeviceLacks
 from nvmelab.wire import Status, management
 from nvmelab.wire.admin import ALL_NAMESPACES, AdminOpcode
 from nvmelab.wire.identify import (
-    IDENTIFY_SIZE,
     Cns,
     IdentifyNamespace,
     NvmNamespace,
@@ -69,14 +68,12 @@ def fixes_storage_tags(controller: Controller) -> bool:
 def setting_of(controller: Controller, nsid: int) -> FormatSetting:
     """If the namespace says that a format is in progress, its setting once that has ended."""
 
-    def progress() -> float | None:
-        nonlocal found
-        found = IdentifyNamespace(controller.identify(Cns.NAMESPACE, nsid))
-        remaining = found.format_progress and found.format_remaining
-        return 1 - remaining / 100 if remaining else None
+    def identify() -> IdentifyNamespace:
+        return IdentifyNamespace(controller.identify(Cns.NAMESPACE, nsid))
 
-    found = IdentifyNamespace(bytes(IDENTIFY_SIZE))
-    limits.await_background("Format NVM", progress, None, limits.HOUR)
+    if (found := identify()).formatting is not None:
+        limits.await_background("Format NVM", lambda: identify().formatting, None, limits.HOUR)
+        found = identify()
     return FormatSetting.of(found)
 
 

@@ -234,8 +234,8 @@ class IdentifyNamespace(Structure):
     nmic = Unsigned(30)
     shared = Unsigned(30, bits=Bits(0))
     rescap = Unsigned(31)
-    format_progress = Unsigned(32, bits=Bits(7))
-    format_remaining = Unsigned(32, bits=Bits(6, 0))
+    _reports_format_progress = Unsigned(32, bits=Bits(7))
+    _format_remaining = Unsigned(32, bits=Bits(6, 0))
     deallocated_read = Unsigned(33, bits=Bits(2, 0))
     write_zeroes_deallocates = Unsigned(33, bits=Bits(3))
     deallocated_guard_is_crc = Unsigned(33, bits=Bits(4))
@@ -262,6 +262,12 @@ class IdentifyNamespace(Structure):
         """The formats that the namespace declares."""
         declared = numbers(self._formats, 4)[: self.nlbaf + 1 + self.nulbaf]
         return [LbaFormat(word) for word in declared]
+
+    @property
+    def formatting(self) -> float | None:
+        """The fraction that is done of a format in progress, if FPI shows one."""
+        remaining = self._reports_format_progress and self._format_remaining
+        return 1 - remaining / 100 if remaining else None
 
     @property
     def format_index(self) -> int:
