@@ -20,10 +20,12 @@ WORKDIR /source
 # Only the Python that fetches libvfio-user, so that a change to the rest compiles no Rust.
 COPY conformance/nvmelab/__init__.py conformance/nvmelab/errors.py conformance/nvmelab/
 COPY conformance/nvmelab/bench/__init__.py conformance/nvmelab/bench/cache.py \
-    conformance/nvmelab/bench/debian.py conformance/nvmelab/bench/libvfio_user.py \
-    conformance/nvmelab/bench/process.py conformance/nvmelab/bench/
-ARG NVMELAB_MIRROR
-RUN cd conformance && python3 -B -m nvmelab.bench.libvfio_user
+    conformance/nvmelab/bench/credentials.py conformance/nvmelab/bench/debian.py \
+    conformance/nvmelab/bench/libvfio_user.py conformance/nvmelab/bench/process.py \
+    conformance/nvmelab/bench/
+# The mirror's address may hold a password, and an ARG would be kept in the image's history. Docker
+# leaves only its proxy arguments out of that, so the address comes in the one that nothing here uses.
+RUN cd conformance && NVMELAB_MIRROR="${ftp_proxy:-}" python3 -B -m nvmelab.bench.libvfio_user
 COPY fixtures/profiles/*.toml fixtures/profiles/
 COPY emulator emulator
 RUN cargo build --release --locked --manifest-path emulator/Cargo.toml --package nvmelab-server
@@ -31,6 +33,7 @@ RUN cargo build --release --locked --manifest-path emulator/Cargo.toml --package
 FROM emulator AS wheel
 COPY LICENSE MANIFEST.in README.md pyproject.toml ./
 COPY fixtures/defects fixtures/defects
+COPY fixtures/profiles/tests fixtures/profiles/tests
 COPY fixtures/programs fixtures/programs
 COPY kernel-tests kernel-tests
 COPY conformance/nvmelab conformance/nvmelab

@@ -8,7 +8,8 @@ x-common: &common
     dockerfile: docker/Dockerfile
     args:
       - BASE=${NVMELAB_BASE:-debian:13-slim}
-      - NVMELAB_MIRROR
+      # The Dockerfile says why the mirror has this name.
+      - ftp_proxy=${NVMELAB_MIRROR:-}
       - http_proxy
       - https_proxy
       - no_proxy

@@ -37,7 +37,7 @@ def output(*argv):
 
 @pytest.fixture(scope="module")
 def base(tmp_path_factory):
-    """Debian 13, which reaches its mirrors as this machine does."""
+    """Debian 13, which reaches its mirrors as this machine does, but holds no password."""
     if chosen := os.environ.get("NVMELAB_BASE"):
         return chosen
     if not succeeds("docker", "image", "inspect", BASE):
@@ -46,7 +46,7 @@ def base(tmp_path_factory):
             output("sh", "-c", "apt-get update && apt-get install --yes mmdebstrap")
         options = ["--variant=minbase"]
         settings = re.findall(r"^Acquire::(?:http|Check).*", output("apt-config", "dump"), re.M)
-        options += [f"--aptopt={setting}" for setting in settings]
+        options += [f"--aptopt={setting}" for setting in settings if "@" not in setting]
         if Path(CERTIFICATES).is_dir():
             options += [f"--customize-hook=copy-in {CERTIFICATES} /usr/local/share"]
         tree = tmp_path_factory.mktemp("base") / "tree.tar"

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import hashlib
 import os
 import shutil
@@ -14,6 +15,9 @@ from pathlib import Path
 
 from nvmelab.errors import LabError
 
+APT = "apt"
+"""The folder that has apt's state for each suite of Debian."""
+
 
 def root() -> Path:
     """$NVMELAB_CACHE, or nvmelab in the user's cache directory."""
@@ -22,7 +26,19 @@ def root() -> Path:
     # Programs run from the cache, and the dynamic loader splits its search path at these.
     if {":", ";"} & set(str(path)):
         raise LabError(f"the cache {path} has ':' or ';' in its path: set NVMELAB_CACHE to another")
+    _remove_stored_passwords(path)
     return path
+
+
+@functools.cache
+def _remove_stored_passwords(path: Path) -> None:
+    """Earlier releases kept the addresses of the mirror and the proxies in apt's state."""
+    for name in ("sources.list", "apt.conf"):
+        for file in list(path.glob(f"{APT}/*/{name}")):
+            # The cache may be read-only, or another run may be doing the same.
+            with contextlib.suppress(OSError):
+                if b"@" in file.read_bytes():
+                    shutil.rmtree(file.parent)
 
 
 def progress(message: str) -> None:

@@ -1,4 +1,8 @@
-"""Fetches and unpacks Debian packages with a private apt state, as any user."""
+"""Fetches and unpacks Debian packages with a private apt state, as any user.
+
+The address of a mirror or a proxy may hold a password. So apt's settings and sources are files in
+memory, and its messages are filtered.
+"""
 
 import contextlib
 import os
@@ -8,8 +12,9 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from nvmelab.bench import cache
+from nvmelab.bench import cache, credentials
 from nvmelab.bench.process import run_tool, spawn
 from nvmelab.errors import LabError
 
@@ -21,11 +26,13 @@ PROGRESS_SECONDS = 5
 _INHERITED = re.compile(
     r"Acquire::(https?::|Retries|ForceIPv|Check-Valid-Until|Check-Date)", re.IGNORECASE
 )
+_PROXY_SETTING = re.compile(r'(Acquire::https?::Proxy(?:::\S+)? ")(.*)(";)', re.IGNORECASE)
+_PROXY_VARIABLES = ("http_proxy", "https_proxy")
 # Paths are relative to the state directory, since apt.conf cannot quote every path.
 _SETTINGS = """
 Dir::State "./"; Dir::State::status "./status"; Dir::Cache "./"; Dir::Log "./";
 Dir::Etc::main "/dev/null"; Dir::Etc::parts "./none";
-Dir::Etc::sourcelist "./sources.list"; Dir::Etc::sourceparts "./none";
+Dir::Etc::sourceparts "./none";
 Dir::Etc::preferences "./none/none"; Dir::Etc::preferencesparts "./none";
 APT::Architecture "amd64"; APT::Architectures { "amd64"; };
 APT::Install-Recommends "false"; APT::Get::Assume-Yes "true"; APT::Update::Error-Mode "any";
@@ -35,14 +42,38 @@ APT::Sandbox::User "root"; // Or root would download as a user who cannot reach 
 
 
 def mirror() -> str:
-    return os.environ.get("NVMELAB_MIRROR") or DEFAULT_MIRROR
+    """The mirror's address, without any user name and password."""
+    address = _mirror_with_login()
+    return address if _is_local(address) else credentials.removed(address)
+
+
+def _mirror_with_login() -> str:
+    address = os.environ.get("NVMELAB_MIRROR", "").strip() or DEFAULT_MIRROR
+    if _is_local(address):
+        return address
+    if re.search(r"/.*@", address.split("://", 1)[-1], re.DOTALL):
+        raise LabError(
+            "NVMELAB_MIRROR has an @ after a /, so its host is in doubt: "
+            "write a / in its password as %2F, and an @ in its path as %40"
+        )
+    return credentials.encoded(address)
+
+
+def _is_local(address: str) -> bool:
+    return bool(re.match(r"(mirror\+)?(file|copy):/", address))
+
+
+def _host_settings() -> list[str]:
+    lines = filter(_INHERITED.match, os.fsdecode(run_tool(["apt-config", "dump"])).splitlines())
+    return [_PROXY_SETTING.sub(lambda m: m[1] + credentials.encoded(m[2]) + m[3], s) for s in lines]
 
 
 class Archive:
     """One suite of the Debian archive. apt checks the signature and every checksum."""
 
-    def __init__(self, suite: str, state: Path) -> None:
+    def __init__(self, suite: str, state: Path, sources: bool) -> None:
         self._suite = suite
+        self._with_sources = sources
         self._state = state
         self._downloads = state / "archives"
 
@@ -68,23 +99,11 @@ class Archive:
         (tarball,) = self._state.glob(f"{package}_*.orig.tar.??")
         return Path(shutil.move(tarball, directory))
 
-    def configure(self, sources: bool) -> None:
-        """Write the private state and bring its package lists up to date."""
+    def update(self) -> None:
+        """Make the private state and bring its package lists up to date."""
         for directory in ("lists/partial", "archives/partial", "none"):
             (self._state / directory).mkdir(parents=True, exist_ok=True)
         (self._state / "status").touch()
-        origin = f"[signed-by={KEYRING}] {mirror()}"
-        lines = [f"deb {origin} {self._suite} main"]
-        if (base := self._suite.removesuffix("-backports")) != self._suite:
-            lines.append(f"deb {origin} {base} main")
-        if sources:
-            lines.append(f"deb-src {origin} {self._suite} main")
-        (self._state / "sources.list").write_text("\n".join(lines) + "\n")
-        host = run_tool(["apt-config", "dump"]).decode().splitlines()
-        settings = [_SETTINGS, *filter(_INHERITED.match, host), ""]
-        # A proxy's address may hold a password.
-        (self._state / "apt.conf").touch(mode=0o600)
-        (self._state / "apt.conf").write_text("\n".join(settings))
         self._download("update")
 
     def discard_downloads(self) -> None:
@@ -93,22 +112,42 @@ class Archive:
             for file in self._state.glob(pattern):
                 file.unlink()
 
-    @property
-    def _environment(self) -> dict[str, str]:
-        return {**os.environ, "APT_CONFIG": str(self._state / "apt.conf"), "LC_ALL": "C"}
+    def _sources(self) -> list[str]:
+        # apt decodes a line of its sources once, and then the login in it once more.
+        login, at, rest = _mirror_with_login().rpartition("@")
+        origin = f"[signed-by={KEYRING}] {login.replace('%', '%25')}{at}{rest}"
+        lines = [f"deb {origin} {self._suite} main"]
+        if (base := self._suite.removesuffix("-backports")) != self._suite:
+            lines.append(f"deb {origin} {base} main")
+        if self._with_sources:
+            lines.append(f"deb-src {origin} {self._suite} main")
+        return lines
+
+    @contextlib.contextmanager
+    def _process_options(self) -> Iterator[dict[str, Any]]:
+        """What `Popen` needs to run one of apt's programs on the private state."""
+        with contextlib.ExitStack() as stack:
+            sources = stack.enter_context(_in_memory(self._sources()))
+            own = f'Dir::Etc::sourcelist "/proc/self/fd/{sources}";'
+            settings = stack.enter_context(_in_memory([_SETTINGS, own, *_host_settings()]))
+            env = os.environ | {"APT_CONFIG": f"/proc/self/fd/{settings}", "LC_ALL": "C"}
+            env |= {
+                name: credentials.encoded(env[name]) for name in _PROXY_VARIABLES if name in env
+            }
+            yield {"cwd": self._state, "env": env, "pass_fds": (sources, settings)}
 
     def _query(self, *argv: str) -> str:
-        return run_tool(argv, cwd=self._state, env=self._environment).decode()
+        with self._process_options() as options:
+            try:
+                return run_tool(argv, **options).decode()
+            except LabError as error:
+                error.logs = {title: credentials.removed(log) for title, log in error.logs.items()}
+                raise
 
     def _download(self, *arguments: str) -> None:
-        with tempfile.TemporaryFile() as log:
+        with tempfile.TemporaryFile() as log, self._process_options() as options:
             apt = spawn(
-                ["apt-get", *arguments],
-                cwd=self._state,
-                env=self._environment,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
+                ["apt-get", *arguments], stdin=subprocess.DEVNULL, stdout=log, stderr=log, **options
             )
             try:
                 self._show_progress(apt)
@@ -120,7 +159,7 @@ class Archive:
                     f"cannot fetch Debian {self._suite} from {mirror()}: check the network and "
                     "apt's proxy settings, update the package debian-archive-keyring, or set "
                     "NVMELAB_MIRROR to another mirror",
-                    {"apt": log.read().decode(errors="replace")},
+                    {"apt": credentials.removed(log.read().decode(errors="replace"))},
                 )
 
     def _show_progress(self, apt: subprocess.Popen[bytes]) -> None:
@@ -151,9 +190,9 @@ def archive(suite: str, sources: bool = False) -> Iterator[Archive]:
     if not KEYRING.exists():
         raise LabError(f"{KEYRING} is missing: install the package debian-archive-keyring")
     with cache.locked(f"apt-{suite}", f"Debian {suite}"):
-        opened = Archive(suite, cache.root() / "apt" / suite)
+        opened = Archive(suite, cache.root() / cache.APT / suite, sources)
         opened.discard_downloads()
-        opened.configure(sources)
+        opened.update()
         yield opened
         opened.discard_downloads()
 
@@ -163,6 +202,15 @@ def program(tree: Path, path: str) -> list[str]:
     libraries = tree / "usr/lib/x86_64-linux-gnu"
     loader = libraries / "ld-linux-x86-64.so.2"
     return [str(loader), "--inhibit-cache", "--library-path", str(libraries), str(tree / path)]
+
+
+@contextlib.contextmanager
+def _in_memory(lines: Sequence[str]) -> Iterator[int]:
+    """The descriptor of a file that is in no directory, and so cannot be left behind."""
+    with os.fdopen(os.memfd_create("apt"), "wb") as file:
+        file.write(os.fsencode("\n".join([*lines, ""])))
+        file.flush()
+        yield file.fileno()
 
 
 def _bytes_under(directory: Path) -> int:

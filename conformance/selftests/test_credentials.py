@@ -1,0 +1,212 @@
+"""A mirror and a proxy that ask for a password, with real apt and a server on the loopback."""
+
+import base64
+import contextlib
+import hashlib
+import re
+import subprocess
+import sys
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import quote, urlsplit
+
+import pytest
+
+from nvmelab.bench import cache, debian
+from nvmelab.bench.process import run_tool
+from nvmelab.errors import LabError
+
+# Every part of every login here has this in it, so a search finds a fragment too.
+MARK = "hush"
+USER = "hush@example"
+AWKWARD = 'hush@hush:hush/hush %41#hush"[hush]é'
+PASSWORDS = {
+    "encoded": (AWKWARD, quote(AWKWARD, safe="")),
+    "as typed": ("hush@hush:hush hush#hush", "hush@hush:hush hush#hush"),
+    "token alone": ("", None),
+}
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """An archive with the package hello, and the name of another that it depends on."""
+    top = tmp_path_factory.mktemp("repository")
+    (top / "package/DEBIAN").mkdir(parents=True)
+    (top / "package/DEBIAN").chmod(0o755)
+    (top / "package/greeting").write_text("hello")
+    control = "Package: hello\nVersion: 1\nArchitecture: amd64\nDepends: hello-data\n"
+    (top / "package/DEBIAN/control").write_text(control)
+    run_tool(["dpkg-deb", "--build", top / "package", top / "hello.deb"])
+    deb = (top / "hello.deb").read_bytes()
+    packages = f"{control}Filename: hello.deb\nSize: {len(deb)}\n"
+    packages += f"SHA256: {hashlib.sha256(deb).hexdigest()}\n\n"
+    packages = f"{packages}Package: hello-data\nVersion: 1\nArchitecture: amd64\n".encode()
+    (top / "dists/trixie/main/binary-amd64").mkdir(parents=True)
+    (top / "dists/trixie/main/binary-amd64/Packages").write_bytes(packages)
+    release = (
+        "Codename: trixie\nComponents: main\nArchitectures: amd64\n"
+        "Date: Sat, 01 Jan 2000 00:00:00 UTC\nSHA256:\n"
+        f" {hashlib.sha256(packages).hexdigest()} {len(packages)} main/binary-amd64/Packages\n"
+    )
+    (top / "dists/trixie/Release").write_text(release)
+    return top
+
+
+class Handler(SimpleHTTPRequestHandler):
+    """Serves the repository as a mirror, or as a proxy that fetches from nowhere else."""
+
+    def do_GET(self):
+        self.server.seen_meanwhile += stored()
+        is_proxy = self.path.startswith("http:")
+        header = "Proxy-Authorization" if is_proxy else "Authorization"
+        if self.headers[header] != f"Basic {base64.b64encode(self.server.login.encode()).decode()}":
+            self.send_error(407 if is_proxy else 401)
+            return
+        self.path = urlsplit(self.path).path
+        super().do_GET()
+
+    def log_message(self, *_):
+        pass
+
+
+def stored():
+    """The names and contents of all that is in the cache."""
+    found = []
+    for path in cache.root().rglob("*"):
+        found.append(path.name)
+        # apt may be at work.
+        with contextlib.suppress(OSError):
+            found.append(path.read_text(errors="replace"))
+    return found
+
+
+@pytest.fixture(autouse=True)
+def settings(tmp_path, monkeypatch):
+    """This machine's apt settings are replaced by this file."""
+    for name in ("http_proxy", "https_proxy", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("NVMELAB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("APT_CONFIG", str(tmp_path / "host.conf"))
+    (tmp_path / "host.conf").write_text('Dir::Etc::main "/dev/null"; Dir::Etc::parts "/dev/null";')
+    return tmp_path / "host.conf"
+
+
+@pytest.fixture
+def server(repository, monkeypatch):
+    # Nobody has signed the repository. test_cache.py shows that apt would refuse it.
+    unsigned = 'Acquire::AllowInsecureRepositories "true"; APT::Get::AllowUnauthenticated "true";'
+    monkeypatch.setattr(debian, "_SETTINGS", debian._SETTINGS + unsigned)
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=repository)) as server:
+        server.address, server.seen_meanwhile = f"127.0.0.1:{server.server_port}", []
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(params=["NVMELAB_MIRROR", "http_proxy", "Acquire::http::Proxy"])
+def log_in(request, server, settings, monkeypatch):
+    """Gives a login, as the user writes it, in one of the places that take one."""
+
+    def log_in(login):
+        address = f"http://{login}@{server.address}"
+        monkeypatch.setenv("NVMELAB_MIRROR", f"http://{server.address}")
+        if "::" in request.param:
+            settings.write_text(f'{settings.read_text()}\n{request.param} "{address}";\n')
+        else:
+            monkeypatch.setenv(request.param, address)
+
+    return log_in
+
+
+@pytest.mark.parametrize(("password", "written"), PASSWORDS.values(), ids=PASSWORDS)
+def test_a_login_works_and_is_kept_nowhere(
+    server, log_in, password, written, tmp_path, capfd, monkeypatch
+):
+    server.login = f"{USER}:{password}"
+    log_in(":".join(filter(None, [quote(USER), written])))
+    commands = []
+
+    class Recorded(subprocess.Popen):
+        def __init__(self, argv, **options):
+            commands.append(argv)
+            super().__init__(argv, **options)
+
+    monkeypatch.setattr(subprocess, "Popen", Recorded)
+
+    with debian.archive("trixie") as archive:
+        assert archive.dependencies("hello") == ["hello-data"]
+        archive.unpack(["hello"], tmp_path / "tree")
+        server.seen_meanwhile += stored()
+
+    assert (tmp_path / "tree/greeting").read_text() == "hello"
+    assert ["apt-get", "update"] in commands
+    assert MARK not in str([commands, server.seen_meanwhile, stored(), capfd.readouterr()])
+
+
+def test_a_refused_login_is_explained_without_it(server, log_in, capfd):
+    server.login = "somebody:else"
+    log_in(f"{MARK}:{quote(AWKWARD, safe='')}")
+
+    with pytest.raises(LabError, match=server.address) as refusal, debian.archive("trixie"):
+        pass
+
+    assert re.search("401|407", refusal.value.logs["apt"])
+    assert MARK not in str([refusal.value, refusal.value.logs, stored(), capfd.readouterr()])
+
+
+@pytest.mark.parametrize("scheme", ["http://", ""])
+def test_a_proxy_is_whatever_follows_the_last_at_sign(server, monkeypatch, scheme):
+    server.login = "hush:hush@hush/hush"
+    monkeypatch.setenv("NVMELAB_MIRROR", f"http://{server.address}")
+    monkeypatch.setenv("http_proxy", f"{scheme}{server.login}@{server.address}/")
+
+    with debian.archive("trixie") as archive:
+        assert archive.dependencies("hello") == ["hello-data"]
+
+
+def test_a_mirror_whose_host_is_in_doubt_is_refused(monkeypatch):
+    monkeypatch.setenv("NVMELAB_MIRROR", "http://hush:hush/hush@127.0.0.1/debian")
+
+    with pytest.raises(LabError, match="%2F") as refusal:
+        debian.mirror()
+
+    assert MARK not in str(refusal.value)
+
+
+def test_a_local_mirror_may_have_an_at_sign_in_its_path(repository, server, tmp_path, monkeypatch):
+    (tmp_path / "my copy@2").symlink_to(repository)
+    monkeypatch.setenv("NVMELAB_MIRROR", f"file:{tmp_path}/my%20copy@2")
+
+    with debian.archive("trixie") as archive:
+        assert archive.dependencies("hello") == ["hello-data"]
+
+
+def test_the_doctor_names_the_mirror_without_its_login(monkeypatch):
+    monkeypatch.setenv("NVMELAB_MIRROR", "https://hush:hush@hush hush@127.0.0.1/debian")
+    monkeypatch.setenv("NVMELAB_ACCEL", "tcg")
+
+    doctor = [sys.executable, "-m", "nvmelab", "doctor"]
+    done = subprocess.run(doctor, capture_output=True, text=True, check=False)
+
+    assert "https://127.0.0.1/debian" in done.stdout
+    assert MARK not in done.stdout + done.stderr
+
+
+def test_what_an_earlier_release_stored_is_removed_from_a_warm_cache(tmp_path):
+    old = {
+        "trixie/sources.list": "deb http://hush:hush@mirror/debian trixie main",
+        "trixie/lists/partial/hush_InRelease": "",
+        "bookworm/apt.conf": 'Acquire::http::Proxy "http://hush:hush@proxy";',
+        "sid/sources.list": "deb http://mirror/debian sid main",
+    }
+    for name, text in old.items():
+        (tmp_path / "cache/apt" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "cache/apt" / name).write_text(text)
+    entry = cache.Entry("x", "x", 1, lambda *_: pytest.fail("the entry was built again"))
+    (tmp_path / "cache" / entry.key).mkdir()
+
+    entry.get()
+
+    assert MARK not in str(stored())
+    assert (tmp_path / "cache/apt/sid/sources.list").exists()
