@@ -91,7 +91,7 @@ SAMPLES = """
     Error By Losing The Drive
         Read Blocks    0
         ${library} =    Get Library Instance    nvmelab.robot.NVMe
-        Evaluate    os.kill($library._trial.emulator.pid, 9)
+        Evaluate    os.kill($library._case.emulator.pid, 9)
         Run Keyword And Ignore Error    Read Blocks    0
     Passed On A New Drive
         Read Blocks    0

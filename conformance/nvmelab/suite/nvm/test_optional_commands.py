@@ -15,6 +15,7 @@ from nvmelab.needs import (
     WRITE_UNCORRECTABLE,
     WRITE_ZEROES,
     needs,
+    on_drive,
     spec,
     without,
 )
@@ -46,6 +47,7 @@ def builder(ns, name):
 
 
 @spec("Base 2.2", "4.2.3.1", "5.1.13.2.1")
+@on_drive("plain")
 @pytest.mark.parametrize("name", COMMANDS)
 def test_command_that_is_not_advertised(controller, ns, name):
     """An optional command that is not advertised fails with Invalid Command Opcode."""
