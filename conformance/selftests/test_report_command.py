@@ -129,11 +129,11 @@ def test_a_failure_records_what_was_expected_and_what_came(tmp_path):
 
     evidence = {name: test["evidence"] for name, test in tests.items()}
     pairs = {name: (each.get("expected"), each.get("actual")) for name, each in evidence.items()}
-    assert pairs["test_number"] == ("16 (0x10)", "255 (0xff)")
-    assert pairs["test_constant_first"] == ("1", "2")
-    assert pairs["test_data"] == tuple(f"512 bytes; from byte 510: {b}" for b in ("61 62", "00 00"))
-    assert pairs["test_bound"] == ("size >= 4 is true", "false: 3 >= 4")
-    assert pairs["test_refused"][0] == "the command succeeds"
+    assert pairs["test_number"] == ("the answer is 16", "the answer is 255")
+    assert pairs["test_constant_first"] == ("the answer is 1", "the answer is 2")
+    assert "61 62h at byte 510" in pairs["test_data"][0]
+    assert pairs["test_bound"] == ("the size is at least 4", "the size is 3")
+    assert pairs["test_refused"][0] == "SUCCESS (000h)"
     assert evidence["test_refused"]["commands"][-2].count("[UNKNOWN (EEh)]") == 1
     assert [evidence[name]["cause"] for name in ("test_data", "test_broken")] == ["answer", "test"]
     assert tests["test_bound"]["conditions"] == ["support SGLs"]

@@ -4,7 +4,7 @@ from nvmelab.command import Completion
 from nvmelab.device.controller import Controller
 from nvmelab.errors import Inconclusive
 from nvmelab.wire import Status, describe_completion
-from nvmelab.wire.text import describe_status
+from nvmelab.wire.text import Mismatch, describe_status
 
 
 def expect(completion: Completion, *allowed: int) -> None:
@@ -12,7 +12,8 @@ def expect(completion: Completion, *allowed: int) -> None:
     __tracebackhide__ = True
     if completion.status not in allowed:
         wanted = " or ".join(map(describe_status, allowed))
-        raise AssertionError(f"expected {wanted}, got {describe_completion(completion)}")
+        answer = describe_completion(completion)
+        raise Mismatch(f"expected {wanted}, got {answer}", wanted, answer)
 
 
 def expect_success(*completions: Completion) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from nvmelab.device.namespace import BlockNamespace
+from nvmelab.explain import require_equal
 from nvmelab.wire import Status
 from nvmelab.wire.blocks import Block
 from nvmelab.wire.pi import UNCHECKED, Check, Pi, Prinfo, Protection, Tags
@@ -99,5 +100,6 @@ def assert_generated(ns: ProtectedNamespace, found: list[Block], expected: list[
         have, want = ns.layout.pi_of(block), ns.layout.pi_of(wanted)
         if ns.pi.type == 3 and index:
             have = replace(have, tags=replace(have.tags, reference=want.tags.reference))
-        if ns.layout.with_pi(block, have) != wanted:
-            raise AssertionError(f"block {index} is {block}, not {wanted}")
+        require_equal(f"block {index}", ns.layout.without_pi(block), ns.layout.without_pi(wanted))
+        require_equal(f"the Guard of block {index}", have.guard, want.guard)
+        require_equal(f"block {index}", have.tags, want.tags)

@@ -97,10 +97,6 @@ class Execution:
             if self._phases:
                 del item.stash[PHASES]
 
-    def pytest_assertrepr_compare(self, op: str, left: object, right: object) -> None:
-        if self._phases:
-            self._phases.note_comparison(op, left, right)
-
     @pytest.hookimpl(tryfirst=True)
     def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> bool | None:
         """Make a timeout a `TargetLost`. Left alone, it would pass for a failed assertion."""

@@ -5,14 +5,13 @@ from pathlib import Path
 import pytest
 
 from nvmelab.errors import LabError, Unsupported
+from nvmelab.explain import explain
 from nvmelab.harness.case_run import WRONG_ANSWERS, CaseRun, skip_cause
 from nvmelab.harness.routes import name_in_suite
 from nvmelab.harness.sessions import KernelWarning, UnforeseenWarning
-from nvmelab.plugin import mismatch
 from nvmelab.report.results import Outcome
 from nvmelab.report.text import printable
 from nvmelab.safety.permit import Forbidden
-from nvmelab.wire.text import CommandFailed
 
 _WRONG_ANSWERS = (*WRONG_ANSWERS, pytest.fail.Exception)
 
@@ -23,11 +22,6 @@ class Phases:
         self.duration = 0.0
         self._item = item
         self._raised: BaseException | None = None
-        self._compared: tuple[str, str] | None = None
-
-    def note_comparison(self, operator: str, left: object, right: object) -> None:
-        """Take in a comparison that an `assert` found false."""
-        self._compared = mismatch.of_values(left, right) if operator == "==" else None
 
     def amend(self, call: pytest.CallInfo[None]) -> None:
         """Put the phase's exception in pytest's terms, before pytest makes its report."""
@@ -72,29 +66,21 @@ class Phases:
         error = call.excinfo.value if call.excinfo else AssertionError(report.longreprtext)
         outcome: Outcome = "failed" if isinstance(error, _WRONG_ANSWERS) else "error"
         reason = call.excinfo.exconly(tryshort=True) if call.excinfo else ""
-        if isinstance(error, LabError | AssertionError) and str(error):
+        mismatch = None
+        if isinstance(error, AssertionError):
+            reason, mismatch = explain(error, self.run.declared.requirement)
+        elif isinstance(error, LabError) and str(error):
             reason = str(error)
         self.run.note(error)
         if call.when != "call" and not isinstance(error, KernelWarning | UnforeseenWarning):
             self.run.blame_fixture(error)
         traceback = self._traceback(call, report)
-        self.run.fail(
-            outcome, reason.partition("\n")[0], traceback, error, self._mismatch(call.excinfo)
-        )
+        self.run.fail(outcome, reason.partition("\n")[0], traceback, error, mismatch)
         # A teardown that fails may have left the device as no other test expects it.
         untidy = call.when == "teardown" and not isinstance(error, UnforeseenWarning)
         if isinstance(error, LabError | KernelWarning) or untidy:
             self.run.lose(error)
         vars(report)["nvmelab_outcome"] = outcome
-
-    def _mismatch(
-        self, failure: pytest.ExceptionInfo[BaseException] | None
-    ) -> tuple[str, str] | None:
-        if failure and isinstance(failure.value, CommandFailed):
-            return "the command succeeds", str(failure.value)
-        if failure and isinstance(failure.value, AssertionError):
-            return mismatch.of_assertion(failure, self._compared)
-        return None
 
     def _traceback(self, call: pytest.CallInfo[None], report: pytest.TestReport) -> str:
         """When the device is the cause, only the frames of tests and fixtures are of interest."""

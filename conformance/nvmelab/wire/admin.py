@@ -43,9 +43,10 @@ class AdminOpcode(IntEnum):
 class Event(Word):
     """Dword 0 of the completion of an Asynchronous Event Request (Figure 148)."""
 
-    lid = Bits(23, 16)
-    information = Bits(15, 8)
-    type = Bits(2, 0)
+    TITLE = "the asynchronous event"
+    lid = Bits(23, 16, name="Log Page Identifier")
+    information = Bits(15, 8, name="Event Information")
+    type = Bits(2, 0, name="Event Type")
 
 
 INVALID_DOORBELL_REGISTER = Event.of(type=0, information=0, lid=1)

@@ -37,9 +37,10 @@ REFUSALS = {
 class AnaCapabilities(Word):
     """ANACAP, in Figure 313."""
 
-    host_chooses_group = Bits(7)
-    group_is_locked = Bits(6)
-    states = Bits(4, 0)
+    TITLE = "ANACAP"
+    host_chooses_group = Bits(7, name="ANAGIDS")
+    group_is_locked = Bits(6, name="ANAGIDLWAS")
+    states = Bits(4, 0, name="Reported States")
 
     def reports(self, state: AnaState) -> bool:
         return bool(self.states >> list(AnaState).index(state) & 1)

@@ -26,6 +26,7 @@ class ComputeCommand(Command):
 class IdentifyCompute(Structure):
     """CNS 05h. A maximum of 0 is no limit."""
 
+    TITLE = "the compute namespace's Identify Namespace"
     maxact = Unsigned(1, 0)
     maxmemrs = Unsigned(3, 2)
     mrsg = Unsigned(5, 4)
@@ -43,9 +44,10 @@ class Occupant(IntEnum):
 class Slot(Structure):
     """An entry of the Program List, whose header has the same size."""
 
+    TITLE = "the Program List entry"
     SIZE = 64
-    occupant = Unsigned(0, bits=Bits(1, 0))
-    active = Unsigned(0, bits=Bits(2))
+    occupant = Unsigned(0, bits=Bits(1, 0), name="Occupant")
+    active = Unsigned(0, bits=Bits(2), name="Active")
     pit = Unsigned(0, bits=Bits(5, 3))
     ptype = Unsigned(1)
     pid = Unsigned(15, 8)

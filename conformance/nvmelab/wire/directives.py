@@ -70,6 +70,7 @@ def directed(command: Command, directive: int, specific: int) -> Command:
 class Directives(Structure):
     """Figure 601, as sets of directive types."""
 
+    TITLE = "the Identify directive's parameters"
     SIZE = 4096
     reserved = Bytes(4095, 96)
 
@@ -93,12 +94,13 @@ class Directives(Structure):
 class StreamParameters(Structure):
     """Figure 608."""
 
+    TITLE = "the Streams directive's parameters"
     SIZE = 32
     msl = Unsigned(1, 0)
     nssa = Unsigned(3, 2)
     nsso = Unsigned(5, 4)
-    needs_host_identifier = Unsigned(6, bits=Bits(1))
-    subsystem_fields = Bytes(6, 0)
+    needs_host_identifier = Unsigned(6, bits=Bits(1), name="NSSC.SRNZID")
+    subsystem_fields = Bytes(6, 0, name="Subsystem Fields")
     sws = Unsigned(19, 16)
     sgs = Unsigned(21, 20)
     nsa = Unsigned(23, 22)

@@ -24,8 +24,9 @@ class FdpOpcode(IntEnum):
 class Mode(Word):
     """The value of the feature (Figure 417)."""
 
-    index = Bits(15, 8)
-    enabled = Bits(0)
+    TITLE = "the FDP feature"
+    index = Bits(15, 8, name="FDPCIDX")
+    enabled = Bits(0, name="FDPE")
 
 
 class Isolation(IntEnum):
@@ -66,17 +67,18 @@ class Operation(IntEnum):
 class Configuration(Structure):
     """Figure 281."""
 
+    TITLE = "the FDP configuration descriptor"
     HEAD = 64
-    size = Unsigned(1, 0)
-    valid = Unsigned(2, bits=Bits(7))
-    write_cache = Unsigned(2, bits=Bits(4))
+    size = Unsigned(1, 0, name="DSZE")
+    valid = Unsigned(2, bits=Bits(7), name="FDPA.FDPCV")
+    write_cache = Unsigned(2, bits=Bits(4), name="FDPA.FDPVWC")
     rgif = Unsigned(2, bits=Bits(3, 0))
-    vendor_size = Unsigned(3)
-    groups = Unsigned(7, 4)
-    handles = Unsigned(9, 8)
+    vendor_size = Unsigned(3, name="VSS")
+    groups = Unsigned(7, 4, name="NRG")
+    handles = Unsigned(9, 8, name="NRUH")
     maxpids = Unsigned(11, 10)
-    namespaces = Unsigned(15, 12)
-    unit_size = Unsigned(23, 16)
+    namespaces = Unsigned(15, 12, name="NNS")
+    unit_size = Unsigned(23, 16, name="RUNS")
     reserved = Bytes(63, 28)
 
     @property
@@ -101,10 +103,11 @@ class Configuration(Structure):
 class ConfigurationLog(Structure):
     """Figure 280."""
 
+    TITLE = "the FDP Configurations log"
     HEAD = 16
-    last = Unsigned(1, 0)
-    version = Unsigned(2)
-    size = Unsigned(7, 4)
+    last = Unsigned(1, 0, name="NUMFDPC")
+    version = Unsigned(2, name="Version")
+    size = Unsigned(7, 4, name="Size")
 
     @property
     def configurations(self) -> list[Configuration]:
@@ -119,8 +122,9 @@ class ConfigurationLog(Structure):
 class UsageLog(Structure):
     """Figure 285."""
 
+    TITLE = "the Reclaim Unit Handle Usage log"
     HEAD = ENTRY = 8
-    handles = Unsigned(1, 0)
+    handles = Unsigned(1, 0, name="NRUH")
 
     @property
     def usage(self) -> list[int]:
@@ -131,27 +135,29 @@ class UsageLog(Structure):
 class Statistics(Structure):
     """Figure 287, in bytes."""
 
+    TITLE = "the FDP Statistics log"
     SIZE = 64
-    host = Unsigned(15, 0)
-    media = Unsigned(31, 16)
-    erased = Unsigned(47, 32)
+    host = Unsigned(15, 0, name="HBMW")
+    media = Unsigned(31, 16, name="MBMW")
+    erased = Unsigned(47, 32, name="MBE")
 
 
 class Event(Structure):
     """Figure 290. The last three fields are Media Reallocated's (NVM 1.2, Figure 112)."""
 
+    TITLE = "the FDP event"
     SIZE = 64
-    type = Unsigned(0)
-    has_pid = Unsigned(1, bits=Bits(0))
-    has_nsid = Unsigned(1, bits=Bits(1))
-    has_location = Unsigned(1, bits=Bits(2))
+    type = Unsigned(0, name="Event Type")
+    has_pid = Unsigned(1, bits=Bits(0), name="PIV")
+    has_nsid = Unsigned(1, bits=Bits(1), name="NSIDV")
+    has_location = Unsigned(1, bits=Bits(2), name="LV")
     pid = Unsigned(3, 2)
-    milliseconds = Unsigned(9, 4)
+    milliseconds = Unsigned(9, 4, name="Event Timestamp")
     nsid = Unsigned(15, 12)
-    group = Unsigned(33, 32)
-    handle = Unsigned(35, 34)
-    has_lba = Unsigned(16, bits=Bits(0))
-    moved = Unsigned(19, 18)
+    group = Unsigned(33, 32, name="Reclaim Group Identifier")
+    handle = Unsigned(35, 34, name="RUHID")
+    has_lba = Unsigned(16, bits=Bits(0), name="LBAV")
+    moved = Unsigned(19, 18, name="NLBAM")
     lba = Unsigned(27, 20)
 
     def __repr__(self) -> str:
@@ -161,8 +167,9 @@ class Event(Structure):
 class EventLog(Structure):
     """Figure 289."""
 
+    TITLE = "the FDP Events log"
     CAPACITY = EVENT_LOG_SIZE // Event.SIZE - 1
-    count = Unsigned(3, 0)
+    count = Unsigned(3, 0, name="Number of FDP Events")
 
     @property
     def events(self) -> list[Event]:
@@ -173,18 +180,20 @@ class EventLog(Structure):
 class HandleStatus(Structure):
     """NVM 1.2, Figure 20."""
 
+    TITLE = "the reclaim unit handle status descriptor"
     SIZE = 32
     pid = Unsigned(1, 0)
-    handle = Unsigned(3, 2)
-    available = Unsigned(15, 8)
+    handle = Unsigned(3, 2, name="RUHID")
+    available = Unsigned(15, 8, name="RUAMW")
     """In logical blocks."""
 
 
 class StatusList(Structure):
     """Figure 564."""
 
+    TITLE = "the Reclaim Unit Handle Status"
     HEAD = 16
-    count = Unsigned(15, 14)
+    count = Unsigned(15, 14, name="NRUHSD")
 
     @property
     def size(self) -> int:

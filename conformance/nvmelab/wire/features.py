@@ -41,34 +41,38 @@ class Select(IntEnum):
 class FeatureCapabilities(Word):
     """Figure 196."""
 
-    changeable = Bits(2)
-    namespace_specific = Bits(1)
-    saveable = Bits(0)
+    TITLE = "the feature's capabilities"
+    changeable = Bits(2, name="Changeable")
+    namespace_specific = Bits(1, name="NS Specific")
+    saveable = Bits(0, name="Saveable")
 
 
 class Arbitration(Word):
     """Figure 387."""
 
+    TITLE = "the Arbitration feature"
     hpw = Bits(31, 24)
     mpw = Bits(23, 16)
     lpw = Bits(15, 8)
-    burst = Bits(2, 0)
+    burst = Bits(2, 0, name="AB")
 
 
 class PowerManagement(Word):
     """Figure 388."""
 
-    workload_hint = Bits(7, 5)
-    state = Bits(4, 0)
+    TITLE = "the Power Management feature"
+    workload_hint = Bits(7, 5, name="WH")
+    state = Bits(4, 0, name="PS")
 
 
 class TemperatureThreshold(Word):
     """Figure 390."""
 
-    hysteresis = Bits(24, 22)
+    TITLE = "the Temperature Threshold feature"
+    hysteresis = Bits(24, 22, name="TMPTHH")
     thsel = Bits(21, 20)
     tmpsel = Bits(19, 16)
-    kelvins = Bits(15, 0)
+    kelvins = Bits(15, 0, name="TMPTH")
 
 
 OVER_TEMPERATURE = TemperatureThreshold.of(thsel=0)
@@ -78,27 +82,31 @@ UNDER_TEMPERATURE = TemperatureThreshold.of(thsel=1)
 class QueueCounts(Word):
     """Figures 444 and 445. Both counts are 0's based."""
 
-    ncq = Bits(31, 16)
-    nsq = Bits(15, 0)
+    TITLE = "the Number of Queues feature"
+    ncq = Bits(31, 16, name="NCQA")
+    nsq = Bits(15, 0, name="NSQA")
 
 
 class InterruptCoalescing(Word):
     """Figure 446."""
 
+    TITLE = "the Interrupt Coalescing feature"
     time = Bits(15, 8)
-    threshold = Bits(7, 0)
+    threshold = Bits(7, 0, name="THR")
 
 
 class InterruptVector(Word):
     """Figure 447."""
 
-    coalescing_disable = Bits(16)
-    vector = Bits(15, 0)
+    TITLE = "the Interrupt Vector Configuration feature"
+    coalescing_disable = Bits(16, name="CD")
+    vector = Bits(15, 0, name="IV")
 
 
 class ErrorRecovery(Word):
     """NVM 1.2, Figure 96."""
 
+    TITLE = "the Error Recovery feature"
     dulbe = Bits(16)
     tler = Bits(15, 0)
 
@@ -106,16 +114,18 @@ class ErrorRecovery(Word):
 class Timestamp(Word):
     """Figure 397."""
 
+    TITLE = "the Timestamp feature"
     SIZE = 8
     FROM_RESET, FROM_HOST = 0, 1
-    origin = Bits(51, 49)
-    may_have_stopped = Bits(48)
-    milliseconds = Bits(47, 0)
+    origin = Bits(51, 49, name="Timestamp Origin")
+    may_have_stopped = Bits(48, name="Synch")
+    milliseconds = Bits(47, 0, name="Timestamp")
 
 
 class HostBehavior(Word):
     """Figure 408, as one little-endian number. Bit N of `cdfe` enables copy format N."""
 
+    TITLE = "the Host Behavior Support feature"
     SIZE = 512
     cdfe = Bits(47, 32)
     lbafee = Bits(23, 16)

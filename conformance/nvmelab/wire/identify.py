@@ -101,36 +101,37 @@ class Notice(IntFlag):
 class IdentifyController(Structure):
     """Figure 313."""
 
+    TITLE = "Identify Controller"
     vid = Unsigned(1, 0)
     ssvid = Unsigned(3, 2)
     sn = Bytes(23, 4)
     mn = Bytes(63, 24)
     fr = Bytes(71, 64)
-    multiple_controllers = Unsigned(76, bits=Bits(1))
-    ana = Unsigned(76, bits=Bits(3))
+    multiple_controllers = Unsigned(76, bits=Bits(1), name="CMIC.MCTRS")
+    ana = Unsigned(76, bits=Bits(3), name="CMIC.ANARS")
     mdts = Unsigned(77)
     cntlid = Unsigned(79, 78)
     ver = Unsigned(83, 80)
     rtd3e = Unsigned(91, 88)
     oaes = Unsigned(95, 92)
-    extended_host_identifier = Unsigned(99, 96, Bits(0))
-    endurance_groups = Unsigned(99, 96, Bits(4))
-    namespace_granularity = Unsigned(99, 96, Bits(7))
-    extended_formats = Unsigned(99, 96, Bits(15))
-    limits_exclude_metadata = Unsigned(99, 96, Bits(16))
-    reservations_need_identifier = Unsigned(99, 96, Bits(18))
-    fdp = Unsigned(99, 96, Bits(19))
+    extended_host_identifier = Unsigned(99, 96, Bits(0), name="CTRATT.HIDS")
+    endurance_groups = Unsigned(99, 96, Bits(4), name="CTRATT.EGS")
+    namespace_granularity = Unsigned(99, 96, Bits(7), name="CTRATT.NG")
+    extended_formats = Unsigned(99, 96, Bits(15), name="CTRATT.ELBAS")
+    limits_exclude_metadata = Unsigned(99, 96, Bits(16), name="CTRATT.MEM")
+    reservations_need_identifier = Unsigned(99, 96, Bits(18), name="CTRATT.RHII")
+    fdp = Unsigned(99, 96, Bits(19), name="CTRATT.FDPS")
     cntrltype = Unsigned(111)
-    reachability = Unsigned(134, bits=Bits(0))
+    reachability = Unsigned(134, bits=Bits(0), name="CRCAP.RRSUP")
     oacs = Unsigned(257, 256)
     aerl = Unsigned(259)
-    first_slot_read_only = Unsigned(260, bits=Bits(0))
-    firmware_slots = Unsigned(260, bits=Bits(3, 1))
-    activation_without_reset = Unsigned(260, bits=Bits(4))
-    smart_per_namespace = Unsigned(261, bits=Bits(0))
-    effects_log = Unsigned(261, bits=Bits(1))
-    log_offsets = Unsigned(261, bits=Bits(2))
-    telemetry = Unsigned(261, bits=Bits(3))
+    first_slot_read_only = Unsigned(260, bits=Bits(0), name="FRMW.FFSRO")
+    firmware_slots = Unsigned(260, bits=Bits(3, 1), name="FRMW.NOFS")
+    activation_without_reset = Unsigned(260, bits=Bits(4), name="FRMW.FAWR")
+    smart_per_namespace = Unsigned(261, bits=Bits(0), name="LPA.SMARTS")
+    effects_log = Unsigned(261, bits=Bits(1), name="LPA.CSES")
+    log_offsets = Unsigned(261, bits=Bits(2), name="LPA.LPEDS")
+    telemetry = Unsigned(261, bits=Bits(3), name="LPA.TS")
     elpe = Unsigned(262)
     npss = Unsigned(263)
     wctemp = Unsigned(267, 266)
@@ -147,34 +148,34 @@ class IdentifyController(Structure):
     anagrpmax = Unsigned(347, 344)
     nanagrpid = Unsigned(351, 348)
     mptfawr = Unsigned(361, 360)
-    min_sqes = Unsigned(512, bits=Bits(3, 0))
-    max_sqes = Unsigned(512, bits=Bits(7, 4))
-    min_cqes = Unsigned(513, bits=Bits(3, 0))
-    max_cqes = Unsigned(513, bits=Bits(7, 4))
+    min_sqes = Unsigned(512, bits=Bits(3, 0), name="MINSQES")
+    max_sqes = Unsigned(512, bits=Bits(7, 4), name="MAXSQES")
+    min_cqes = Unsigned(513, bits=Bits(3, 0), name="MINCQES")
+    max_cqes = Unsigned(513, bits=Bits(7, 4), name="MAXCQES")
     nn = Unsigned(519, 516)
     oncs = Unsigned(521, 520)
-    fused_compare_and_write = Unsigned(523, 522, Bits(0))
-    format_affects_all = Unsigned(524, bits=Bits(0))
-    erase_affects_all = Unsigned(524, bits=Bits(1))
-    cryptographic_erase = Unsigned(524, bits=Bits(2))
-    no_format_broadcast = Unsigned(524, bits=Bits(3))
-    write_cache = Unsigned(525, bits=Bits(0))
-    flush_behavior = Unsigned(525, bits=Bits(2, 1))
+    fused_compare_and_write = Unsigned(523, 522, Bits(0), name="FUSES.FCWS")
+    format_affects_all = Unsigned(524, bits=Bits(0), name="FNA.FNS")
+    erase_affects_all = Unsigned(524, bits=Bits(1), name="FNA.SENS")
+    cryptographic_erase = Unsigned(524, bits=Bits(2), name="FNA.CRYES")
+    no_format_broadcast = Unsigned(524, bits=Bits(3), name="FNA.FNVMBS")
+    write_cache = Unsigned(525, bits=Bits(0), name="VWC.VWCP")
+    flush_behavior = Unsigned(525, bits=Bits(2, 1), name="VWC.FB")
     awun = Unsigned(527, 526)
     awupf = Unsigned(529, 528)
-    write_protection = Unsigned(531, bits=Bits(0))
-    protection_until_power_cycle = Unsigned(531, bits=Bits(1))
-    permanent_protection = Unsigned(531, bits=Bits(2))
+    write_protection = Unsigned(531, bits=Bits(0), name="NWPC")
+    protection_until_power_cycle = Unsigned(531, bits=Bits(1), name="NWPC.WPUPCS")
+    permanent_protection = Unsigned(531, bits=Bits(2), name="NWPC.PWPS")
     acwu = Unsigned(533, 532)
-    copy_formats = Unsigned(535, 534)
-    sgl_support = Unsigned(539, 536, Bits(1, 0))
-    sgl_bit_bucket = Unsigned(539, 536, Bits(16))
-    sgl_longer_than_data = Unsigned(539, 536, Bits(18))
-    sgl_metadata = Unsigned(539, 536, Bits(19))
+    copy_formats = Unsigned(535, 534, name="CDFS")
+    sgl_support = Unsigned(539, 536, Bits(1, 0), name="SGLS")
+    sgl_bit_bucket = Unsigned(539, 536, Bits(16), name="SGLS.SBBDS")
+    sgl_longer_than_data = Unsigned(539, 536, Bits(18), name="SGLS.LLDTS")
+    sgl_metadata = Unsigned(539, 536, Bits(19), name="SGLS.MSDS")
     mnan = Unsigned(543, 540)
     subnqn = Bytes(1023, 768)
     ioccsz = Unsigned(1795, 1792)
-    _power_states = Bytes(3071, 2048)
+    _power_states = Bytes(3071, 2048, name="PSD")
 
     @property
     def power_states(self) -> list["PowerState"]:
@@ -185,15 +186,17 @@ class IdentifyController(Structure):
 class PowerState(Word):
     """Figure 314."""
 
-    write_latency_rank = Bits(124, 120)
-    write_throughput_rank = Bits(116, 112)
-    read_latency_rank = Bits(108, 104)
-    read_throughput_rank = Bits(100, 96)
+    TITLE = "a power state descriptor"
+    write_latency_rank = Bits(124, 120, name="RWL")
+    write_throughput_rank = Bits(116, 112, name="RWT")
+    read_latency_rank = Bits(108, 104, name="RRL")
+    read_throughput_rank = Bits(100, 96, name="RRT")
 
 
 class NvmController(Structure):
     """CNS 06h for the NVM Command Set (NVM 1.2, Figure 120)."""
 
+    TITLE = "the NVM Command Set's Identify Controller"
     vsl = Unsigned(0)
     wzsl = Unsigned(1)
     wusl = Unsigned(2)
@@ -201,11 +204,12 @@ class NvmController(Structure):
     dmrsl = Unsigned(7, 4)
     dmsl = Unsigned(15, 8)
     wzdsl = Unsigned(17)
-    reports_allocated_lbas = Unsigned(19, 18, Bits(0))
+    reports_allocated_lbas = Unsigned(19, 18, Bits(0), name="AOCS.RALBAS")
     ver = Unsigned(23, 20)
 
 
 class LbaFormat(Word):
+    TITLE = "the LBA format"
     lbads = Bits(23, 16)
     ms = Bits(15, 0)
 
@@ -213,32 +217,33 @@ class LbaFormat(Word):
 class IdentifyNamespace(Structure):
     """NVM 1.2, Figure 114."""
 
+    TITLE = "Identify Namespace"
     nsze = Unsigned(7, 0)
     ncap = Unsigned(15, 8)
     nuse = Unsigned(23, 16)
-    thin_provisioning = Unsigned(24, bits=Bits(0))
-    own_atomicity = Unsigned(24, bits=Bits(1))
-    deallocated_error = Unsigned(24, bits=Bits(2))
-    multiple_atomicity = Unsigned(24, bits=Bits(6))
+    thin_provisioning = Unsigned(24, bits=Bits(0), name="NSFEAT.THINP")
+    own_atomicity = Unsigned(24, bits=Bits(1), name="NSFEAT.NSABP")
+    deallocated_error = Unsigned(24, bits=Bits(2), name="NSFEAT.DAE")
+    multiple_atomicity = Unsigned(24, bits=Bits(6), name="NSFEAT.MAM")
     nlbaf = Unsigned(25)
-    _format_lower = Unsigned(26, bits=Bits(3, 0))
-    _format_upper = Unsigned(26, bits=Bits(6, 5))
-    extended = Unsigned(26, bits=Bits(4))
-    supports_extended = Unsigned(27, bits=Bits(0))
-    supports_separate = Unsigned(27, bits=Bits(1))
-    _protection_types = Unsigned(28, bits=Bits(2, 0))
-    supports_pi_first = Unsigned(28, bits=Bits(3))
-    supports_pi_last = Unsigned(28, bits=Bits(4))
-    protection = Unsigned(29, bits=Bits(2, 0))
-    pi_first = Unsigned(29, bits=Bits(3))
+    _format_lower = Unsigned(26, bits=Bits(3, 0), name="FLBAS.FIDXL")
+    _format_upper = Unsigned(26, bits=Bits(6, 5), name="FLBAS.FIDXU")
+    extended = Unsigned(26, bits=Bits(4), name="FLBAS.MTELBA")
+    supports_extended = Unsigned(27, bits=Bits(0), name="MC.MTELBAS")
+    supports_separate = Unsigned(27, bits=Bits(1), name="MC.MTSBS")
+    _protection_types = Unsigned(28, bits=Bits(2, 0), name="DPC")
+    supports_pi_first = Unsigned(28, bits=Bits(3), name="DPC.PIIFB")
+    supports_pi_last = Unsigned(28, bits=Bits(4), name="DPC.PIILB")
+    protection = Unsigned(29, bits=Bits(2, 0), name="DPS.PIT")
+    pi_first = Unsigned(29, bits=Bits(3), name="DPS.PIP")
     nmic = Unsigned(30)
-    shared = Unsigned(30, bits=Bits(0))
+    shared = Unsigned(30, bits=Bits(0), name="NMIC.SHRNS")
     rescap = Unsigned(31)
-    _reports_format_progress = Unsigned(32, bits=Bits(7))
-    _format_remaining = Unsigned(32, bits=Bits(6, 0))
-    deallocated_read = Unsigned(33, bits=Bits(2, 0))
-    write_zeroes_deallocates = Unsigned(33, bits=Bits(3))
-    deallocated_guard_is_crc = Unsigned(33, bits=Bits(4))
+    _reports_format_progress = Unsigned(32, bits=Bits(7), name="FPI.FPIS")
+    _format_remaining = Unsigned(32, bits=Bits(6, 0), name="FPI.RFNVM")
+    deallocated_read = Unsigned(33, bits=Bits(2, 0), name="DLFEAT.DRB")
+    write_zeroes_deallocates = Unsigned(33, bits=Bits(3), name="DLFEAT.WZDS")
+    deallocated_guard_is_crc = Unsigned(33, bits=Bits(4), name="DLFEAT.GDS")
     nawun = Unsigned(35, 34)
     nawupf = Unsigned(37, 36)
     nacwu = Unsigned(39, 38)
@@ -251,11 +256,11 @@ class IdentifyNamespace(Structure):
     msrc = Unsigned(80)
     nulbaf = Unsigned(82)
     anagrpid = Unsigned(95, 92)
-    write_protected = Unsigned(99, bits=Bits(0))
+    write_protected = Unsigned(99, bits=Bits(0), name="NSATTR.CWP")
     endgid = Unsigned(103, 102)
     nguid = Bytes(119, 104)
     eui64 = Bytes(127, 120)
-    _formats = Bytes(383, 128)
+    _formats = Bytes(383, 128, name="LBAF")
 
     @property
     def formats(self) -> list[LbaFormat]:
@@ -283,6 +288,7 @@ class IdentifyNamespace(Structure):
 class ExtendedLbaFormat(Word):
     """NVM 1.2, Figure 119."""
 
+    TITLE = "the extended LBA format"
     qpif = Bits(12, 9)
     pif = Bits(8, 7)
     sts = Bits(6, 0)
@@ -296,13 +302,14 @@ class ExtendedLbaFormat(Word):
 class NvmNamespace(Structure):
     """CNS 05h for the NVM Command Set (NVM 1.2, Figure 118)."""
 
+    TITLE = "the NVM Command Set's Identify Namespace"
     lbstm = Unsigned(7, 0)
-    guard_16_storage_tags = Unsigned(8, bits=Bits(0))
-    guard_16_needs_full_mask = Unsigned(8, bits=Bits(1))
-    storage_tag_check_read = Unsigned(8, bits=Bits(2))
-    qualified_formats = Unsigned(8, bits=Bits(3))
-    masking_level = Unsigned(9, bits=Bits(2, 0))
-    _formats = Bytes(267, 12)
+    guard_16_storage_tags = Unsigned(8, bits=Bits(0), name="PIC.16BPISTS")
+    guard_16_needs_full_mask = Unsigned(8, bits=Bits(1), name="PIC.16BPISTM")
+    storage_tag_check_read = Unsigned(8, bits=Bits(2), name="PIC.STCRS")
+    qualified_formats = Unsigned(8, bits=Bits(3), name="PIC.QPIFS")
+    masking_level = Unsigned(9, bits=Bits(2, 0), name="PIFA.STMLA")
+    _formats = Bytes(267, 12, name="ELBAF")
     tlbaag = Unsigned(295, 292)
 
     @property
@@ -314,21 +321,23 @@ class NvmNamespace(Structure):
 class IndependentNamespace(Structure):
     """Figure 320."""
 
+    TITLE = "the command set independent Identify Namespace"
     nmic = Unsigned(1)
     rescap = Unsigned(2)
     anagrpid = Unsigned(7, 4)
-    write_protected = Unsigned(8, bits=Bits(0))
+    write_protected = Unsigned(8, bits=Bits(0), name="NSATTR.CWP")
     endgid = Unsigned(13, 12)
-    ready = Unsigned(14, bits=Bits(0))
+    ready = Unsigned(14, bits=Bits(0), name="NSTAT.NRDY")
     rgrpid = Unsigned(23, 20)
 
 
 class GranularityList(Structure):
     """NVM 1.2, Figure 123."""
 
-    one_for_each_format = Unsigned(3, 0, Bits(0))
-    last_descriptor = Unsigned(4)
-    descriptors = Bytes(1055, 32)
+    TITLE = "the Namespace Granularity List"
+    one_for_each_format = Unsigned(3, 0, Bits(0), name="NGA.GDM")
+    last_descriptor = Unsigned(4, name="ND")
+    descriptors = Bytes(1055, 32, name="NGD")
 
 
 class Nidt(IntEnum):

@@ -42,10 +42,11 @@ class KeyedCommand(Command):
 class KvFormat(Word):
     """Figure 37."""
 
-    max_keys = Bits(95, 64)
-    max_value = Bits(63, 32)
-    relative_performance = Bits(25, 24)
-    max_key = Bits(15, 0)
+    TITLE = "the KV format"
+    max_keys = Bits(95, 64, name="Maximum Number of Keys")
+    max_value = Bits(63, 32, name="Value Max Length")
+    relative_performance = Bits(25, 24, name="Relative Performance")
+    max_key = Bits(15, 0, name="Key Max Length")
 
     @property
     def available(self) -> bool:
@@ -55,17 +56,18 @@ class KvFormat(Word):
 class KvNamespace(Structure):
     """Figure 36. `format_index` is from later revisions; 1.0 reserves its byte."""
 
+    TITLE = "the Key Value Identify Namespace"
     nsze = Unsigned(7, 0)
     nuse = Unsigned(23, 16)
-    identifiers_never_reused = Unsigned(24, bits=Bits(3))
+    identifiers_never_reused = Unsigned(24, bits=Bits(3), name="NSFEAT")
     nkvf = Unsigned(25)
     nmic = Unsigned(26)
-    format_index = Unsigned(29, bits=Bits(3, 0))
-    write_protected = Unsigned(43, bits=Bits(0))
+    format_index = Unsigned(29, bits=Bits(3, 0), name="KV Format Index")
+    write_protected = Unsigned(43, bits=Bits(0), name="NSATTR")
     endgid = Unsigned(47, 46)
     nguid = Bytes(63, 48)
     eui64 = Bytes(71, 64)
-    _formats = Bytes(327, 72)
+    _formats = Bytes(327, 72, name="KVF")
 
     @property
     def formats(self) -> list[KvFormat]:

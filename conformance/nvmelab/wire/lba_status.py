@@ -40,10 +40,11 @@ def _extents(raw: bytes) -> list[Extent]:
 class StatusList(Structure):
     """Figure 131."""
 
+    TITLE = "the LBA Status Descriptor List"
     HEADER, ENTRY = 8, _RANGE.size
     INCOMPLETE, COMPLETE = 1, 2
-    count = Unsigned(3, 0)
-    condition = Unsigned(4)
+    count = Unsigned(3, 0, name="NLSD")
+    condition = Unsigned(4, name="CMPC")
 
     @property
     def extents(self) -> list[Extent]:
@@ -66,11 +67,12 @@ class LogElement(NamedTuple):
 class StatusLog(Structure):
     """Figure 109."""
 
+    TITLE = "the LBA Status Information log"
     HEADER = 16
-    length = Unsigned(3, 0)
-    count = Unsigned(7, 4)
-    estimate = Unsigned(11, 8)
-    generation = Unsigned(15, 14)
+    length = Unsigned(3, 0, name="LSLPLEN")
+    count = Unsigned(7, 4, name="NLSLNE")
+    estimate = Unsigned(11, 8, name="ESTULB")
+    generation = Unsigned(15, 14, name="LSGC")
 
     @property
     def elements(self) -> list[LogElement]:
@@ -86,5 +88,6 @@ class StatusLog(Structure):
 class StatusIntervals(Word):
     """Figure 99, in tenths of a second."""
 
-    poll = Bits(31, 16)
-    report = Bits(15, 0)
+    TITLE = "the LBA Status Information Attributes feature"
+    poll = Bits(31, 16, name="LSIPI")
+    report = Bits(15, 0, name="LSIRI")

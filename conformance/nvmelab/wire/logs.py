@@ -42,55 +42,59 @@ TEMPERATURE_WARNING = 1 << 1
 class PageSupport(Word):
     """An entry of the Supported Log Pages log (Figure 205)."""
 
-    specific = Bits(31, 16)
-    index_offset = Bits(1)
-    supported = Bits(0)
+    TITLE = "the Supported Log Pages entry"
+    specific = Bits(31, 16, name="LIDSP")
+    index_offset = Bits(1, name="IOS")
+    supported = Bits(0, name="LSUPP")
 
 
 class ErrorEntry(Structure):
     """Figure 206."""
 
+    TITLE = "the Error Information entry"
     SIZE = 64
-    count = Unsigned(7, 0)
+    count = Unsigned(7, 0, name="Error Count")
     sqid = Unsigned(9, 8)
     cid = Unsigned(11, 10)
-    status = Unsigned(13, 12, Bits(11, 1))
-    location = Unsigned(15, 14)
+    status = Unsigned(13, 12, Bits(11, 1), name="Status")
+    location = Unsigned(15, 14, name="Parameter Error Location")
     lba = Unsigned(23, 16)
     nsid = Unsigned(27, 24)
-    opcode = Unsigned(31)
-    specific = Unsigned(39, 32)
-    version = Unsigned(63)
+    opcode = Unsigned(31, name="Opcode")
+    specific = Unsigned(39, 32, name="CSINFO")
+    version = Unsigned(63, name="LPVER")
 
 
 class SmartLog(Structure):
     """Figure 207."""
 
+    TITLE = "the SMART log"
     SIZE = 512
     DATA_UNIT = 512_000
-    critical_warning = Unsigned(0)
-    temperature = Unsigned(2, 1)
-    available_spare = Unsigned(3)
-    spare_threshold = Unsigned(4)
-    group_warnings = Unsigned(6)
-    data_units_read = Unsigned(47, 32)
-    data_units_written = Unsigned(63, 48)
-    host_reads = Unsigned(79, 64)
-    host_writes = Unsigned(95, 80)
-    power_cycles = Unsigned(127, 112)
-    power_on_hours = Unsigned(143, 128)
-    unsafe_shutdowns = Unsigned(159, 144)
-    media_errors = Unsigned(175, 160)
-    error_entries = Unsigned(191, 176)
+    critical_warning = Unsigned(0, name="Critical Warning")
+    temperature = Unsigned(2, 1, name="Composite Temperature")
+    available_spare = Unsigned(3, name="Available Spare")
+    spare_threshold = Unsigned(4, name="Available Spare Threshold")
+    group_warnings = Unsigned(6, name="EGCWS")
+    data_units_read = Unsigned(47, 32, name="Data Units Read")
+    data_units_written = Unsigned(63, 48, name="Data Units Written")
+    host_reads = Unsigned(79, 64, name="Host Read Commands")
+    host_writes = Unsigned(95, 80, name="Host Write Commands")
+    power_cycles = Unsigned(127, 112, name="Power Cycles")
+    power_on_hours = Unsigned(143, 128, name="Power On Hours")
+    unsafe_shutdowns = Unsigned(159, 144, name="Unexpected Power Losses")
+    media_errors = Unsigned(175, 160, name="Media and Data Integrity Errors")
+    error_entries = Unsigned(191, 176, name="Number of Error Information Log Entries")
     reserved = Bytes(511, 232)
 
 
 class FirmwareLog(Structure):
     """Figure 209."""
 
+    TITLE = "the Firmware Slot log"
     SIZE = 512
-    active_slot = Unsigned(0, bits=Bits(2, 0))
-    next_slot = Unsigned(0, bits=Bits(6, 4))
+    active_slot = Unsigned(0, bits=Bits(2, 0), name="AFI.CAFS")
+    next_slot = Unsigned(0, bits=Bits(6, 4), name="AFI.NAFS")
 
     @property
     def revisions(self) -> dict[int, bytes]:
@@ -101,20 +105,22 @@ class FirmwareLog(Structure):
 class CommandEffects(Word):
     """Figure 211."""
 
-    scope = Bits(31, 20)
-    uuid_selection = Bits(19)
+    TITLE = "the Commands Supported and Effects entry"
+    scope = Bits(31, 20, name="CSP")
+    uuid_selection = Bits(19, name="USS")
     cse = Bits(18, 16)
     cser = Bits(15, 14)
     ccc = Bits(4)
     nic = Bits(3)
     ncc = Bits(2)
     lbcc = Bits(1)
-    supported = Bits(0)
+    supported = Bits(0, name="CSUPP")
 
 
 class EffectsLog(Structure):
     """Figure 210. Both lists are indexed by opcode."""
 
+    TITLE = "the Commands Supported and Effects log"
     SIZE = 4096
 
     def __init__(self, raw: bytes) -> None:
@@ -126,25 +132,27 @@ class EffectsLog(Structure):
 class FeatureEffects(Word):
     """Figure 263."""
 
+    TITLE = "the FID Supported and Effects entry"
     NAMESPACE_SCOPE = 1 << 0
     CONTROLLER_SCOPE = 1 << 1
     ENDURANCE_GROUP_SCOPE = 1 << 3
     SUBSYSTEM_SCOPE = 1 << 5
-    scope = Bits(31, 20)
-    supported = Bits(0)
+    scope = Bits(31, 20, name="FSP")
+    supported = Bits(0, name="FSUPP")
 
 
 class TelemetryHeader(Structure):
     """Figures 215 and 217. It is followed by blocks of its own size."""
 
+    TITLE = "the telemetry log"
     SIZE = 512
     lid = Unsigned(0)
-    _last_blocks = Bytes(13, 8)
-    host_scope = Unsigned(380)
-    host_generation = Unsigned(381)
-    controller_scope = Unsigned(381)
-    controller_data_available = Unsigned(382)
-    controller_generation = Unsigned(383)
+    _last_blocks = Bytes(13, 8, name="Data Area Last Blocks")
+    host_scope = Unsigned(380, name="THS")
+    host_generation = Unsigned(381, name="THDGN")
+    controller_scope = Unsigned(381, name="TCS")
+    controller_data_available = Unsigned(382, name="TCDA")
+    controller_generation = Unsigned(383, name="TCDGN")
 
     @property
     def last_blocks(self) -> list[int]:
@@ -155,15 +163,16 @@ class TelemetryHeader(Structure):
 class EnduranceLog(Structure):
     """Figure 219."""
 
+    TITLE = "the Endurance Group log"
     SIZE = 512
-    critical_warning = Unsigned(0)
-    available_spare = Unsigned(3)
-    spare_threshold = Unsigned(4)
-    data_units_read = Unsigned(63, 48)
-    data_units_written = Unsigned(79, 64)
-    media_units_written = Unsigned(95, 80)
-    host_reads = Unsigned(111, 96)
-    host_writes = Unsigned(127, 112)
-    total_capacity = Unsigned(175, 160)
-    unallocated_capacity = Unsigned(191, 176)
+    critical_warning = Unsigned(0, name="Critical Warning")
+    available_spare = Unsigned(3, name="Available Spare")
+    spare_threshold = Unsigned(4, name="Available Spare Threshold")
+    data_units_read = Unsigned(63, 48, name="Data Units Read")
+    data_units_written = Unsigned(79, 64, name="Data Units Written")
+    media_units_written = Unsigned(95, 80, name="Media Units Written")
+    host_reads = Unsigned(111, 96, name="Host Read Commands")
+    host_writes = Unsigned(127, 112, name="Host Write Commands")
+    total_capacity = Unsigned(175, 160, name="TEGCAP")
+    unallocated_capacity = Unsigned(191, 176, name="UEGCAP")
     reserved = Bytes(511, 192)

@@ -29,18 +29,20 @@ class SelfTestOutcome(IntEnum):
 class SelfTestResult(Structure):
     """Figure 213."""
 
+    TITLE = "the self-test result"
     SIZE = 28
-    outcome = Unsigned(0, bits=Bits(3, 0))
-    code = Unsigned(0, bits=Bits(7, 4))
-    power_on_hours = Unsigned(11, 4)
+    outcome = Unsigned(0, bits=Bits(3, 0), name="DSTR")
+    code = Unsigned(0, bits=Bits(7, 4), name="DSTC")
+    power_on_hours = Unsigned(11, 4, name="Power On Hours")
 
 
 class SelfTestLog(Structure):
     """Figure 212."""
 
+    TITLE = "the Device Self-test log"
     SIZE = 564
-    running = Unsigned(0, bits=Bits(3, 0))
-    percent_complete = Unsigned(1, bits=Bits(6, 0))
+    running = Unsigned(0, bits=Bits(3, 0), name="DSTOS")
+    percent_complete = Unsigned(1, bits=Bits(6, 0), name="DSTCS")
 
     @property
     def results(self) -> list[SelfTestResult]:
@@ -64,12 +66,13 @@ class SanitizeAction(IntEnum):
 class SanitizeCapabilities(Word):
     """SANICAP (Figure 313)."""
 
-    no_deallocate_modifies = Bits(31, 30)
-    no_deallocate_inhibited = Bits(29)
-    verification = Bits(3)
-    overwrite = Bits(2)
-    block_erase = Bits(1)
-    crypto_erase = Bits(0)
+    TITLE = "SANICAP"
+    no_deallocate_modifies = Bits(31, 30, name="NODMMAS")
+    no_deallocate_inhibited = Bits(29, name="NDI")
+    verification = Bits(3, name="VERS")
+    overwrite = Bits(2, name="OWS")
+    block_erase = Bits(1, name="BES")
+    crypto_erase = Bits(0, name="CES")
 
     @property
     def actions(self) -> list[SanitizeAction]:
@@ -85,12 +88,13 @@ class SanitizeCapabilities(Word):
 class SanitizeRequest(Word):
     """Figure 373."""
 
-    verify = Bits(10)
-    no_deallocate = Bits(9)
-    invert = Bits(8)
-    passes = Bits(7, 4)
-    unrestricted = Bits(3)
-    action = Bits(2, 0)
+    TITLE = "Dword 10 of Sanitize"
+    verify = Bits(10, name="EMVS")
+    no_deallocate = Bits(9, name="NDAS")
+    invert = Bits(8, name="OIPBP")
+    passes = Bits(7, 4, name="OWPASS")
+    unrestricted = Bits(3, name="AUSE")
+    action = Bits(2, 0, name="SANACT")
 
 
 class SanitizeStatus(IntEnum):
@@ -104,14 +108,15 @@ class SanitizeStatus(IntEnum):
 class SanitizeLog(Structure):
     """Figure 292."""
 
+    TITLE = "the Sanitize Status log"
     SIZE = 512
     IDLE, RESTRICTED_PROCESSING, UNRESTRICTED_PROCESSING = 0, 1, 3
-    progress = Unsigned(1, 0)
-    status = Unsigned(3, 2, Bits(2, 0))
-    passes = Unsigned(3, 2, Bits(7, 3))
-    erased = Unsigned(3, 2, Bits(8))
-    request = Unsigned(7, 4)
-    state = Unsigned(36, bits=Bits(3, 0))
+    progress = Unsigned(1, 0, name="SPROG")
+    status = Unsigned(3, 2, Bits(2, 0), name="SSTAT.SOS")
+    passes = Unsigned(3, 2, Bits(7, 3), name="SSTAT.OPC")
+    erased = Unsigned(3, 2, Bits(8), name="SSTAT.GDE")
+    request = Unsigned(7, 4, name="SCDW10")
+    state = Unsigned(36, bits=Bits(3, 0), name="SSI.SANS")
 
     def estimate(self, action: int, modifying: bool = False) -> int | None:
         """Seconds, if it reports them. `modifying` adds the media modification of No-Deallocate.

@@ -26,12 +26,14 @@ class MemoryCommand(Command):
 
 
 class MemoryFormat(Word):
-    valid = Bits(127)
+    TITLE = "the memory format"
+    valid = Bits(127, name="Valid")
 
 
 class IdentifyMemory(Structure):
     """CNS 05h. Sizes are in bytes."""
 
+    TITLE = "the memory namespace's Identify Namespace"
     nsze = Unsigned(7, 0)
     nf = Unsigned(8)
     mcmcl = Unsigned(20, 13)

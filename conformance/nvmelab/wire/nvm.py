@@ -31,13 +31,14 @@ class NvmOpcode(IntEnum):
 class Control(Word):
     """Dword 12 of the commands that name one range. The last two flags are Write Zeroes'."""
 
-    limited_retry = Bits(31)
+    TITLE = "Dword 12"
+    limited_retry = Bits(31, name="LR")
     fua = Bits(30)
     prinfo = Bits(29, 26)
-    storage_check = Bits(24)
+    storage_check = Bits(24, name="STC")
     nlb = Bits(15, 0)
-    deallocate = Bits(25)
-    whole_namespace = Bits(23)
+    deallocate = Bits(25, name="DEAC")
+    whole_namespace = Bits(23, name="NSZ")
 
 
 def transfer(
@@ -130,14 +131,15 @@ class Source:
 class _CopyControl(Word):
     """Figure 34."""
 
-    limited_retry = Bits(31)
+    TITLE = "Dword 12 of Copy"
+    limited_retry = Bits(31, name="LR")
     fua = Bits(30)
-    write_prinfo = Bits(29, 26)
-    read_storage_check = Bits(25)
-    write_storage_check = Bits(24)
-    read_prinfo = Bits(15, 12)
-    descriptor_format = Bits(11, 8)
-    ranges = Bits(7, 0)
+    write_prinfo = Bits(29, 26, name="PRINFOW")
+    read_storage_check = Bits(25, name="STCR")
+    write_storage_check = Bits(24, name="STCW")
+    read_prinfo = Bits(15, 12, name="PRINFOR")
+    descriptor_format = Bits(11, 8, name="DESFMT")
+    ranges = Bits(7, 0, name="NR")
 
 
 def copy(

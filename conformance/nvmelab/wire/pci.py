@@ -40,72 +40,82 @@ class Config(Enum):
 class PciCommand(Word):
     """Figure 12."""
 
-    interrupt_disable = Bits(10)
-    bus_master = Bits(2)
-    memory_space = Bits(1)
+    TITLE = "the PCI Command register"
+    interrupt_disable = Bits(10, name="Interrupt Disable")
+    bus_master = Bits(2, name="Bus Master Enable")
+    memory_space = Bits(1, name="Memory Space Enable")
 
 
 class PciStatus(Word):
     """Figure 13."""
 
-    fast_back_to_back = Bits(7)
-    capable_of_66_mhz = Bits(5)
-    capabilities_list = Bits(4)
+    TITLE = "the PCI Status register"
+    fast_back_to_back = Bits(7, name="Fast Back-to-Back Capable")
+    capable_of_66_mhz = Bits(5, name="66 MHz Capable")
+    capabilities_list = Bits(4, name="Capabilities List")
 
 
 class Bar(Word):
     """Figure 20."""
 
-    prefetchable = Bits(3)
-    io_space = Bits(0)
+    TITLE = "BAR0"
+    prefetchable = Bits(3, name="Prefetchable")
+    io_space = Bits(0, name="Resource Type Indicator")
 
 
 class PowerCapabilities(Word):
     """Figure 32."""
 
+    TITLE = "PCI Power Management Capabilities"
     REVISION_1_2 = 0b011
-    version = Bits(2, 0)
+    version = Bits(2, 0, name="Version")
 
 
 class PowerControl(Word):
     """Figure 33."""
 
-    state = Bits(1, 0)
+    TITLE = "PCI Power Management Control and Status"
+    state = Bits(1, 0, name="Power State")
 
 
 class ExpressCapabilities(Word):
     """Figure 49."""
 
-    port_type = Bits(7, 4)
-    version = Bits(3, 0)
+    TITLE = "PCI Express Capabilities"
+    port_type = Bits(7, 4, name="Device/Port Type")
+    version = Bits(3, 0, name="Capability Version")
 
 
 class DeviceCapabilities(Word):
     """Figure 50."""
 
-    function_level_reset = Bits(28)
-    role_based_errors = Bits(15)
+    TITLE = "PCI Express Device Capabilities"
+    function_level_reset = Bits(28, name="Function Level Reset Capability")
+    role_based_errors = Bits(15, name="Role-based Error Reporting")
 
 
 class DeviceControl(Word):
     """Figure 51."""
 
-    function_level_reset = Bits(15)
+    TITLE = "PCI Express Device Control"
+    function_level_reset = Bits(15, name="Initiate Function Level Reset")
 
 
 class MsixControl(Word):
     """Figure 44. The table size is 0's based."""
 
-    enable = Bits(15)
-    function_mask = Bits(14)
-    table_size = Bits(10, 0)
+    TITLE = "MSI-X Message Control"
+    enable = Bits(15, name="MSI-X Enable")
+    function_mask = Bits(14, name="Function Mask")
+    table_size = Bits(10, 0, name="Table Size")
 
 
 class MsixLocation(Word):
     """Figures 45 and 46."""
 
-    qwords = Bits(31, 3)
-    bar = Bits(2, 0)
+    TITLE = "the MSI-X table's or PBA's location"
+    qwords = Bits(31, 3, name="Offset")
+    bar = Bits(2, 0, name="BIR")
 
 
 MSIX_ENTRY_SIZE = 16

@@ -27,8 +27,9 @@ class Descriptor(NamedTuple):
 class ReachabilityLog(Structure):
     """Figures 275 and 276, or 278 and 279."""
 
-    change_count = Unsigned(7, 0)
-    count = Unsigned(9, 8)
+    TITLE = "the reachability log"
+    change_count = Unsigned(7, 0, name="Change Count")
+    count = Unsigned(9, 8, name="Number of Descriptors")
 
     @property
     def descriptors(self) -> list[Descriptor]:

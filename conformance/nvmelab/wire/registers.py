@@ -27,6 +27,7 @@ class Register(Enum):
 class Cap(Word):
     """Figure 36."""
 
+    TITLE = "CAP"
     nsses = Bits(61)
     crims = Bits(60)
     crwms = Bits(59)
@@ -51,6 +52,7 @@ class Cap(Word):
 class Cc(Word):
     """Figure 41."""
 
+    TITLE = "CC"
     NVM_COMMAND_SET = 0b000
     ALL_COMMAND_SETS = 0b110
     NORMAL_SHUTDOWN = 0b01
@@ -68,6 +70,7 @@ class Cc(Word):
 class Csts(Word):
     """Figure 42."""
 
+    TITLE = "CSTS"
     SHUTDOWN_COMPLETE = 0b10
     st = Bits(6)
     pp = Bits(5)
@@ -80,6 +83,7 @@ class Csts(Word):
 class Aqa(Word):
     """Figure 44. Both sizes are 0's based."""
 
+    TITLE = "AQA"
     acqs = Bits(27, 16)
     asqs = Bits(11, 0)
 
@@ -87,5 +91,6 @@ class Aqa(Word):
 class Crto(Word):
     """Controller Ready Timeouts, in units of 500 ms."""
 
+    TITLE = "CRTO"
     crimt = Bits(31, 16)
     crwmt = Bits(15, 0)

@@ -49,9 +49,10 @@ class Kind(IntEnum):
 class ReservationCapabilities(Word):
     """RESCAP, in Figure 320."""
 
-    ignores_key_as_in_1_3 = Bits(7)
-    kinds = Bits(6, 1)
-    persistence = Bits(0)
+    TITLE = "RESCAP"
+    ignores_key_as_in_1_3 = Bits(7, name="IEKS")
+    kinds = Bits(6, 1, name="Supported Types")
+    persistence = Bits(0, name="PTPLS")
 
 
 class Register(IntEnum):
@@ -83,10 +84,11 @@ class Persistence(IntEnum):
 class _Control(Word):
     """Figures 570, 574 and 577."""
 
-    persistence = Bits(31, 30)
-    kind = Bits(15, 8)
-    ignore_key = Bits(3)
-    action = Bits(2, 0)
+    TITLE = "Dword 10 of the reservation command"
+    persistence = Bits(31, 30, name="CPTPL")
+    kind = Bits(15, 8, name="RTYPE")
+    ignore_key = Bits(3, name="IEKEY")
+    action = Bits(2, 0, name="Action")
 
 
 def register(
@@ -137,11 +139,12 @@ class Registrant(NamedTuple):
 class Report(Structure):
     """Figure 582."""
 
+    TITLE = "the Reservation Status"
     HEADER_SIZE, ENTRY_SIZE = 24, _REGISTRANT.size
-    generation = Unsigned(3, 0)
-    kind = Unsigned(4)
-    count = Unsigned(6, 5)
-    persists = Unsigned(9)
+    generation = Unsigned(3, 0, name="GEN")
+    kind = Unsigned(4, name="RTYPE")
+    count = Unsigned(6, 5, name="REGSTRNT")
+    persists = Unsigned(9, name="PTPLS")
 
     @property
     def size(self) -> int:
@@ -175,10 +178,11 @@ class Notified(IntEnum):
 class Notification(Structure):
     """Figure 291."""
 
+    TITLE = "the Reservation Notification log"
     SIZE = 64
-    count = Unsigned(7, 0)
-    type = Unsigned(8)
-    more = Unsigned(9)
+    count = Unsigned(7, 0, name="Log Page Count")
+    type = Unsigned(8, name="Log Page Type")
+    more = Unsigned(9, name="Number of Available Log Pages")
     nsid = Unsigned(15, 12)
 
 

@@ -44,7 +44,7 @@ def _named(names: Iterable[IntEnum], value: int, digits: int) -> str:
 
 def describe_status(status: int) -> str:
     """A status by name and number."""
-    return _named(Status, status, digits=3)
+    return _named([status] if isinstance(status, IntEnum) else Status, status, digits=3)
 
 
 def describe(command: Command, admin: bool) -> str:
@@ -79,10 +79,21 @@ def describe_completion(completion: Completion) -> str:
     return " ".join(words)
 
 
-class CommandFailed(AssertionError):
+class Mismatch(AssertionError):
+    """A wrong answer that has been put into words already. This fails a test."""
+
+    ROBOT_SUPPRESS_NAME = True
+
+    def __init__(self, message: str, expected: str = "", actual: str = "") -> None:
+        super().__init__(message)
+        self.expected, self.actual = expected, actual
+
+
+class CommandFailed(Mismatch):
     """The device refused a command that it had to carry out. This fails a test."""
 
 
 def require_success(command: Command, completion: Completion, admin: bool) -> None:
     if completion.status != Status.SUCCESS:
-        raise CommandFailed(f"{describe(command, admin)} gave {describe_completion(completion)}")
+        sent, answer = describe(command, admin), describe_completion(completion)
+        raise CommandFailed(f"{sent} gave {answer}", describe_status(Status.SUCCESS), answer)

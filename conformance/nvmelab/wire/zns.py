@@ -72,17 +72,19 @@ class Listing(IntEnum):
 class SendControl(Word):
     """Figure 39."""
 
-    allocate_zrwa = Bits(9)
-    select_all = Bits(8)
-    action = Bits(7, 0)
+    TITLE = "Dword 13 of Zone Management Send"
+    allocate_zrwa = Bits(9, name="Allocate ZRWA")
+    select_all = Bits(8, name="Select All")
+    action = Bits(7, 0, name="Zone Send Action")
 
 
 class ReceiveControl(Word):
     """Figure 34. `extended` is the Zone Receive Action."""
 
-    partial = Bits(16)
-    listing = Bits(15, 8)
-    extended = Bits(7, 0)
+    TITLE = "Dword 13 of Zone Management Receive"
+    partial = Bits(16, name="Partial Report")
+    listing = Bits(15, 8, name="Zone Receive Action Specific")
+    extended = Bits(7, 0, name="Zone Receive Action")
 
 
 def send(nsid: int, lba: int, action: int, data: bytes = b"", **flags: bool) -> Command:
@@ -109,17 +111,18 @@ def append(write: Command, *, remap: bool) -> Command:
 class Descriptor(Structure):
     """Figure 37, followed by the extension if the report has them."""
 
+    TITLE = "the zone descriptor"
     SIZE = 64
-    type = Unsigned(0)
-    state = Unsigned(1, bits=Bits(7, 4))
-    attributes = Unsigned(2)
-    finished_by_controller = Unsigned(2, bits=Bits(0))
-    needs_attention = Unsigned(2, bits=Bits(2, 0))
-    has_zrwa = Unsigned(2, bits=Bits(3))
-    has_extension = Unsigned(2, bits=Bits(7))
-    capacity = Unsigned(15, 8)
-    start = Unsigned(23, 16)
-    pointer = Unsigned(31, 24)
+    type = Unsigned(0, name="Zone Type")
+    state = Unsigned(1, bits=Bits(7, 4), name="Zone State")
+    attributes = Unsigned(2, name="Zone Attributes")
+    finished_by_controller = Unsigned(2, bits=Bits(0), name="Zone Finished by Controller")
+    needs_attention = Unsigned(2, bits=Bits(2, 0), name="Finish or Reset Recommended")
+    has_zrwa = Unsigned(2, bits=Bits(3), name="ZRWA Valid")
+    has_extension = Unsigned(2, bits=Bits(7), name="Zone Descriptor Extension Valid")
+    capacity = Unsigned(15, 8, name="ZCAP")
+    start = Unsigned(23, 16, name="ZSLBA")
+    pointer = Unsigned(31, 24, name="Write Pointer")
     reserved = Bytes(63, 32)
 
     @staticmethod
@@ -134,7 +137,8 @@ class Descriptor(Structure):
 class Report(Structure):
     """Figures 35 and 36."""
 
-    count = Unsigned(7, 0)
+    TITLE = "the zone report"
+    count = Unsigned(7, 0, name="Number of Zones")
     reserved = Bytes(63, 8)
 
     def __init__(self, raw: bytes, extension_size: int = 0) -> None:
@@ -152,10 +156,11 @@ class Report(Structure):
 class ChangedZones(Structure):
     """Figure 46."""
 
+    TITLE = "the Changed Zone List"
     SIZE = 4096
     MOST, OVERFLOW = 511, 0xFFFF
-    count = Unsigned(1, 0)
-    _entries = Bytes(4095, 8)
+    count = Unsigned(1, 0, name="Number of Zone Identifiers")
+    _entries = Bytes(4095, 8, name="Zone Identifiers")
 
     @property
     def starts(self) -> list[int]:
@@ -169,6 +174,7 @@ class ChangedZones(Structure):
 class ZoneFormat(Word):
     """Figure 49."""
 
+    TITLE = "the LBA format extension"
     zdes = Bits(71, 64)
     zsze = Bits(63, 0)
 
@@ -176,17 +182,18 @@ class ZoneFormat(Word):
 class ZonedIdentify(Structure):
     """CNS 05h (Figure 48)."""
 
-    variable_capacity = Unsigned(1, 0, Bits(0))
-    active_excursions = Unsigned(1, 0, Bits(1))
-    read_across_zones = Unsigned(3, 2, Bits(0))
-    zrwa = Unsigned(3, 2, Bits(1))
+    TITLE = "the zoned Identify Namespace"
+    variable_capacity = Unsigned(1, 0, Bits(0), name="Variable Zone Capacity")
+    active_excursions = Unsigned(1, 0, Bits(1), name="Zone Active Excursions")
+    read_across_zones = Unsigned(3, 2, Bits(0), name="Read Across Zone Boundaries")
+    zrwa = Unsigned(3, 2, Bits(1), name="ZRWA Supported")
     mar = Unsigned(7, 4)
     mor = Unsigned(11, 8)
     numzrwa = Unsigned(47, 44)
     zrwafg = Unsigned(49, 48)
     zrwasz = Unsigned(51, 50)
-    explicit_flush = Unsigned(52, bits=Bits(0))
-    _formats = Bytes(3839, 2816)
+    explicit_flush = Unsigned(52, bits=Bits(0), name="Explicit ZRWA Flush")
+    _formats = Bytes(3839, 2816, name="LBAFE")
 
     @property
     def formats(self) -> list[ZoneFormat]:
@@ -197,4 +204,5 @@ class ZonedIdentify(Structure):
 class ZonedController(Structure):
     """CNS 06h (Figure 50)."""
 
+    TITLE = "the zoned Identify Controller"
     zasl = Unsigned(0)
