@@ -7,6 +7,7 @@ nothing, and is noticed as soon as on an idle machine.
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
 MOST = 3
 """At most this many times a limit is given back."""
@@ -40,14 +41,9 @@ def _run_delays(pid: str, itself: bool = True) -> Iterator[tuple[str, float]]:
     """The seconds that each thread of a process, and of its descendants, has waited to run."""
     # A process may end meanwhile, and a kernel may have been built without these files.
     with suppress(OSError):
-        for thread in os.listdir(f"/proc/{pid}/task"):
+        for thread in Path("/proc", pid, "task").iterdir():
             with suppress(OSError, IndexError):
                 if itself:
-                    yield thread, int(_words(f"/proc/{pid}/task/{thread}/schedstat")[1]) / 1e9
-                for child in _words(f"/proc/{pid}/task/{thread}/children"):
+                    yield thread.name, int((thread / "schedstat").read_text().split()[1]) / 1e9
+                for child in (thread / "children").read_text().split():
                     yield from _run_delays(child)
-
-
-def _words(path: str) -> list[str]:
-    with open(path, "rb", buffering=0) as file:
-        return file.read().decode().split()

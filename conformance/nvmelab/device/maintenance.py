@@ -20,7 +20,6 @@ from nvmelab.wire.maintenance import (
     SelfTestLog,
 )
 
-BACKGROUND_SECONDS = 120
 _SHORT_TEST_SECONDS = 120
 """A short self-test should take two minutes at most (8.1.7.1)."""
 _MODIFIES_MEDIA = 0b10

@@ -31,9 +31,10 @@ def settled(read: Callable[[], T], wanted: Callable[[T], object], what: str = "A
 
 
 class Gauge:
-    """A field of whatever `read` returns, measured from now. Its test needs `remeasured`.
+    """A field of whatever `read` returns, measured from now.
 
-    An `optional` field that stays zero is one that the drive does not report.
+    Its test needs `remeasured`, unless nothing before it can have changed the field. An `optional`
+    field that stays zero is one that the drive does not report.
     """
 
     def __init__(self, read: Callable[[], object], field: str, optional: bool = False) -> None:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from nvmelab import limits
 from nvmelab.device.expect import expect_success
 from nvmelab.device.management import allocated_nsids, block_formats
 from nvmelab.wire.admin import Event
@@ -35,6 +36,8 @@ def capabilities(controller, fid, nsid=0):
 
 
 def next_event(driver):
+    cq = driver.admin.cq
+    limits.comes_true("An event", lambda: cq.unclaimed or cq.has_new())
     entry = driver.next_event()
     assert entry is not None, "no event was reported"
     expect_success(entry)

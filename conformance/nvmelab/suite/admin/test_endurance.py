@@ -4,6 +4,7 @@ import pytest
 
 from nvmelab.device.expect import expect, expect_refusal
 from nvmelab.device.management import scratch_namespace
+from nvmelab.device.settling import Gauge, remeasured, settled
 from nvmelab.needs import (
     ENDURANCE_GROUPS,
     LOG_OFFSETS,
@@ -88,46 +89,52 @@ def test_log_fields_are_in_range(controller, block_namespaces):
 
 @spec("Base 2.2", "5.1.12.1.10")
 @needs(TRANSPORT)  # An operating system may read a disk at any time.
+@remeasured
 def test_commands_are_counted(ns):
     """The log counts the group's Read and Write commands."""
-    before = log_of(ns)
+    reads = Gauge(lambda: log_of(ns), "host_reads")
+    writes = Gauge(lambda: log_of(ns), "host_writes")
 
     lba, _ = ns.fill(blocks=2)
     ns.run_all([ns.read_command(lba, 2)] * 3)
 
-    after = log_of(ns)
-    assert (after.host_reads, after.host_writes) == (before.host_reads + 3, before.host_writes + 1)
+    reads.expect_change(3)
+    writes.expect_change(1)
 
 
 @spec("Base 2.2", "5.1.12.1.10")
+@remeasured
 def test_data_is_counted_in_billions(ns):
     """Data is counted in billions of bytes, and the media takes no less than the host wrote."""
     ns.fill(blocks=1)
-    before = log_of(ns)
-    if not before.data_units_written:
+    units = Gauge(lambda: log_of(ns), "data_units_written")
+    if not units.before:
         pytest.skip("the controller does not report data units")
 
     for _ in range(2):
         ns.fill(min(ns.max_blocks, 2048))
     ns.flush()
 
-    after = log_of(ns)
-    assert after.data_units_written - before.data_units_written in {0, 1}
+    units.expect_change(0, 1)
+    after = settled(
+        lambda: log_of(ns), lambda log: not 0 < log.media_units_written < log.data_units_written
+    )
     assert not 0 < after.media_units_written < after.data_units_written
 
 
 @spec("Base 2.2", "3.8", "5.1.12.1.10")
+@remeasured
 def test_unallocated_capacity_follows_namespaces(controller, block_namespaces, setting):
     """Creating a namespace lowers its group's unallocated capacity, and deleting restores it."""
     first = block_namespaces[0]
-    before = log_of(first).unallocated_capacity
-    if not before or controller.id.endgidmax > 1:
+    free = Gauge(lambda: log_of(first), "unallocated_capacity")
+    if not free.before or controller.id.endgidmax > 1:
         pytest.skip("the controller does not report the free capacity of a sole endurance group")
 
     with scratch_namespace(controller, SCRATCH_BLOCKS, setting, attached=False):
-        assert log_of(first).unallocated_capacity < before
+        free.expect_change(-free.before, -1)
 
-    assert log_of(first).unallocated_capacity == before
+    free.expect_change(0)
 
 
 @spec("Base 2.2", "5.1.12", "5.1.12.1.10")
@@ -136,9 +143,13 @@ def test_endurance_log_at_an_offset(controller, ns):
     """One counter can be read from the middle of the log."""
     ns.fill(blocks=1)
 
-    counter = controller.run(log_command(ns.id.endgid, size=16, offset=112)).data
+    def both():
+        counter = controller.run(log_command(ns.id.endgid, size=16, offset=112)).data
+        return int.from_bytes(counter, "little"), log_of(ns).host_writes
 
-    assert int.from_bytes(counter, "little") == log_of(ns).host_writes > 0
+    at_the_offset, in_the_whole_log = settled(both, lambda pair: pair[0] == pair[1] > 0)
+
+    assert at_the_offset == in_the_whole_log > 0
 
 
 @spec("Base 2.2", "5.1.12.1.3", "5.1.12.1.10")

@@ -4,6 +4,7 @@ import pytest
 
 from nvmelab.command import Command
 from nvmelab.device.expect import expect, expect_since_2_2, expect_success
+from nvmelab.device.settling import Gauge, remeasured, settled
 from nvmelab.needs import LOG_OFFSETS, PASSTHROUGH, TRANSPORT, needs, spec, version
 from nvmelab.suite.admin.helpers import logged_entry
 from nvmelab.wire import Status, admin
@@ -22,6 +23,14 @@ def logged_error(controller):
     if not answer.more:
         pytest.skip("the controller did not set the More bit, so it need not log this error")
     return answer
+
+
+def expect_temperature_warning(controller, wanted):
+    def is_set():
+        return bool(controller.smart().critical_warning & TEMPERATURE_WARNING)
+
+    found = settled(is_set, lambda found: found == wanted, "The temperature warning")
+    assert found == wanted, f"the temperature warning stayed {'set' if found else 'clear'}"
 
 
 @spec("Base 2.2", "1.4.1", "5.1.12.1.3")
@@ -54,35 +63,38 @@ def test_smart_of_a_namespace(controller, namespaces):
 
 @spec("Base 2.2", "5.1.12.1.3")
 @spec("NVM 1.2", "4.1.4.2")
+@remeasured
 def test_write_commands_are_counted(controller, ns):
     """Host Write Commands counts each Write, and no Read or Flush."""
-    before = controller.smart().host_writes
+    writes = Gauge(controller.smart, "host_writes")
 
     for _ in range(3):
         lba, _ = ns.fill(blocks=2)
     ns.read(lba, 2)
     ns.flush()
 
-    assert controller.smart().host_writes == before + 3
+    writes.expect_change(3)
 
 
 @spec("Base 2.2", "5.1.12.1.3")
 @spec("NVM 1.2", "4.1.4.2")
 @needs(TRANSPORT)  # An operating system may read a disk at any time.
+@remeasured
 def test_read_commands_are_counted(controller, ns):
     """Host Read Commands counts each Read, and no Write or Flush."""
-    before = controller.smart().host_reads
+    reads = Gauge(controller.smart, "host_reads")
 
     lba, _ = ns.fill(blocks=2)
     ns.flush()
     ns.run_all([ns.read_command(lba, 2)] * 5)
 
-    assert controller.smart().host_reads == before + 5
+    reads.expect_change(5)
 
 
 @spec("Base 2.2", "5.1.12.1.3")
 @needs(TRANSPORT)
 @pytest.mark.parametrize("counter", ["data_units_read", "data_units_written"])
+@remeasured
 def test_data_units_are_counted(controller, ns, counter):
     """Data is counted in thousands of 512-byte units, whatever the block size."""
     blocks = min(ns.max_blocks, max(1, 65536 // ns.block_size))
@@ -90,37 +102,37 @@ def test_data_units_are_counted(controller, ns, counter):
     reading = counter == "data_units_read"
     command = ns.read_command(lba, blocks) if reading else ns.write_command(lba, data)
     count = 4 * SmartLog.DATA_UNIT // len(data) + 1
-    before = getattr(controller.smart(), counter)
+    units = Gauge(controller.smart, counter, optional=True)
 
     ns.run_all([command] * count)
 
-    after = getattr(controller.smart(), counter)
-    if after == 0:
-        pytest.skip("the controller does not report data units")
-    assert after - before - count * len(data) // SmartLog.DATA_UNIT in {0, 1}
+    whole = count * len(data) // SmartLog.DATA_UNIT
+    units.expect_change(whole, whole + 1)
 
 
 @spec("Base 2.2", "5.1.12.1.3")
+@remeasured
 def test_counters_survive_a_reset(driver, controller, ns):
     """The SMART counters cover the controller's life, not the time since its last reset."""
     ns.fill(blocks=1)
-    before = controller.smart()
+    assert settled(controller.smart, lambda log: log.host_writes).host_writes > 0
+    writes = Gauge(controller.smart, "host_writes")
+    units = Gauge(controller.smart, "data_units_written")
 
     driver.reset()
 
-    after = controller.smart()
-    assert after.host_writes == before.host_writes > 0
-    assert after.data_units_written == before.data_units_written
+    writes.expect_change(0)
+    units.expect_change(0)
 
 
 @spec("Base 2.2", "5.1.12.1.3", "5.1.25.1.3")
 def test_over_temperature_warning(controller, thermostat):
     """The temperature warning is set while the temperature is over its threshold, and no longer."""
     thermostat.overheat()
-    assert controller.smart().critical_warning & TEMPERATURE_WARNING
+    expect_temperature_warning(controller, True)
 
     thermostat.cool()
-    assert not controller.smart().critical_warning & TEMPERATURE_WARNING
+    expect_temperature_warning(controller, False)
 
 
 @spec("Base 2.2", "5.1.12.1.3", "5.1.25.1.3")
@@ -131,7 +143,7 @@ def test_under_temperature_warning(controller, thermostat):
     with controller.preserving(Fid.TEMPERATURE_THRESHOLD, UNDER_TEMPERATURE):
         controller.set_feature(Fid.TEMPERATURE_THRESHOLD, threshold)
 
-        assert controller.smart().critical_warning & TEMPERATURE_WARNING
+        expect_temperature_warning(controller, True)
 
 
 @spec("Base 2.2", "4.2.3", "5.1.12.1.2")
@@ -170,13 +182,14 @@ def test_entries_are_counted_newest_first(controller):
 
 
 @spec("Base 2.2", "5.1.12.1.3")
+@remeasured
 def test_smart_counts_error_entries(controller):
     """The SMART log counts the entries made in the error log."""
-    before = controller.smart().error_entries
+    entries = Gauge(controller.smart, "error_entries")
 
     logged_error(controller)
 
-    assert controller.smart().error_entries == before + 1
+    entries.expect_change(1)
 
 
 @spec("Base 2.2", "5.1.12.1.2")
@@ -253,10 +266,11 @@ def test_reset_is_not_a_power_cycle(driver, controller):
 
 
 @spec("Base 2.2", "5.1.12.1.3")
+@remeasured
 def test_refused_command_is_no_media_error(controller, ns):
     """A command that is refused for its address does not count as a media or integrity error."""
-    before = controller.smart().media_errors
+    errors = Gauge(controller.smart, "media_errors")
 
     expect(ns.submit(ns.read_command(ns.blocks, 1)), Status.LBA_OUT_OF_RANGE)
 
-    assert controller.smart().media_errors == before
+    errors.expect_change(0)

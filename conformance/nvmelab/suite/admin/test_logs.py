@@ -6,6 +6,7 @@ from itertools import pairwise
 import pytest
 
 from nvmelab.device.expect import expect, expect_since_2_2, expect_success
+from nvmelab.device.settling import settled
 from nvmelab.needs import (
     ADMIN_SPARE_ROOM,
     LOG_OFFSETS,
@@ -304,6 +305,10 @@ def test_smart_at_an_offset(controller, ns):
     """One counter can be read from the middle of the SMART log."""
     ns.fill(blocks=1)
 
-    counter = controller.log(Lid.SMART, 16, offset=80)
+    def both():
+        counter = controller.log(Lid.SMART, 16, offset=80)
+        return int.from_bytes(counter, "little"), controller.smart().host_writes
 
-    assert int.from_bytes(counter, "little") == controller.smart().host_writes > 0
+    at_the_offset, in_the_whole_log = settled(both, lambda pair: pair[0] == pair[1] > 0)
+
+    assert at_the_offset == in_the_whole_log > 0

@@ -3,6 +3,7 @@
 import pytest
 
 from nvmelab.device.expect import expect, expect_refusal, expect_success
+from nvmelab.device.settling import Gauge, remeasured, settled
 from nvmelab.needs import PASSTHROUGH, SELECT, needs, spec
 from nvmelab.wire import Status, admin, directives, fdp
 from nvmelab.wire.directives import Directive
@@ -78,14 +79,16 @@ def test_unattached_namespace_prevents_a_change(controller, group, vacancy):
 
 
 @spec("Base 2.2", "5.1.12.1.30", "8.1.10")
+@remeasured
 def test_same_value_changes_nothing(ns, group):
     """Setting the value in force is allowed with namespaces, and clears no statistics."""
     ns.put(ns.pids[0])
-    before = group.statistics().host
+    assert settled(group.statistics, lambda log: log.host).host > 0
+    host = Gauge(group.statistics, "host")
 
     group.set_mode(group.mode())
 
-    assert group.statistics().host == before > 0
+    host.expect_change(0)
 
 
 @spec("Base 2.2", "5.1.25.1.20")
@@ -146,7 +149,7 @@ def test_change_clears_the_statistics(group, vacancy):
     ns = vacancy.create([0])
     ns.fill(ns.page)
     vacancy.delete(ns)
-    assert group.statistics().host > 0
+    assert settled(group.statistics, lambda log: log.host).host > 0
 
     group.set_mode(DISABLED)
     vacancy.configure()

@@ -5,6 +5,7 @@ import pytest
 from nvmelab.device.expect import expect, expect_success
 from nvmelab.device.management import allocated_nsids, formatted, setting_of, submit_destructive
 from nvmelab.device.placement import PlacedNamespace
+from nvmelab.device.settling import Gauge, remeasured, settled
 from nvmelab.needs import FORMAT, PASSTHROUGH, command_set, needs, spec
 from nvmelab.suite.admin.helpers import another_block_size
 from nvmelab.wire import Status, kv, management
@@ -214,13 +215,15 @@ def test_format_keeps_the_handles(controller, vacancy):
 
 @spec("Base 2.2", "5.1.12.1.30")
 @needs(FORMAT)
+@remeasured
 def test_format_keeps_the_statistics(controller, ns, group):
     """A format does not clear the statistics."""
     ns.fill(ns.page)
-    before = group.statistics().host
+    assert settled(group.statistics, lambda log: log.host).host > 0
+    host = Gauge(group.statistics, "host")
 
     with formatted(controller, ns.nsid, setting_of(controller, ns.nsid)):
-        assert group.statistics().host == before > 0
+        host.expect_change(0)
 
 
 @spec("Base 2.2", "8.1.10")

@@ -1,8 +1,11 @@
 """The FDP Statistics log, and what garbage collection shows of itself."""
 
+import math
+
 import pytest
 
 from nvmelab.device.nvm import copy_limits
+from nvmelab.device.settling import Gauge, remeasured, settled
 from nvmelab.needs import (
     COPY,
     DATASET_MANAGEMENT,
@@ -34,6 +37,16 @@ def growth(ns, *commands):
     ns.flush()
     after = ns.group.statistics()
     return after.host - before.host, after.media - before.media
+
+
+def expect_counted(ns, command, blocks, on_media=False):
+    """The command adds the size of these blocks to the host's bytes, and perhaps the media's."""
+    host, media = Gauge(ns.group.statistics, "host"), Gauge(ns.group.statistics, "media")
+    ns.run(command)
+    ns.flush()
+    host.expect_change(size(ns, blocks))
+    if on_media:
+        media.expect_change(size(ns, blocks), math.inf)
 
 
 def churn(ns, pids):
@@ -69,11 +82,10 @@ def isolated(ns, isolation):
 
 
 @spec("Base 2.2", "5.1.12.1.30")
+@remeasured
 def test_writes_are_counted(ns):
     """A write adds exactly its size to the host's bytes, and at least that to the media's."""
-    host, media = growth(ns, ns.write_command(ns.place(3), ns.pattern(3)))
-
-    assert media >= host == size(ns, 3)
+    expect_counted(ns, ns.write_command(ns.place(3), ns.pattern(3)), blocks=3, on_media=True)
 
 
 @pytest.fixture
@@ -90,67 +102,73 @@ def test_metadata_is_counted(with_metadata, vacancy):
     vacancy.configure()
     ns = vacancy.create([0], with_metadata)
 
-    host, media = growth(ns, ns.write_command(ns.place(3), ns.pattern(3)))
-
-    assert media >= host == size(ns, 3)
+    expect_counted(ns, ns.write_command(ns.place(3), ns.pattern(3)), blocks=3, on_media=True)
 
 
 @spec("Base 2.2", "5.1.12.1.30")
+@remeasured
 def test_reads_are_not_counted(ns):
     """Reads and flushes add nothing to the host's bytes."""
     lba, _ = ns.fill(ns.page)
 
-    assert growth(ns, ns.read_command(lba, ns.page))[0] == 0
+    expect_counted(ns, ns.read_command(lba, ns.page), blocks=0)
 
 
 @spec("NVM 1.2", "4.1.4.6")
 @needs(DATASET_MANAGEMENT)
+@remeasured
 def test_deallocation_is_not_counted(ns):
     """Deallocation neither adds to the host's bytes nor takes from them."""
     lba, _ = ns.fill(ns.page, ns.page)
 
-    assert growth(ns, ns.deallocate_command((lba, ns.page)))[0] == 0
+    expect_counted(ns, ns.deallocate_command((lba, ns.page)), blocks=0)
 
 
 @spec("NVM 1.2", "4.1.4.6")
 @needs(WRITE_ZEROES)
+@remeasured
 def test_zeroes_are_counted(ns):
     """Write Zeroes adds its size to the host's bytes."""
     command = ns.zeroes_command(ns.place(ns.page, ns.page), ns.page)
 
-    assert growth(ns, command)[0] == size(ns, ns.page)
+    expect_counted(ns, command, blocks=ns.page)
 
 
 @spec("NVM 1.2", "4.1.4.6")
 @needs(PASSTHROUGH, WRITE_UNCORRECTABLE)
+@remeasured
 def test_uncorrectable_blocks_are_counted(ns):
     """Write Uncorrectable adds its size to the host's bytes."""
     with ns.rewriting():
         command = ns.uncorrectable_command(ns.place(ns.page, ns.page), ns.page)
 
-        assert growth(ns, command)[0] == size(ns, ns.page)
+        expect_counted(ns, command, blocks=ns.page)
 
 
 @spec("NVM 1.2", "4.1.4.6")
 @needs(PASSTHROUGH, COPY)
+@remeasured
 def test_copies_are_counted(ns):
     """A Copy adds the size of its destination to the host's bytes."""
     copy_limits(ns, longest=ns.page, total=ns.page)
     source = ns.source(ns.fill(ns.page, ns.page)[0], ns.page)
 
-    assert growth(ns, ns.copy_command(ns.place(ns.page, ns.page), [source]))[0] == size(ns, ns.page)
+    expect_counted(ns, ns.copy_command(ns.place(ns.page, ns.page), [source]), blocks=ns.page)
 
 
 @spec("Base 2.2", "5.1.12.1.30")
+@remeasured
 def test_statistics_survive_a_reset(driver, ns, group):
     """The statistics cover the life of the configuration, so a reset does not clear them."""
     ns.fill(ns.page)
-    before = group.statistics()
+    before = settled(group.statistics, lambda log: log.host)
+    host = Gauge(group.statistics, "host")
 
     driver.reset()
 
+    host.expect_change(0)
     after = group.statistics()
-    assert after.host == before.host > 0
+    assert after.host > 0
     assert after.media >= before.media
     assert after.erased >= before.erased
 
@@ -160,13 +178,13 @@ def test_statistics_survive_a_reset(driver, ns, group):
 def test_statistics_outlive_a_namespace(group, vacancy):
     """The statistics include what was written to a namespace that has been deleted."""
     vacancy.configure()
-    ns, before = vacancy.create([0]), group.statistics().host
+    ns, host = vacancy.create([0]), Gauge(group.statistics, "host")
     ns.fill(ns.page)
     written = size(ns, ns.page)
 
     vacancy.delete(ns)
 
-    assert group.statistics().host == before + written
+    host.expect_change(written)
 
 
 @spec("Base 2.2", "8.1.10")

@@ -1,8 +1,11 @@
 """Utilisation, and the limits of a namespace and of its format."""
 
+import math
+
 import pytest
 
 from nvmelab.device.expect import expect
+from nvmelab.device.settling import Gauge, remeasured
 from nvmelab.needs import PASSTHROUGH, TRANSFER_LIMIT, TRANSPORT, needs, provisional, spec
 from nvmelab.suite.kv.support import FORMAT_INDEX, contents, in_format, some_pairs
 from nvmelab.wire import Status
@@ -14,10 +17,6 @@ USE = spec("KV 1.0", "2.1.1", "4.1.5.1")
 FULL = spec("KV 1.0", "2.1.1", "3.2.5.1")
 FEW_KEYS = 4096
 """A limit on keys that a test can reach."""
-
-
-def use(ns):
-    return ns.identify().nuse
 
 
 def fill_up(ns):
@@ -35,50 +34,54 @@ def fill_up(ns):
 
 @USE
 @pytest.mark.parametrize("size", [0, 9001], ids=["empty", "with-data"])
+@remeasured
 def test_store_takes_space(ns, size):
     """A new pair adds at least the sizes of its key and value to the utilisation."""
     key, value = ns.key(), ns.pattern(size)
-    before = use(ns)
+    used = Gauge(ns.identify, "nuse")
 
     ns.store(key, value, StoreOption.UNCOMPRESSED)
 
-    assert use(ns) - before >= len(key) + size
+    used.expect_change(len(key) + size, math.inf)
 
 
 @USE
+@remeasured
 def test_delete_returns_space(ns):
     """Deleting a pair takes from the utilisation what storing it added."""
     key = ns.key()
-    before = use(ns)
+    used = Gauge(ns.identify, "nuse")
     ns.store(key, ns.pattern(9001))
 
     ns.delete(key)
 
-    assert use(ns) == before
+    used.expect_change(0)
 
 
 @USE
+@remeasured
 def test_overwriting_does_not_accumulate(ns):
     """Utilisation counts a key's present value, and not its earlier ones."""
     key, value = ns.fill(9001)
-    before = use(ns)
+    used = Gauge(ns.identify, "nuse")
 
     for each in (ns.pattern(20_000), b"", value):
         ns.store(key, each)
 
-    assert use(ns) == before
+    used.expect_change(0)
 
 
 @USE
+@remeasured
 def test_refused_store_takes_no_space(ns):
     """A Store whose condition is not met leaves the utilisation as it was."""
     key = ns.key()
-    before = use(ns)
+    used = Gauge(ns.identify, "nuse")
 
     answer = ns.submit(ns.store_command(key, ns.pattern(9001), StoreOption.ONLY_IF_PRESENT))
 
     expect(answer, Status.KEY_DOES_NOT_EXIST)
-    assert use(ns) == before
+    used.expect_change(0)
 
 
 @FULL
@@ -87,7 +90,7 @@ def test_full_namespace(small):
     pairs, refused, answer = fill_up(small)
 
     expect(answer, Status.CAPACITY_EXCEEDED)
-    assert use(small) <= small.id.nsze
+    assert small.identify().nuse <= small.id.nsze
     assert contents(small, [*pairs, refused]) == pairs
 
 

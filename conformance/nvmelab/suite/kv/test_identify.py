@@ -4,6 +4,7 @@ import pytest
 
 from nvmelab.device.expect import expect
 from nvmelab.device.kv import KeyValueNamespace
+from nvmelab.device.settling import Gauge, remeasured
 from nvmelab.needs import (
     EFFECTS_LOG,
     NAMESPACE_MANAGEMENT,
@@ -133,31 +134,31 @@ def test_changes_of_content_are_declared(controller):
 @SMART
 @spec("KV 1.0", "1.4.2.3", "1.4.2.4")
 @needs(TRANSPORT)
+@remeasured
 def test_commands_are_counted(controller, ns, keyed):
     """Store is a host write, Retrieve is a host read, and the other three are neither."""
     command = keyed(ns.fill()[0])
-    before = controller.smart()
+    writes = Gauge(controller.smart, "host_writes")
+    reads = Gauge(controller.smart, "host_reads")
 
     ns.run(command)
 
-    after = controller.smart()
-    assert after.host_writes - before.host_writes == (command.opcode == KvOpcode.STORE)
-    assert after.host_reads - before.host_reads == (command.opcode == KvOpcode.RETRIEVE)
+    writes.expect_change(int(command.opcode == KvOpcode.STORE))
+    reads.expect_change(int(command.opcode == KvOpcode.RETRIEVE))
 
 
 @SMART
 @spec("KV 1.0", "1.4.2.2", "1.4.2.3")
 @needs(TRANSPORT)
+@remeasured
 def test_data_is_counted(controller, ns):
     """The data units count the bytes of values that moved, however large the buffer."""
     key, value = ns.fill(16384)
     count = 3 * SmartLog.DATA_UNIT // len(value) + 1
-    before = controller.smart()
+    written = Gauge(controller.smart, "data_units_written", optional=True)
+    read = Gauge(controller.smart, "data_units_read", optional=True)
 
     ns.run_all([ns.store_command(key, value), ns.retrieve_command(key, 2 * len(value))] * count)
 
-    after = controller.smart()
-    if not (after.data_units_read and after.data_units_written):
-        pytest.skip("the controller does not report data units")
-    assert after.data_units_written - before.data_units_written in {3, 4}
-    assert after.data_units_read - before.data_units_read in {3, 4}
+    written.expect_change(3, 4)
+    read.expect_change(3, 4)

@@ -4,7 +4,7 @@ import pytest
 
 from nvmelab.device.expect import expect, expect_success
 from nvmelab.device.kv import KeyValueNamespace
-from nvmelab.device.maintenance import BACKGROUND_SECONDS, quick_sanitize, sanitizing
+from nvmelab.device.maintenance import quick_sanitize, sanitizing
 from nvmelab.device.management import (
     detached,
     preserving_namespaces,
@@ -14,6 +14,7 @@ from nvmelab.device.management import (
 )
 from nvmelab.device.nvm import write_protected
 from nvmelab.device.placement import EnduranceGroup
+from nvmelab.device.settling import Gauge
 from nvmelab.needs import (
     FDP,
     FORMAT,
@@ -105,12 +106,12 @@ def test_unattached_namespace_is_described(controller):
 @CAN_CREATE
 def test_capacity_is_taken_and_returned(controller):
     """A namespace takes at least its size from the unallocated capacity, until it is deleted."""
-    before = identify_again(controller).unvmcap
+    free = Gauge(lambda: identify_again(controller), "unvmcap")
 
     with scratch_from(controller, kv.create_namespace(SMALL), attached=False):
-        assert before - identify_again(controller).unvmcap >= SMALL
+        free.expect_change(-free.before, -SMALL)
 
-    assert identify_again(controller).unvmcap == before
+    free.expect_change(0)
 
 
 @spec("Base 2.2", "5.1.21")
@@ -197,7 +198,6 @@ def test_format_to_an_undeclared_format(controller, ns):
 @spec("KV 1.0", "4.1.7", "5.3")
 @spec("Base 2.2", "8.1.24")
 @needs(SANITIZE)
-@pytest.mark.timeout(BACKGROUND_SECONDS + 60)
 def test_sanitize_removes_every_pair(controller, ns):
     """After a sanitize operation neither keys nor values are left, since both are user data."""
     pairs = some_pairs(ns, 4)

@@ -1,9 +1,12 @@
 """Deallocated blocks: what they read as, the error that they can give, and NUSE."""
 
+import math
+
 import pytest
 
 from nvmelab.device.expect import expect, expect_success
 from nvmelab.device.nvm import copy_limits
+from nvmelab.device.settling import Gauge, remeasured
 from nvmelab.needs import (
     COMPARE,
     COPY,
@@ -155,53 +158,51 @@ def test_error_that_is_not_advertised(controller, ns):
         expect_success(ns.submit(ns.read_command(lba, 1)))
 
 
-@pytest.fixture
-def used(ns):
-    """Reads NUSE, for a namespace that tracks it."""
-
-    def used():
-        nuse = ns.identify().nuse
-        if nuse == ns.id.ncap and not ns.id.thin_provisioning:
-            pytest.skip("the namespace reports all of its capacity as used")
-        return nuse
-
+def utilisation(ns):
+    """NUSE from now on, for a namespace that tracks it."""
+    used = Gauge(ns.identify, "nuse")
+    if used.before == ns.id.ncap and not ns.id.thin_provisioning:
+        pytest.skip("the namespace reports all of its capacity as used")
     return used
 
 
 @UTILISATION
 @needs(PASSTHROUGH)
-def test_utilisation_counts_written_blocks(ns, used):
+@remeasured
+def test_utilisation_counts_written_blocks(ns):
     """NUSE grows when deallocated blocks are written, and not when they are overwritten."""
     lba = hole(ns)
-    before = used()
+    used = utilisation(ns)
 
     ns.write(lba, ns.pattern(HOLE))
-    after = used()
-    ns.write(lba, ns.pattern(HOLE))
+    used.expect_change(HOLE, math.inf)
 
-    assert after >= before + HOLE
-    assert used() == after
+    used = utilisation(ns)
+    ns.write(lba, ns.pattern(HOLE))
+    used.expect_change(0)
 
 
 @UTILISATION
 @needs(PASSTHROUGH)
-def test_utilisation_falls_with_deallocation(ns, used):
+@remeasured
+def test_utilisation_falls_with_deallocation(ns):
     """NUSE falls by the number of blocks that are deallocated."""
     lba, _ = ns.fill(HOLE, alignment=HOLE)
-    before = used()
+    used = utilisation(ns)
 
     deallocate(ns, lba, HOLE)
 
-    assert used() == before - HOLE
+    used.expect_change(-HOLE)
 
 
 @UTILISATION
 @needs(PASSTHROUGH)
-def test_uncorrectable_blocks_are_allocated(ns, used, spoil):
+@remeasured
+def test_uncorrectable_blocks_are_allocated(ns, spoil):
     """NUSE counts blocks that Write Uncorrectable has marked."""
     lba = hole(ns)
-    before = used()
+    used = utilisation(ns)
 
     spoil(lba, HOLE)
 
-    assert used() >= before + HOLE
+    used.expect_change(HOLE, math.inf)

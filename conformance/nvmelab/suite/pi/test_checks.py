@@ -1,5 +1,6 @@
 """Each check, on each command that makes it."""
 
+import math
 from dataclasses import replace
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from nvmelab.device.expect import expect, expect_success
 from nvmelab.device.layouts import PROTECTED
 from nvmelab.device.protected import CHECK_ERRORS
+from nvmelab.device.settling import Gauge, remeasured
 from nvmelab.direct.exchange import fused
 from nvmelab.needs import COMPARE, COPY, FUSED, PASSTHROUGH, TRANSPORT, VERIFY, needs, spec
 from nvmelab.suite.nvm.support import atomic_blocks, place_atomically
@@ -242,10 +244,11 @@ def test_error_log_names_the_block_that_failed(ns):
 @spec("Base 2.2", "5.1.12.1.3")
 @needs(TRANSPORT)
 @on_layouts(PROTECTED)
+@remeasured
 def test_failed_check_is_a_data_integrity_error(ns):
     """A stored block that fails its guard check counts among the SMART log's integrity errors."""
-    before = ns.controller.smart().media_errors
+    errors = Gauge(ns.controller.smart, "media_errors")
 
     expect(read(ns, ns.spoil(ns.sample(), Check.GUARD)), Status.GUARD_CHECK_ERROR)
 
-    assert ns.controller.smart().media_errors > before
+    errors.expect_change(1, math.inf)

@@ -1,9 +1,12 @@
 """What a controller says about the command set and its namespaces."""
 
+import math
+
 import pytest
 
 from nvmelab.command import Command
 from nvmelab.device.expect import expect
+from nvmelab.device.settling import Gauge, remeasured
 from nvmelab.needs import (
     APPEND,
     EFFECTS_LOG,
@@ -77,16 +80,18 @@ def test_open_limit_is_within_the_active_limit(zoned_namespaces):
 
 
 @zns("A.5", "2.1.1.5")
+@remeasured
 def test_utilisation_follows_the_zones(ns, zone):
     """NUSE is at most NCAP, which is at most NSZE, and a reset gives back what a write took."""
-    before = ns.identify().nuse
+    utilisation = Gauge(ns.identify, "nuse")
     zone.write(0, 4)
+    utilisation.expect_change(0, math.inf)
     used = ns.identify()
 
     zone.act(Action.RESET)
 
-    assert before <= used.nuse <= used.ncap <= used.nsze
-    assert ns.identify().nuse == before
+    assert used.nuse <= used.ncap <= used.nsze
+    utilisation.expect_change(0)
 
 
 @zns("4.1.5.2")

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 from nvmelab.device.expect import expect, expect_success
-from nvmelab.device.maintenance import BACKGROUND_SECONDS, quick_sanitize, sanitizing
+from nvmelab.device.maintenance import quick_sanitize, sanitizing
 from nvmelab.device.management import (
     allocated_nsids,
     detached,
@@ -45,7 +45,6 @@ from nvmelab.wire.zns import ACTIVE, Action, State
 pytestmark = needs(PASSTHROUGH)
 
 INITIAL = zns("2.1.1.3")
-SANITIZING = pytest.mark.timeout(BACKGROUND_SECONDS + 60)
 
 
 def assert_fresh(ns):
@@ -169,7 +168,6 @@ def test_format_selects_the_zone_size(controller, ns, seed):
 
 @zns("4.1.7")
 @needs(SANITIZE)
-@SANITIZING
 def test_sanitize_empties_every_zone(controller, ns, one_of_each):
     """After a sanitize that deallocates, every zone is Empty or Offline, with no data."""
     written = use(ns, one_of_each(HOST_STATES))
@@ -183,7 +181,6 @@ def test_sanitize_empties_every_zone(controller, ns, one_of_each):
 
 @zns("4.1.7")
 @needs(SANITIZE, TRANSPORT)
-@SANITIZING
 def test_sanitize_without_deallocation_fills_every_zone(controller, ns, zone):
     """After an overwrite that deallocates nothing, every zone is Full and holds the pattern."""
     can = SanitizeCapabilities(controller.id.sanicap)
