@@ -62,7 +62,7 @@ def test_an_update_from_a_rerun_needs_to_be_meant(here):
 
     refused = baseline(here, "update", "base.toml")
 
-    assert (refused.status, "lacks 4 of the 5 results" in refused.output) == (2, True)
+    assert (refused.status, "lacks 3 of the 4 results" in refused.output) == (2, True)
     assert (here / "base.toml").read_text() == before
     assert baseline(here, "update", "base.toml", "--shrink").status == 0
     assert "test_fails" not in (here / "base.toml").read_text()
@@ -133,7 +133,7 @@ def test_a_baseline_may_be_saved_by_a_windows_editor(first, here):
     ("old", "new", "message"),
     [
         ("schema = 1", "schema = 2", "needs `schema = 1`"),
-        ('"S"', '"X"', "needs one of P, S, F, E and -"),
+        ('"S"', '"X"', "needs one of P, S, F, E, B and -"),
         ('"S"', '"SS"', "for each of the 1 routes"),
         ('"erratum 7"', '" "', "gives no reason for the failure of test_sample.py::test_fails"),
         ("[known]", "[knwon]", "'knwon' is none of"),

@@ -10,7 +10,7 @@ from nvmelab.errors import LabError
 from nvmelab.harness.options import DEFAULT_OUT
 from nvmelab.report import terminal
 from nvmelab.report.results import Results
-from nvmelab.report.text import one_line
+from nvmelab.report.text import excerpt, one_line
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -65,22 +65,24 @@ def update(options: argparse.Namespace, results: Results) -> int:
     if results["verdict"] == "incomplete":
         raise LabError(
             f"the run in {options.results} is incomplete "
-            f"({one_line(results['run']['stopped'] or '')}): run it again"
+            f"({excerpt(results['run']['stopped'] or '')}): run it again"
         )
     old = gate.Baseline.read(file) if file.exists() else gate.Baseline(file, {}, {})
     new = old.updated(results["tests"], options.reason)
-    dropped = len(old.outcomes.keys() - new.outcomes.keys())
-    if dropped > len(old.outcomes) / 2 and not options.shrink:
+    tested = [key for key, outcome in old.outcomes.items() if outcome != "skipped"]
+    dropped = sum(key not in new.outcomes for key in tested)
+    if dropped > len(tested) / 2 and not options.shrink:
         raise LabError(
-            f"the run in {options.results} lacks {dropped} of the {len(old.outcomes)} results in "
-            f"{file}: give a run of the baseline's own command, or add --shrink to drop them"
+            f"the run in {options.results} lacks {dropped} of the {len(tested)} results in {file} "
+            "that are not skips: give a run of the baseline's own command, "
+            "or add --shrink to drop them"
         )
     new.save()
     changes = Counter(
         (old.outcomes.get(key, "absent"), new.outcomes.get(key, "absent"))
         for key in old.outcomes | new.outcomes
     )
-    print(f"{file} has {len(new.outcomes)} results")
+    print(one_line(f"{file} has {len(new.outcomes)} results"))
     for (before, after), count in changes.items():
         if before != after and old.outcomes:
             print(f"  {count} went from {before} to {after}")

@@ -3,10 +3,12 @@
 from collections.abc import Container, Iterator
 from typing import Literal
 
-from nvmelab.gate.baseline import WRONG, Baseline, Key, key_of
-from nvmelab.report.results import Finding, Gate, Result, Results, exit_status
+from nvmelab.gate.baseline import WRONG, Baseline, Key, key_of, outcome_of
+from nvmelab.report.results import Finding, Gate, Result, Results, exit_status, is_short
 
 __all__ = ["Baseline", "apply", "exit_status"]
+
+_SHARED_CAUSE = "the baseline has it as blocked by another failure"
 
 
 def apply(results: Results, baseline: Baseline, elsewhere: Container[Key] = ()) -> None:
@@ -20,22 +22,24 @@ def apply(results: Results, baseline: Baseline, elsewhere: Container[Key] = ()) 
         if finding := _difference(test, baseline):
             findings.append(finding)
         elif test["outcome"] in WRONG:
-            test["known"] = baseline.reason(key_of(test))
+            test["known"] = baseline.reason(key_of(test)) or _SHARED_CAUSE
     # What an interrupted run did not reach has not vanished.
-    if len(results["tests"]) >= results["run"]["planned"]:
+    if not is_short(results):
         findings += _missing(results["tests"], baseline, elsewhere)
     results["gate"] = Gate(baseline=str(baseline.file), findings=findings)
 
 
 def _difference(test: Result, baseline: Baseline) -> Finding | None:
-    key, outcome = key_of(test), test["outcome"]
-    expected = baseline.outcomes.get(key)
-    if outcome == expected or (outcome, expected) == ("failed", "error"):
+    if baseline.expects(test):
         return None
-    if outcome in WRONG:
+    key, outcome = key_of(test), outcome_of(test)
+    expected = baseline.outcomes.get(key)
+    if outcome in (*WRONG, "blocked"):
         return _finding("new failure", test, test["reason"])
     if outcome == "skipped":
         return _finding("new skip", test, test["reason"])
+    if expected == "blocked":
+        return _finding("now passes", test, _SHARED_CAUSE)
     if expected in WRONG:
         return _finding("now passes", test, f"it was known to fail: {baseline.reason(key)}")
     return None
@@ -67,5 +71,6 @@ def _missing(
         yield Finding(kind="nothing ran", id="", parameters="", path="", kernel=None, detail=detail)
     present = set(map(key_of, tests))
     for key, outcome in baseline.outcomes.items():
-        if key not in present and key not in elsewhere:
+        # A skip tested nothing, so nothing is lost if its case is no longer planned.
+        if outcome != "skipped" and key not in present and key not in elsewhere:
             yield key.vanished(f"the baseline has it as {outcome}, and the run does not have it")

@@ -1,27 +1,45 @@
 """A baseline: the outcome that each case should have, and why each known failure fails."""
 
-import os
-import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import tomli_w
 
 from nvmelab.errors import LabError
-from nvmelab.report.results import Finding, Outcome, Result, name_of
+from nvmelab.gate import bounded_toml
+from nvmelab.report import files
+from nvmelab.report.results import Finding, Outcome, Result, is_blocked, name_of
+from nvmelab.report.text import excerpt, one_line
 
 SCHEMA = 1
 MOST_BYTES = 16 << 20
+MOST_LETTERS = 1_000_000
 WRONG = ("failed", "error")
 
-_OUTCOMES: dict[str, Outcome] = {"P": "passed", "S": "skipped", "F": "failed", "E": "error"}
+Expected = Outcome | Literal["blocked"]
+_OUTCOMES: dict[str, Expected] = {
+    "P": "passed",
+    "S": "skipped",
+    "F": "failed",
+    "E": "error",
+    "B": "blocked",
+}
+_ALSO_MET_BY: dict[Expected | None, tuple[Expected, ...]] = {
+    "failed": ("blocked",),
+    "error": ("failed", "blocked"),
+    "blocked": WRONG,
+}
+"""Which of the cases that share a cause reports it can differ between shards and selections."""
 _LETTERS = {outcome: letter for letter, outcome in _OUTCOMES.items()}
 _ABSENT = "-"
-_HEADER = """\
+_END = "# End of the baseline."
+_PROMISE = "# A last comment marks its end, so that a file that was cut short is noticed."
+_HEADER = f"""\
 # Written by `nvmelab baseline update`, which keeps the reasons under [known] but no comments.
-# A case has a letter for each route: Passed, Skipped, Failed, Error, or - if it is not run there.
+# A case has a letter for each route: Passed, Skipped, Failed, Error, Blocked, or - if not run.
+{_PROMISE}
 """
 
 
@@ -62,10 +80,14 @@ def key_of(test: Result) -> Key:
     return Key.of(name_of(test), test["path"], test["kernel"], test.get("setup", ""))
 
 
+def outcome_of(test: Result) -> Expected:
+    return "blocked" if is_blocked(test) else test["outcome"]
+
+
 @dataclass(frozen=True)
 class Baseline:
     file: Path
-    outcomes: dict[Key, Outcome]
+    outcomes: dict[Key, Expected]
     reasons: dict[str, str]
     """By a case's name, or by a test's id for all of its cases."""
 
@@ -76,26 +98,31 @@ class Baseline:
         if unexplained := baseline.unexplained():
             others = f", nor for {len(unexplained) - 1} more" if unexplained[1:] else ""
             raise LabError(
-                f"the baseline {file} gives no reason for the failure of {unexplained[0]}{others}: "
-                "write one under [known]"
+                one_line(f"the baseline {file} gives no reason for the failure of ")
+                + f"{excerpt(unexplained[0])}{others}: write one under [known]"
             )
         return baseline
 
     @classmethod
     def read(cls, file: Path) -> Self:
         try:
-            with file.open("rb") as stream:
-                content = stream.read(MOST_BYTES + 1)
-            if len(content) > MOST_BYTES:
-                raise ValueError(f"it is larger than {MOST_BYTES >> 20} MiB")
-            return cls(file, *_parse(tomllib.loads(content.decode("utf-8-sig"))))
+            return cls(file, *_parse(files.read_at_most(file, MOST_BYTES).decode("utf-8-sig")))
         except OSError as error:
             problem = f"cannot read the baseline {file} ({error.strerror})"
+        except MemoryError:
+            problem = f"there is too little memory to read the baseline {file}"
         except UnicodeDecodeError:
-            raise LabError(f"the baseline {file} is not UTF-8 text: save it as that") from None
-        except (ValueError, RecursionError) as error:
-            problem = f"{file} is not a baseline that can be used ({error})"
-        raise LabError(f"{problem}: correct that, or make one with `nvmelab baseline update`")
+            problem = f"the baseline {file} is not UTF-8 text"
+        except ValueError as error:
+            problem = f"{file} is not a baseline that can be used ({excerpt(str(error))})"
+        raise LabError(
+            f"{one_line(problem)}: correct that, or make one with `nvmelab baseline update`"
+        )
+
+    def expects(self, test: Result) -> bool:
+        """Whether the result is what the baseline has for its case."""
+        expected = self.outcomes.get(key_of(test))
+        return outcome_of(test) in (expected, *_ALSO_MET_BY.get(expected, ()))
 
     def reason(self, key: Key) -> str:
         return self.reasons.get(key.name) or self.reasons.get(key.id, "")
@@ -106,12 +133,12 @@ class Baseline:
 
     def updated(self, tests: Iterable[Result], reason: str = "") -> "Baseline":
         """One that these results meet. A failure keeps the reason that it had, or gets this one."""
-        outcomes: dict[Key, Outcome] = {}
+        outcomes: dict[Key, Expected] = {}
         for test in tests:
-            if outcomes.setdefault(key := key_of(test), test["outcome"]) != test["outcome"]:
+            if outcomes.setdefault(key := key_of(test), outcome_of(test)) != outcome_of(test):
                 raise LabError(
-                    f"the results have two outcomes for {key.name} on {key.route}: "
-                    "keep a baseline for each device"
+                    excerpt(f"the results have two outcomes for {key.name} on {key.route}: ")
+                    + "keep a baseline for each device"
                 )
         new = Baseline(self.file, outcomes, {})
         for key in new._failures():
@@ -126,49 +153,61 @@ class Baseline:
         for key, outcome in self.outcomes.items():
             row = rows.setdefault(key.name, [_ABSENT] * len(routes))
             row[routes.index(key.route)] = _LETTERS[outcome]
-        files: dict[str, dict[str, str]] = {}
+        tests: dict[str, dict[str, str]] = {}
         for name, row in sorted(rows.items()):
             file, _, case = name.partition("::")
-            files.setdefault(file, {})[case] = "".join(row)
+            tests.setdefault(file, {})[case] = "".join(row)
         known = dict(sorted(self.reasons.items()))
-        text = tomli_w.dumps({"schema": SCHEMA, "routes": routes, "known": known, "tests": files})
-        target = self.file.resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{target.name}.{os.getpid()}")
+        text = tomli_w.dumps({"schema": SCHEMA, "routes": routes, "known": known, "tests": tests})
         try:
-            draft.write_text(_HEADER + text, encoding="utf-8")
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+            files.replace(self.file.resolve(), f"{_HEADER}{text}\n{_END}\n")
+        except UnicodeEncodeError as error:
+            near = one_line(error.object[max(error.start - 40, 0) : error.end])
+            raise LabError(f"a baseline is UTF-8, and cannot hold {near}: rename that") from None
 
     def _failures(self) -> list[Key]:
         return [key for key, outcome in self.outcomes.items() if outcome in WRONG]
 
 
-def _parse(document: dict[str, Any]) -> tuple[dict[Key, Outcome], dict[str, str]]:
-    if document.get("schema") != SCHEMA:
+def _parse(text: str) -> tuple[dict[Key, Expected], dict[str, str]]:
+    if _PROMISE in text and _END not in text:
+        raise ValueError(f"it is cut short, since the line `{_END}` is missing")
+    document = bounded_toml.parse(text)
+    if type(schema := document.get("schema")) is not int or schema != SCHEMA:
         raise ValueError(f"this version of nvmelab needs `schema = {SCHEMA}`")
     if unknown := sorted(document.keys() - {"schema", "routes", "known", "tests"}):
         raise ValueError(f"{unknown[0]!r} is none of schema, routes, known and tests")
-    routes, files = document.get("routes"), document.get("tests")
+    routes, tests = document.get("routes"), document.get("tests")
     if not isinstance(routes, list) or not all(isinstance(route, str) for route in routes):
         raise ValueError("`routes` must be a list of strings")
     if len(set(routes)) < len(routes):
         raise ValueError("`routes` has the same route twice")
-    if not files or not isinstance(files, dict):
+    if not isinstance(tests, dict) or not (outcomes := _outcomes(tests, routes)):
         raise ValueError("it has no tests")
+    return outcomes, _texts(document.get("known", {}), "known")
+
+
+def _outcomes(tests: dict[str, Any], routes: list[str]) -> dict[Key, Expected]:
+    tables = {file: _texts(cases, f'tests."{file}"') for file, cases in tests.items()}
+    if len(routes) * sum(map(len, tables.values())) > MOST_LETTERS:
+        raise ValueError(f"its cases times its routes are more than {MOST_LETTERS:,}")
+    if sum(len(file) * len(cases) for file, cases in tables.items()) > MOST_BYTES:
+        raise ValueError(f"its cases' full names take more than {MOST_BYTES >> 20} MiB")
     outcomes = {}
-    for file, cases in files.items():
-        for case, letters in _texts(cases, f'tests."{file}"').items():
-            if len(letters) != len(routes) or letters.upper().strip("PSFE-"):
+    for file, cases in tables.items():
+        if "::" in file:
+            raise ValueError(f"{file} is not the name of a file")
+        for case, letters in cases.items():
+            name = f"{file}::{case}"
+            if len(letters) != len(routes) or letters.upper().strip("PSFEB-"):
                 raise ValueError(
-                    f"{file}::{case} is {letters!r}, and needs one of P, S, F, E and - "
+                    f"{name} is {letters!r}, and needs one of P, S, F, E, B and - "
                     f"for each of the {len(routes)} routes"
                 )
             for route, letter in zip(routes, letters.upper(), strict=True):
                 if letter != _ABSENT:
-                    outcomes[Key(f"{file}::{case}", route)] = _OUTCOMES[letter]
-    return outcomes, _texts(document.get("known", {}), "known")
+                    outcomes[Key(name, route)] = _OUTCOMES[letter]
+    return outcomes
 
 
 def _texts(table: object, title: str) -> dict[str, str]:

@@ -4,7 +4,15 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from nvmelab.errors import logs_as_text
 from nvmelab.report.diagnosis import expected_and_actual
-from nvmelab.report.results import Finding, Result, Results, by_route, name_of, route_of
+from nvmelab.report.results import (
+    Finding,
+    Result,
+    Results,
+    by_route,
+    findings_besides_failures,
+    name_of,
+    route_of,
+)
 from nvmelab.report.text import one_line, printable
 
 _TAGS = {"failed": "failure", "error": "error", "skipped": "skipped"}
@@ -22,14 +30,13 @@ def render(results: Results) -> str:
         for name, value in properties.items():
             SubElement(holder, "property", name=one_line(name), value=one_line(value))
         root.append(suite)
-    findings = results["gate"]["findings"] if "gate" in results else []
-    # A new failure is red already.
-    if others := [_finding(each) for each in findings if each["kind"] != "new failure"]:
+    if others := list(map(_finding, findings_besides_failures(results))):
         root.append(_suite("baseline", others, run["started"]))
     if run["stopped"]:
         # JUnit has no verdict, so without this a CI server would show a cut-off run as green.
         case = Element("testcase", classname="run", name="complete", time="0")
-        SubElement(case, "error", message=one_line(run["stopped"]))
+        error = SubElement(case, "error", message=one_line(run["stopped"]))
+        error.text = printable("\n".join(run.get("left_changed", [])))
         root.append(_suite("run", [case], run["started"]))
     for total in _TOTALS:
         root.set(total, str(sum(int(suite.attrib[total]) for suite in root)))

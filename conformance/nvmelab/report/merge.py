@@ -10,6 +10,8 @@ from nvmelab.errors import LabError
 from nvmelab.report.results import (
     NOTHING_RAN,
     SCHEMA,
+    USUAL_DRIVE,
+    DriveFacts,
     Finding,
     Gate,
     Key,
@@ -17,13 +19,15 @@ from nvmelab.report.results import (
     Result,
     Results,
     RunFacts,
+    drive_key,
     key_of,
     name_of,
     route_of,
     verdict,
     went_wrong,
+    why_incomplete,
 )
-from nvmelab.report.text import one_line
+from nvmelab.report.text import excerpt
 
 _Entry = TypeVar("_Entry", Result, Finding)
 _Item = TypeVar("_Item")
@@ -46,22 +50,25 @@ def merge(runs: Sequence[Results]) -> Results:
     gaps = [gap for shards in _sharded(runs) for gap in _missing(shards)]
     if len(runs) == 1 and not gaps:
         return runs[0]
-    parts = [
-        Part(setup=setup, device=run["device"], run=run["run"], baseline=_baseline(run))
-        for setup, run in zip(_setups(runs), runs, strict=True)
-    ]
+    parts = list(map(_part, runs, _setups(runs)))
     tests = _tests(runs, parts)
     idle = {id(run) for shards in _sharded(runs) if any(map(_ran, shards)) for run in shards}
     stops = [_stop(run, may_idle=id(run) in idle) for run in runs]
-    facts = _facts([run["run"] for run in runs], "; ".join(_distinct([*gaps, *stops])) or None)
+    stopped = "; ".join(_distinct([*gaps, *stops])) or None
+    facts = _facts([part["run"] for part in parts], stopped)
     # A missing shard is taken to hold at least one case, so that the run has not reached its end.
-    facts["planned"] += len(gaps) + len(tests) - sum(len(run["tests"]) for run in runs)
+    facts["planned"] += len(gaps)
+    ran = {test["id"] for test in tests}
+    unplanned = {each["id"]: each for run in runs for each in run.get("unplanned", [])}
+    identified = (run["device"] for run in sorted(runs, key=_lacks_usual_drive) if run["device"])
     merged = Results(
         schema=SCHEMA,
-        verdict=verdict(tests, facts["stopped"]),
-        device=next((run["device"] for run in runs if run["device"]), {}),
+        verdict=verdict(tests, stopped),
+        device=next(identified, {}),
+        drives=_drives(parts),
         run=facts,
         tests=tests,
+        unplanned=[each for id, each in unplanned.items() if id not in ran],
         parts=parts,
     )
     if baselines := _distinct(part["baseline"] for part in parts):
@@ -75,10 +82,33 @@ def merge(runs: Sequence[Results]) -> Results:
     return merged
 
 
-def describe(results: Results) -> str:
-    """The device and target, for a message."""
-    device = ", ".join(f"{name} {value}" for name, value in results["device"].items())
-    return one_line(f"{results['run']['target']} ({device or 'not identified'})")
+def describe(results: Results, identity: dict[str, str] | None = None) -> str:
+    """The target and its device, or another of its drives, for a message."""
+    device = ", ".join(f"{name} {value}" for name, value in (identity or results["device"]).items())
+    return excerpt(f"{results['run']['target']} ({device or 'not identified'})")
+
+
+def _part(run: Results, setup: str) -> Part:
+    return Part(
+        setup=setup,
+        device=run["device"],
+        run=run["run"].copy(),
+        baseline=_baseline(run),
+        drives=run.get("drives", {}),
+        unplanned=run.get("unplanned", []),
+    )
+
+
+def _drives(parts: list[Part]) -> dict[str, DriveFacts]:
+    drives: dict[str, DriveFacts] = {}
+    for part in parts:
+        for name, drive in part.get("drives", {}).items():
+            drives.setdefault(drive_key(name, part["setup"]), drive)
+    return dict(sorted(drives.items()))
+
+
+def _lacks_usual_drive(run: Results) -> bool:
+    return bool(run["run"].get("own_drives")) and USUAL_DRIVE not in run.get("drives", {})
 
 
 def _unmerged(results: Results) -> list[Results]:
@@ -92,7 +122,8 @@ def _unmerged(results: Results) -> list[Results]:
     for test in results["tests"]:
         runs[test["part"]]["tests"].append(test)
     for index, (run, part) in enumerate(zip(runs, results["parts"], strict=True)):
-        run["verdict"] = verdict(run["tests"], run["run"]["stopped"])
+        run["verdict"] = verdict(run["tests"], why_incomplete(run))
+        run["drives"], run["unplanned"] = part.get("drives", {}), part.get("unplanned", [])
         if "gate" in results:
             findings = [f for f in results["gate"]["findings"] if f.get("part", 0) == index]
             baseline = part["baseline"] or results["gate"]["baseline"]
@@ -131,16 +162,31 @@ def _setups(runs: list[Results]) -> list[str]:
 def _check_devices(runs: list[Results]) -> None:
     """Profiles of one target may differ in identity. Nothing else may, but a drive's host."""
     identified = [run for run in runs if run["device"]]
-    first_of: dict[Hashable, Results] = {}
+    first_of: dict[Hashable, tuple[Results, dict[str, str]]] = {}
     for run in identified:
+        first = identified[0]
         made = tuple(map(_options(run).get, _MAKE_THE_DEVICE))
-        same_target = run["run"]["target"] == identified[0]["run"]["target"]
-        other = first_of.setdefault(made, run) if same_target else identified[0]
-        if run["device"] | {"linux": ""} != other["device"] | {"linux": ""}:
-            raise LabError(
-                f"the results are of different devices, {describe(other)} and {describe(run)}: "
-                "merge those of one device, or use `nvmelab report --compare`"
-            )
+        pairs = [
+            (identity, *first_of.setdefault((made, name), (run, identity)))
+            for name, identity in _identities(run).items()
+        ]
+        if run["run"]["target"] != first["run"]["target"]:
+            pairs = [pair for pair in pairs if pair[1] is first]
+            pairs = pairs or [(run["device"], first, first["device"])]
+        for own, other, its in pairs:
+            if own | {"linux": ""} != its | {"linux": ""}:
+                raise LabError(
+                    f"the results are of different devices, {describe(other, its)} and "
+                    f"{describe(run, own)}: merge those of one device, "
+                    "or use `nvmelab report --compare`"
+                )
+
+
+def _identities(run: Results) -> dict[str, dict[str, str]]:
+    """By drive. A device that stands alone takes the usual drive's place."""
+    if run["run"].get("own_drives"):
+        return {name: drive["identity"] for name, drive in run.get("drives", {}).items()}
+    return {USUAL_DRIVE: run["device"]}
 
 
 def _sharded(runs: list[Results]) -> list[list[Results]]:
@@ -150,13 +196,27 @@ def _sharded(runs: list[Results]) -> list[list[Results]]:
         facts = run["run"]
         if shard := facts.get("shard"):
             chosen = facts["paths"], facts.get("selectors", []), _options(run).items()
-            whole = shard["count"], shard.get("plan"), *map(frozenset, chosen)
+            tested = facts["nvmelab"], facts["target"], bool(facts.get("own_drives"))
+            whole = shard["count"], shard.get("plan"), *tested, *map(frozenset, chosen)
             wholes.setdefault(whole, []).append(run)
     return list(wholes.values())
 
 
+def _check_kernels(shards: list[Results]) -> None:
+    """The plan's digest has each kernel's name, but a name such as `latest` can move."""
+    releases: dict[str, str] = {}
+    for guest in (guest for run in shards for guest in run["run"]["guests"]):
+        kernel, release = guest["kernel"], guest["release"]
+        if (first := releases.setdefault(kernel, release)) != release:
+            raise LabError(
+                excerpt(f"the kernel {kernel} is {first} in one shard, and {release} in another")
+                + ": run them again with one kernel"
+            )
+
+
 def _missing(shards: list[Results]) -> list[str]:
     present: set[int] = set()
+    _check_kernels(shards)
     for run in shards:
         shard = run["run"].get("shard")
         assert shard
@@ -175,14 +235,16 @@ def _missing(shards: list[Results]) -> list[str]:
 
 
 def _tests(runs: list[Results], parts: list[Part]) -> list[Result]:
-    """A test that ran twice, with one outcome, is listed once."""
+    """A case that ran twice, with one outcome, is listed and planned only in its first part."""
     tests: dict[Key, Result] = {}
     for index, run in enumerate(runs):
         for test in (_placed(each, index, parts) for each in run["tests"]):
             first = tests.setdefault(key_of(test), test)
+            if first is not test:
+                parts[index]["run"]["planned"] -= 1
             if first["outcome"] != test["outcome"]:
                 raise LabError(
-                    one_line(f"{name_of(test)} on {route_of(test)} has two outcomes, ")
+                    excerpt(f"{name_of(test)} on {route_of(test)} has two outcomes, ")
                     + f"{first['outcome']} and {test['outcome']}: "
                     "leave one run out, or use `nvmelab report --compare`"
                 )
@@ -224,8 +286,12 @@ def _ran(run: Results) -> bool:
 
 def _stop(run: Results, may_idle: bool) -> str | None:
     """A shard may get nothing but skips, as long as the others ran something."""
-    stopped, shard = run["run"]["stopped"], run["run"].get("shard")
-    if not stopped or (may_idle and stopped == NOTHING_RAN):
+    if may_idle and run["run"]["stopped"] == NOTHING_RAN:
+        run = run.copy()
+        run["run"] = run["run"].copy()
+        run["run"]["stopped"] = None
+    stopped, shard = why_incomplete(run), run["run"].get("shard")
+    if not stopped:
         return None
     return f"shard {shard['index']} of {shard['count']}: {stopped}" if shard else stopped
 
@@ -258,6 +324,9 @@ def _facts(runs: list[RunFacts], stopped: str | None) -> RunFacts:
         expect=expected.pop() if len(expected) == 1 else None,
         shard=None,
         selectors=_distinct(each for some in selectors for each in some) if all(selectors) else [],
+        own_drives=any(run.get("own_drives") for run in runs),
+        retried_boots=[boot for run in runs for boot in run.get("retried_boots", [])],
+        left_changed=_distinct(change for run in runs for change in run.get("left_changed", [])),
     )
 
 

@@ -1,38 +1,50 @@
 """Reads a results.json, and refuses whatever else it is given."""
 
 import json
+from collections import Counter
 from pathlib import Path
 from typing import cast
 
 from nvmelab.errors import LabError
-from nvmelab.report.results import SCHEMA, Results, key_of, name_of, route_of, verdict
-from nvmelab.report.text import one_line
+from nvmelab.report import files, strict_json
+from nvmelab.report.results import (
+    SCHEMA,
+    Part,
+    Results,
+    key_of,
+    name_of,
+    route_of,
+    settle,
+    verdict,
+    went_wrong,
+)
+from nvmelab.report.text import excerpt, one_line
 
 DATA = "results.json"
 LARGEST = 256 << 20
 """Bytes. A result takes less than a kilobyte, and a failure a few."""
+MOST_COLUMNS = 1000
+"""Of routes, of merged runs, and of the sections that a test cites. Each multiplies the page."""
+_IDENTITY = ("model", "serial", "firmware", "version")
 
 
 def read(path: Path | str) -> Results:
-    """The results in a report's directory, or in the file itself. Unknown fields are kept."""
+    """The results in a report's directory, or in the file itself. Unknown fields are kept.
+
+    Results with fewer tests than were planned come back as incomplete, whatever the file says.
+    """
     file = Path(path) / DATA if Path(path).is_dir() else Path(path)
     try:
-        return _checked(json.loads(_contents(file)))
+        return _checked(strict_json.parse(files.read_at_most(file, LARGEST)))
     except OSError as error:
         problem = f"cannot read {file} ({error.strerror})"
+    except MemoryError:
+        problem = f"there is too little memory to read {file}"
     except json.JSONDecodeError as error:
         problem = f"{file} is not JSON, or is cut short ({error})"
-    except (ValueError, RecursionError) as error:
-        problem = f"{file} does not hold nvmelab's results ({error})"
+    except ValueError as error:
+        problem = f"{file} does not hold nvmelab's results ({excerpt(str(error))})"
     raise LabError(one_line(f"{problem}: give the --out directory of a run, or its {DATA}"))
-
-
-def _contents(file: Path) -> bytes:
-    with file.open("rb") as stream:
-        # A pipe has no size, so the read is bounded too.
-        if file.stat().st_size <= LARGEST and len(data := stream.read(LARGEST + 1)) <= LARGEST:
-            return data
-    raise ValueError(f"it is larger than {LARGEST >> 20} MiB")
 
 
 def _checked(data: object) -> Results:
@@ -43,18 +55,71 @@ def _checked(data: object) -> Results:
         raise ValueError(f"its schema is {schema!r}, and this version reads {SCHEMA}")
     msgspec.convert(data, Results)
     results = cast(Results, data)
-    parts = range(len(results.get("parts", [])))
+    _check_facts(results)
+    _check_tests(results)
+    _check_verdict(results)
+    _settle_parts(results)
+    settle(results)
+    return results
+
+
+def _check_facts(results: Results) -> None:
+    runs: list[Results | Part] = [results, *results.get("parts", [])]
+    for run in runs:
+        for identity in (run["device"], *(d["identity"] for d in run.get("drives", {}).values())):
+            if identity and (absent := [key for key in _IDENTITY if key not in identity]):
+                raise ValueError(f"a device has no {absent[0]}")
+        if run["run"]["planned"] < 0:
+            raise ValueError("it has a negative number of planned results")
+
+
+def _check_tests(results: Results) -> None:
+    tests, parts = results["tests"], range(len(results.get("parts", [])))
     findings = results["gate"]["findings"] if "gate" in results else []
-    owners = [test.get("part") for test in results["tests"]]
-    if parts and any(n not in parts for n in owners + [each.get("part", 0) for each in findings]):
+    owners = [test.get("part") for test in tests] + [each.get("part", 0) for each in findings]
+    if parts and any(owner not in parts for owner in owners):
         raise ValueError("an entry belongs to none of its parts")
     seen = set()
-    for test in results["tests"]:
+    for test in tests:
         if key_of(test) in seen:
             raise ValueError(f"it lists {name_of(test)} on {route_of(test)} twice")
         seen.add(key_of(test))
-    if results["verdict"] != (due := verdict(results["tests"], results["run"]["stopped"])):
+    cited = max((len(test["references"]) for test in tests), default=0)
+    if max(len(set(map(route_of, tests))), len(parts), cited) > MOST_COLUMNS:
+        raise ValueError(f"it has more than {MOST_COLUMNS} routes, parts or citations of one test")
+
+
+def _check_verdict(results: Results) -> None:
+    tests, run = results["tests"], results["run"]
+    due = verdict(tests, run["stopped"])
+    # To lose results may be to lose the failures, and the run is incomplete in any case.
+    if results["verdict"] != due and len(tests) >= run["planned"]:
         raise ValueError(f"its verdict is {results['verdict']}, but its tests say {due}")
-    if due == "passed" and not results["tests"]:
+    if due == "passed" and not run["planned"] and not tests:
         raise ValueError("its verdict is passed, but it has no tests")
-    return results
+    if gate := results.get("gate"):
+        found = set(map(key_of, gate["findings"]))
+        for test in filter(went_wrong, tests):
+            if "known" not in test and key_of(test) not in found:
+                raise ValueError(f"its gate leaves out the failure of {name_of(test)}")
+
+
+def _settle_parts(results: Results) -> None:
+    """Make sure that results which a part has lost are missed by the whole."""
+    tests, parts = results["tests"], results.get("parts", [])
+    counts = Counter(test.get("part") for test in tests)
+    if len(tests) < results["run"]["planned"]:
+        return
+    for index, part in enumerate(parts):
+        lost = max(part["run"]["planned"] - counts[index], 0)
+        if lost and any(_may_overlap(part, other) for other in parts[:index]):
+            part["run"]["planned"] -= lost
+        else:
+            results["run"]["planned"] += lost
+
+
+def _may_overlap(part: Part, other: Part) -> bool:
+    """A case that two parts ran is listed under the first. Shards of one run share none."""
+    own, its = part["run"].get("shard"), other["run"].get("shard")
+    of_one_run = own and its and own.get("plan") == its.get("plan")
+    return part["setup"] == other["setup"] and not of_one_run

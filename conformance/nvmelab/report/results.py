@@ -13,6 +13,8 @@ Cause = Literal["answer", "backtrace", "lost", "test"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 WHOLE_GUEST = "kernel"
 """The path of the kernel tests."""
+USUAL_DRIVE = "nvm"
+"""Of the drives that the suite chooses, the one that `Results.device` describes."""
 NOTHING_RAN = "no test ran: every one was skipped"
 """A value of `run.stopped`."""
 
@@ -53,7 +55,7 @@ class Result(TypedDict):
     blocked_by: NotRequired[str]
     """The name of the failure that reports what blocked this case."""
     drive: NotRequired[str]
-    """Its key in `drives`."""
+    """The drive that it ran on. `drive_of` gives its key in `drives`."""
     known: NotRequired[str]
     """The baseline's reason, if it lists this failure."""
     part: NotRequired[int]
@@ -164,6 +166,8 @@ class Part(TypedDict):
     device: dict[str, str]
     run: RunFacts
     baseline: str | None
+    drives: NotRequired[dict[str, DriveFacts]]
+    unplanned: NotRequired[list[Unplanned]]
 
 
 class Results(TypedDict):
@@ -191,14 +195,45 @@ def went_wrong(test: Result) -> bool:
     return test["outcome"] in ("failed", "error")
 
 
+def is_blocked(test: Result) -> bool:
+    """Whether it went wrong through a cause that another failure reports."""
+    return test["outcome"] == "skipped" and test.get("skip") == "blocked"
+
+
+def is_short(results: Results) -> bool:
+    return len(results["tests"]) < results["run"]["planned"]
+
+
+def why_incomplete(results: Results) -> str | None:
+    run = results["run"]
+    if run["stopped"]:
+        return run["stopped"]
+    if is_short(results):
+        return "some of the planned results are missing"
+    return "the drive was not put back as it was found" if run.get("left_changed") else None
+
+
+def settle(results: Results) -> None:
+    """Make `run.stopped` and the verdict agree with the rest of the results."""
+    results["run"]["stopped"] = why_incomplete(results)
+    results["verdict"] = verdict(results["tests"], results["run"]["stopped"])
+
+
 def exit_status(results: Results) -> int:
     """0 passed, 1 failed, 2 incomplete. With a gate, its findings decide between 0 and 1."""
     gate = results.get("gate")
-    if gate and gate["findings"] and len(results["tests"]) >= results["run"]["planned"]:
+    if gate and gate["findings"] and not is_short(results):
         return 1
-    if results["verdict"] == "incomplete":
+    if why_incomplete(results):
         return 2
     return 0 if gate or results["verdict"] == "passed" else 1
+
+
+def findings_besides_failures(results: Results) -> list[Finding]:
+    """The gate's findings, without those that are shown anyway as a failure or an error."""
+    findings = results["gate"]["findings"] if "gate" in results else []
+    shown = {key_of(test) for test in results["tests"] if went_wrong(test)}
+    return [each for each in findings if each["kind"] != "new failure" or key_of(each) not in shown]
 
 
 def verdict(tests: Iterable[Result], stopped: str | None) -> Verdict:
@@ -215,8 +250,18 @@ def tally(tests: Iterable[Result]) -> dict[Outcome, int]:
     return counts
 
 
-def name_of(test: Result | Finding) -> str:
-    return f"{test['id']}[{test['parameters']}]" if test["parameters"] else test["id"]
+def name_of(test: Result | Finding | Unplanned) -> str:
+    parameters = test.get("parameters")
+    return f"{test['id']}[{parameters}]" if parameters else test["id"]
+
+
+def drive_key(name: str, setup: str) -> str:
+    """In merged results, drives of one name differ if their runs' options do."""
+    return f"{name} ({setup})" if setup else name
+
+
+def drive_of(test: Result) -> str:
+    return drive_key(test.get("drive", ""), test.get("setup", ""))
 
 
 def route_of(test: Result | Finding) -> str:

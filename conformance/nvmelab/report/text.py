@@ -12,3 +12,8 @@ def printable(text: str) -> str:
     """As `one_line`, but lines and tabs are kept."""
     lines = text.replace("\r\n", "\n").expandtabs().split("\n")
     return "\n".join(map(one_line, lines))
+
+
+def excerpt(text: str, limit: int = 400) -> str:
+    """As `one_line`, but without the middle of a long text."""
+    return one_line(text if len(text) <= limit else f"{text[: limit // 2]}...{text[-limit // 2 :]}")
