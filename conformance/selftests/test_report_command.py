@@ -93,7 +93,8 @@ def test_comparing(command, first, second, status, heading):
 
 def test_two_devices_on_different_kernels_are_compared(command):
     first = with_outcome("passed", path="uring")
-    second = with_outcome("failed", path="uring", kernel=None) | {"device": {"model": HOSTILE}}
+    second = with_outcome("failed", path="uring", kernel=None)
+    second["device"]["model"] = HOSTILE
 
     done = command("--compare", first, second)
 

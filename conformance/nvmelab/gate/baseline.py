@@ -16,7 +16,7 @@ from nvmelab.report.text import excerpt, one_line
 SCHEMA = 1
 MOST_BYTES = 16 << 20
 MOST_LETTERS = 1_000_000
-WRONG = ("failed", "error")
+WRONG: tuple[Outcome, ...] = ("failed", "error")
 
 Expected = Outcome | Literal["blocked"]
 _OUTCOMES: dict[str, Expected] = {
