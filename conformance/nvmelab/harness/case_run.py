@@ -18,8 +18,7 @@ from nvmelab.harness.sessions import KernelWarning, Session
 from nvmelab.needs import Capability
 from nvmelab.paths.base import Feature
 from nvmelab.report.results import Cause, Evidence, Outcome, Reference, Result
-from nvmelab.safety.permit import Act, Forbidden
-from nvmelab.targets.host import HostTarget
+from nvmelab.safety.permit import Forbidden
 from nvmelab.wire.text import CommandFailed
 
 WRONG_ANSWERS = (AssertionError, OSError)
@@ -110,12 +109,10 @@ class CaseRun:
                 raise DeviceLacks(reason)
 
     def is_needless_undo(self, error: BaseException) -> bool:
-        """Whether this is only the guard's refusal to tidy a drive that it let nothing change."""
+        """Whether this is only the guard's refusal of a test's tidying. The guard does its own."""
         if isinstance(error, BaseExceptionGroup):
             return all(map(self.is_needless_undo, error.exceptions))
-        target = self.options.target
-        untouched = isinstance(target, HostTarget) and target.acts <= {Act.READ}
-        return untouched and isinstance(error, Forbidden)
+        return isinstance(error, Forbidden)
 
     def finish(self) -> None:
         """Make the session ready for the next test. Raises if it cannot be."""
@@ -140,7 +137,9 @@ class CaseRun:
         if self._session:
             self._death = self._session.cause_of_death()
             self.logs |= self._session.logs(lost=True)
-        self._manager.close()
+        # Robot's way to stop a run is an exception with `exit` set.
+        stopping = not isinstance(error, Exception) or getattr(error, "exit", False)
+        self.logs |= self._manager.close(restart=not stopping)
 
     def keep_logs(self) -> None:
         """Take the logs of a session that lives on, once a test that went wrong has ended."""

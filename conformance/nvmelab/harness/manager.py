@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from nvmelab.bench import guest
 from nvmelab.bench.qemu import find_qemu
@@ -19,7 +19,8 @@ from nvmelab.harness.sessions import (
 )
 from nvmelab.harness.survey import survey
 from nvmelab.report.results import DriveFacts, GuestFacts, RetriedBoot
-from nvmelab.targets.base import Target
+from nvmelab.safety.guard import untimed
+from nvmelab.targets.base import GuardedTarget, Target
 from nvmelab.targets.host import HostTarget
 from nvmelab.targets.preload import PreloadTarget
 
@@ -35,6 +36,8 @@ class Findings(TypedDict):
     drives: dict[str, DriveFacts]
     guests: dict[str, GuestFacts]
     retried_boots: list[RetriedBoot]
+    left_changed: NotRequired[list[str]]
+    """All that could not be undone so far. It replaces any earlier list."""
 
 
 class SessionManager:
@@ -47,6 +50,8 @@ class SessionManager:
         self._surveyed: set[str] = set()
         self._failures: dict[SessionKey, list[LabError]] = {}
         self.session: Session | None = None
+        self.left_changed: list[str] = []
+        """What could not be undone, as of the last session's end."""
         self.announce: Callable[[str], None] = lambda activity: None
         """Told of each boot, since one takes seconds."""
         self.report: Callable[[Findings], None] = lambda findings: None
@@ -69,14 +74,15 @@ class SessionManager:
         """Make `session` a live one for this key."""
         if self.session and self._key == key:
             return self.session
-        self.close()
+        if self.session:
+            self.close()
         failures = self._failures.setdefault(key, [])
         if len(failures) >= ATTEMPTS:
             raise LabError(f"not tried, since the target did not come back: {failures[-1]}")
         try:
             self.session = self._start(key)
         except LabError as error:
-            self.close()
+            error.logs |= self.close(restart=bool(self._started))
             failures.append(error)
             raise
         self._key = key
@@ -84,10 +90,29 @@ class SessionManager:
         failures.clear()
         return self.session
 
-    def close(self) -> None:
-        """End the session, if there is one."""
+    def close(self, restart: bool = False) -> dict[str, str]:
+        """End the session, if there is one, and undo what it has left on somebody's drive.
+
+        `restart` says that the device was lost. Returns the logs of bringing it back.
+        """
         self.session = None
-        self._resources.close()
+        if not isinstance(target := self._target, GuardedTarget):
+            self._resources.close()
+            return {}
+        with untimed():
+            try:
+                self._resources.close()
+                return target.restart() if restart else {}
+            finally:
+                target.release()
+                left = target.guard.left_changed
+                if left != self.left_changed:
+                    self.left_changed = left
+                    self.report(
+                        Findings(
+                            device={}, drives={}, guests={}, retried_boots=[], left_changed=left
+                        )
+                    )
 
     def _start(self, key: SessionKey) -> Session:
         target = (key.drive and self._target.for_drive(key.drive)) or self._target
@@ -127,11 +152,11 @@ class SessionManager:
         session = GuestSession(target, kernel, self._resources, options)
         findings["guests"][kernel] = GuestFacts(
             kernel=kernel,
-            release=session.guest.release,
-            accelerator=session.guest.accelerator,
+            release=session.booted.release,
+            accelerator=session.booted.accelerator,
             qemu=find_qemu().version,
         )
-        if loss := session.guest.failed_boot:
+        if loss := session.booted.failed_boot:
             findings["retried_boots"].append(
                 RetriedBoot(guest=title, reason=str(loss), logs=loss.logs)
             )

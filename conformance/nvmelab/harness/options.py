@@ -48,8 +48,8 @@ def add_target_options(add: Callable[..., object]) -> None:
     option(
         "allow-writes",
         PLACEHOLDER,
-        "let tests overwrite the data and settings of the real drive with this serial number "
-        "(default: it is only read)",
+        "let tests overwrite the data and settings of the drive with this serial number, if "
+        "the run did not start it (default: it is only read)",
     )
     option(
         "allow-destructive",
@@ -58,6 +58,7 @@ def add_target_options(add: Callable[..., object]) -> None:
         action="append",
     )
     option("become", "COMMAND", "what makes the agent root on a real machine, such as 'sudo -n'")
+    option("restart", "COMMAND", "a shell command that brings your server back when it is lost")
 
 
 def chosen_target(given: argparse.Namespace) -> Target:
@@ -74,6 +75,7 @@ def chosen_target(given: argparse.Namespace) -> Target:
         given.nvmelab_doorbells,
         permit,
         become,
+        given.nvmelab_restart,
     )
 
 

@@ -69,6 +69,8 @@ class Recorder:
         found["drives"] = findings["drives"] | found["drives"]
         found["guests"] = found["guests"] | findings["guests"]
         found["retried_boots"] = found["retried_boots"] + findings["retried_boots"]
+        if "left_changed" in findings:
+            found["left_changed"] = findings["left_changed"]
 
     def add(self, place: int, result: Result, clues: Clues | None) -> Result:
         """Returns the result as it stands so far. A later failure may yet block it."""
@@ -162,6 +164,8 @@ class Recorder:
             own_drives=options.target.is_default,
             retried_boots=self._found["retried_boots"],
         )
+        if left_changed := self._found.get("left_changed"):
+            facts["left_changed"] = left_changed
         self.results = Results(
             schema=SCHEMA,
             verdict=verdict(tests, stopped),

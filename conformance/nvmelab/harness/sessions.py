@@ -7,16 +7,19 @@ from contextlib import ExitStack, suppress
 
 from nvmelab.agent.client import KernelMessage
 from nvmelab.agent.nodes import Nodes
+from nvmelab.bench.emulator import RunningEmulator
 from nvmelab.bench.guest import Guest
 from nvmelab.device import Controller
-from nvmelab.errors import LabError, TargetLost
+from nvmelab.errors import DeviceLacks, LabError, TargetLost
 from nvmelab.harness.history import Recorded
 from nvmelab.harness.routes import KERNEL
 from nvmelab.history import History
 from nvmelab.paths.base import Path
 from nvmelab.paths.direct import DirectPath
 from nvmelab.paths.kernel import open_path, require_io_uring
-from nvmelab.targets.base import Server, Target
+from nvmelab.safety.guarded import Guarded
+from nvmelab.safety.permit import Act
+from nvmelab.targets.base import GuardedTarget, Server, Target
 from nvmelab.targets.host import HostTarget
 from nvmelab.targets.preload import PreloadTarget
 
@@ -37,8 +40,10 @@ class UnforeseenWarning(AssertionError):
 class Session(ABC):
     """Whatever it starts goes into the `resources` that it was made with."""
 
-    def __init__(self, server: Server | None) -> None:
-        self.server = server
+    def __init__(self, target: Target, server: Server | None) -> None:
+        self.server, self._target = server, target
+        self.guard = target.guard if isinstance(target, GuardedTarget) else None
+        """Only a device that the run did not start has one."""
         self.history = History()
         """The running test's last commands and completions, decoded."""
 
@@ -48,6 +53,15 @@ class Session(ABC):
     def begin_test(self) -> None:
         """Forget the evidence of earlier tests."""
         self.history.clear()
+        if self.guard:
+            self.guard.begin_test()
+
+    def second_path(self) -> DirectPath:
+        """A new connection to the subsystem's other controller, for the caller to close."""
+        sockets = self.server.sockets if isinstance(self.server, RunningEmulator) else []
+        if len(sockets) < 2:
+            raise DeviceLacks("the suite can reach no second controller of this target")
+        return DirectPath(self._target.link(sockets[1]))
 
     @abstractmethod
     def end_test(self, disturbed: bool) -> None:
@@ -72,17 +86,33 @@ class Session(ABC):
     def identity(self) -> dict[str, str]:
         return Controller(self.path(KERNEL)).identity()
 
+    def _attach_guard(self) -> None:
+        if self.guard:
+            self.guard.identify(controller := Controller(self.path(KERNEL)))
+            self.guard.attach(controller)
+
+    def _undo_faults(self) -> None:
+        if isinstance(self._target, GuardedTarget):
+            self._target.undo_faults()
+
+    def _undo(self) -> None:
+        if self.guard and self.guard.due:
+            self.guard.undo(Controller(self.path(KERNEL)))
+
 
 class DirectSession(Session):
     def __init__(self, target: Target, resources: ExitStack) -> None:
         device = target.for_direct(resources)
-        super().__init__(device.server)
+        super().__init__(target, device.server)
         try:
             self._path = DirectPath(device.link)
         except LabError as error:
             error.logs |= self.logs(lost=True)
             raise
         self.history = self._path.driver.trace
+        self._attach_guard()
+        if self._path.driver.cqs:
+            self._path.restore()
 
     def path(self, name: str) -> Path:
         return self._path
@@ -90,8 +120,11 @@ class DirectSession(Session):
     def end_test(self, disturbed: bool) -> None:
         if self.server:
             self.server.check()
-        if disturbed:
+        self._undo_faults()
+        # A refusal may have left half of a batch in a queue.
+        if disturbed or (self.guard and self.guard.refused):
             self._path.restore()
+        self._undo()
 
 
 class _WatchedGuest(Guest):
@@ -110,7 +143,7 @@ class GuestSession(Session):
         self, target: Target, kernel: str, resources: ExitStack, options: Sequence[str] = ()
     ) -> None:
         device = target.for_guest(resources)
-        super().__init__(device.server)
+        super().__init__(target, device.server)
         guest = _WatchedGuest(
             kernel,
             device.qemu_arguments,
@@ -118,61 +151,79 @@ class GuestSession(Session):
             kernel_options=options,
             setup=device.setup,
         )
-        self.guest = resources.enter_context(guest)
+        self.booted = resources.enter_context(guest)
+        """The guest, for the harness. A test gets it as `guest`."""
         self._paths: dict[str, Path] = {}
         guest.seen = []
         self._unjudged_boot = guest.kernel_messages()
+        self._attach_guard()
+
+    @property
+    def guest(self) -> Guest:
+        """No guard can see what a program in it sends."""
+        if self.guard:
+            self.guard.require(Act.ANYTHING)
+        return self.booted
 
     def path(self, name: str) -> Path:
         name = "ioctl" if name == KERNEL else name
         if name not in self._paths:
-            self._paths[name] = Recorded(open_path(name, self.guest.agent), self.history)
+            path = open_path(name, self.booted.agent)
+            path = Guarded(path, self.guard) if self.guard else path
+            self._paths[name] = Recorded(path, self.history)
         return self._paths[name]
 
     def begin_test(self) -> None:
         """A backtrace at boot fails the first test. The guest stays: a new one would repeat it."""
         super().begin_test()
-        self.guest.seen = []
+        self.booted.seen = []
         boot, self._unjudged_boot = self._unjudged_boot, []
         if backtrace := _backtrace_in(boot):
-            self.guest.seen = boot
+            self.booted.seen = boot
             raise AssertionError(f"Linux logged a backtrace at boot: {backtrace}")
 
     def messages(self) -> list[KernelMessage]:
         """All that Linux has logged during this test."""
-        self.guest.kernel_messages()
-        return self.guest.seen
+        self.booted.kernel_messages()
+        return self.booted.seen
 
     def end_test(self, disturbed: bool) -> None:
-        self.guest.check()
-        _judge_linux(self.messages(), self.guest.nodes, disturbed)
+        self.booted.check()
+        self._undo_faults()
+        _judge_linux(self.messages(), self.booted.nodes, disturbed)
+        self._undo()
 
     def logs(self, lost: bool) -> dict[str, str]:
-        others = self.guest.logs() if lost else super().logs(lost)
-        return {"kernel messages": "\n".join(map(str, self.guest.seen)), **others}
+        others = self.booted.logs() if lost else super().logs(lost)
+        return {"kernel messages": "\n".join(map(str, self.booted.seen)), **others}
 
 
 class HostSession(Session):
     """It has no `guest`, so a test gets nothing but the guarded paths."""
 
     def __init__(self, target: HostTarget, resources: ExitStack) -> None:
-        super().__init__(None)
-        self._target = target
+        super().__init__(target, None)
         self._seen: list[KernelMessage] = []
         self.host = target.for_host(resources)
+        resources.callback(self._undo_while_claimed)
+
+    def _undo_while_claimed(self) -> None:
+        """If the agent cannot do it, the target starts another."""
+        with suppress(LabError):
+            self._undo()
 
     def path(self, name: str) -> Path:
         return Recorded(self.host.path("ioctl" if name == KERNEL else name), self.history)
 
     def begin_test(self) -> None:
         super().begin_test()
-        self._target.acts.clear()
         self.host.kernel_messages()
         self._seen = []
 
     def end_test(self, disturbed: bool) -> None:
         self._seen += self.host.kernel_messages()
         _judge_linux(self._seen, self.host.nodes, disturbed)
+        self._undo()
 
     def logs(self, lost: bool) -> dict[str, str]:
         with suppress(LabError):
@@ -186,7 +237,7 @@ class HostSession(Session):
 class PreloadSession(Session):
     def __init__(self, target: PreloadTarget, resources: ExitStack) -> None:
         self._device = target.for_agent(resources)
-        super().__init__(self._device.server)
+        super().__init__(target, self._device.server)
 
     def path(self, name: str) -> Path:
         require_io_uring(name, self._device.agent)

@@ -64,6 +64,12 @@ class Run:
                 self.error = error
                 give_up(error)
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_makereport(self) -> None:
+        # A test's `finally` may have raised an error of its own in place of the interruption.
+        if self.recorder.signal:
+            raise KeyboardInterrupt
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed:
             self._unreported_failures.add(report.nodeid)
@@ -98,6 +104,8 @@ class Run:
             self._unreported_failures.add(report.nodeid)
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        for change in self.manager.left_changed:
+            terminalreporter.write_line(printable(f"nvmelab: left changed: {change}"))
         if self.error:
             terminalreporter.write_line(printable(f"nvmelab: {self.error}"))
         elif results := self.recorder.results:

@@ -2,6 +2,7 @@
 
 import argparse
 import shlex
+import sys
 from typing import ClassVar, NoReturn
 
 from robot import result, running
@@ -12,6 +13,7 @@ from nvmelab.harness.manager import SessionManager
 from nvmelab.harness.options import Options, add_options
 from nvmelab.harness.planning import Declared
 from nvmelab.harness.routes import Case, Route
+from nvmelab.report.text import printable
 from nvmelab.robot.case import RobotCase
 from nvmelab.robot.outcome import conclude
 from nvmelab.robot.plan import id_of, name_of_file
@@ -89,6 +91,9 @@ class Listener:
     def close(self) -> None:
         if self._manager:
             self._manager.close()
+            # `nvmelab robot` has them in its summary.
+            for change in self._manager.left_changed if type(self) is Listener else ():
+                print(printable(f"nvmelab: left changed: {change}"), file=sys.__stderr__)
 
 
 class _Parser(argparse.ArgumentParser):

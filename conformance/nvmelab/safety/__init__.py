@@ -1,5 +1,6 @@
-"""What stands between a test and a real drive.
+"""What stands between a test and a drive that the run did not start.
 
-`allowlist` says what each command needs, `permit` holds what the user has granted, `claim` keeps
-others off a drive that is written, and `guarded` is the path that applies all three.
+`permit` holds what the user has granted, and `allowlist` says what each command needs. `guard`
+applies both, and keeps in a `journal` what `undo` needs to put the drive back. `guarded` has the
+routes that lead through the guard, and `claim` keeps others off a drive that is written.
 """

@@ -1,9 +1,9 @@
-"""Every command that may be sent to a real drive, and what it does there.
+"""Every command whose effect on a drive is known, and what that effect is.
 
-Any other is `Forbidden` whatever the options say: a reserved or vendor's opcode could do anything,
-and queues, events and Abort belong to Linux. A malformed command counts as what it would do if
-the drive took it. Linux does not check that a buffer holds its transfer, so that is done here,
-lest the drive write to memory that is not ours.
+A reserved or vendor's opcode could do anything, and under Linux so could the commands that manage
+queues and events. A malformed command counts as what it would do if the drive took it. Linux does
+not check that a buffer holds its transfer, so that is done here for a real drive, lest it write
+to memory that is not ours.
 """
 
 from collections.abc import Callable
@@ -16,55 +16,105 @@ from nvmelab.wire.admin import AdminOpcode
 from nvmelab.wire.compute import ComputeOpcode
 from nvmelab.wire.directives import Directive, Receive
 from nvmelab.wire.fdp import FdpOpcode
-from nvmelab.wire.features import Fid, Select
-from nvmelab.wire.identify import IDENTIFY_SIZE, Csi
+from nvmelab.wire.features import Fid, Select, WriteProtection
+from nvmelab.wire.identify import IDENTIFY_SIZE, Csi, IdentifyController
 from nvmelab.wire.kv import KvOpcode
 from nvmelab.wire.logs import Lid
 from nvmelab.wire.memory import MemoryOpcode
 from nvmelab.wire.nvm import Control, NvmOpcode
 from nvmelab.wire.pi import Prinfo
+from nvmelab.wire.registers import DOORBELLS, Cc, Register
 from nvmelab.wire.reservations import ReservationOpcode
-from nvmelab.wire.zns import ZnsOpcode
+from nvmelab.wire.zns import Action, SendControl, ZnsOpcode
 
 
 class Rule(NamedTuple):
     act: Act | Callable[[Command], Act | None]
-    """A function gives None for a command that is never sent."""
+    """A function gives None for a command whose effect is not known."""
     receives: Callable[[Command], int] = lambda command: 0
     """The most bytes that the drive may send back, other than logical blocks."""
     moves_blocks: bool = False
 
 
-def act_of_admin(command: Command) -> Act:
-    return _judge(_ADMIN.get(command.opcode), command, "admin")
+def act_of_admin(command: Command) -> Act | None:
+    return _act(_ADMIN.get(command.opcode), command)
 
 
-def act_of_io(command: Command, ns: BlockNamespace) -> Act:
-    """`ns` is the one whose node carries it, of any command set: opcodes differ between them."""
+def act_of_io(command: Command, csi: int | None) -> Act | None:
+    """Opcodes differ between command sets. If the set is not known, the gravest meaning counts."""
+    tables = _IO.values() if csi is None else [_IO.get(csi, {})]
+    acts = [_act(table[command.opcode], command) for table in tables if command.opcode in table]
+    return max(filter(None, acts), key=list(Act).index, default=None)
+
+
+def act_of_register(offset: int, value: int) -> Act:
+    """Of a write to BAR0. To reset and enable the controller is part of connecting to it."""
+    if offset == Register.CC.offset:
+        return Act.WRITE if Cc(value).shn else Act.READ
+    if offset == Register.CSTS.offset:
+        return Act.WRITE
+    if offset == Register.NSSR.offset:
+        return Act.FAULTS
+    for_queues = Register.AQA.offset <= offset < Register.ACQ.offset + Register.ACQ.size
+    return (
+        Act.READ
+        if offset < Register.CC.offset or for_queues or offset >= DOORBELLS
+        else Act.ANYTHING
+    )
+
+
+def is_a_drivers(command: Command) -> bool:
+    """Whether an admin command only sets up the controller for its driver, until the next reset."""
+    if command.opcode == AdminOpcode.SET_FEATURES:
+        return command.cdw10 in (Fid.NUMBER_OF_QUEUES, Fid.HOST_BEHAVIOR)
+    return command.opcode in _OF_A_DRIVER
+
+
+def protects_for_good(command: Command, id: IdentifyController) -> bool:
+    """Whether it enters a state of write protection that the drive has, and no command undoes."""
+    offered: dict[int, int] = {
+        WriteProtection.UNTIL_POWER_CYCLE: id.protection_until_power_cycle,
+        WriteProtection.PERMANENT: id.permanent_protection,
+    }
+    sets = (command.opcode, command.cdw10 & 0xFF) == (
+        AdminOpcode.SET_FEATURES,
+        Fid.WRITE_PROTECTION,
+    )
+    return sets and bool(offered.get(command.cdw11 & 0b111))
+
+
+def never_sent(command: Command, admin: bool) -> Forbidden:
+    text = (
+        f"this drive is never sent the {'admin' if admin else 'I/O'} opcode {command.opcode:02X}h"
+    )
+    if admin and command.opcode in _ADMIN:
+        text += f" with dword 10 of {command.cdw10:X}h and dword 11 of {command.cdw11:X}h"
+    return Forbidden(text)
+
+
+def require_admin_room(command: Command) -> None:
+    _require_room(command.receive, _ADMIN[command.opcode].receives(command))
+
+
+def require_io_room(command: Command, ns: BlockNamespace) -> None:
+    """`ns` is the one whose node carries it, of any command set."""
     if command.nsid != ns.nsid:
         raise Forbidden("a real drive is never sent a command by the node of another namespace")
-    rule = _IO.get(ns.csi, {}).get(command.opcode)
-    act = _judge(rule, command, "I/O")
-    if rule and rule.moves_blocks:
+    if not (rule := _IO.get(ns.csi, {}).get(command.opcode)):
+        return
+    _require_room(command.receive, rule.receives(command))
+    if rule.moves_blocks:
         control = Control(command.cdw12)
         layout = ns.buffer_layout(Prinfo(action=bool(control.prinfo & _PRACT)))
         data, metadata = layout.sizes(control.nlb + 1)
         _require_room(command.receive or len(command.data), data)
         _require_room(command.receive_metadata or len(command.metadata), metadata)
-    return act
 
 
-def _judge(rule: Rule | None, command: Command, kind: str) -> Act:
+def _act(rule: Rule | None, command: Command) -> Act | None:
     if not rule:
-        raise Forbidden(f"a real drive is never sent the {kind} opcode {command.opcode:02X}h")
-    act = rule.act if isinstance(rule.act, Act) else rule.act(command)
-    if not act:
-        raise Forbidden(
-            f"a real drive is never sent the {kind} opcode {command.opcode:02X}h with "
-            f"dword 10 of {command.cdw10:X}h and dword 11 of {command.cdw11:X}h"
-        )
-    _require_room(command.receive, rule.receives(command))
-    return act
+        return None
+    return rule.act if isinstance(rule.act, Act) else rule.act(command)
 
 
 def _require_room(buffer: int, transfer: int) -> None:
@@ -73,7 +123,15 @@ def _require_room(buffer: int, transfer: int) -> None:
 
 
 _PRACT = 1 << 3
+_CHECKS = 0b111 << 26 | 1 << 24
+"""The bits of dword 12 that ask for a check of protection information."""
+_COPY_CHECKS = _CHECKS | 1 << 25 | 0b111 << 12
+_SAVE, _RETAIN_EVENT, _CAPTURE = 1 << 31, 1 << 15, 1 << 8
 _VENDOR_SPECIFIC = 0xC0
+_OF_A_DRIVER = {
+    *(AdminOpcode.CREATE_SQ, AdminOpcode.CREATE_CQ, AdminOpcode.DELETE_SQ, AdminOpcode.DELETE_CQ),
+    *(AdminOpcode.ABORT, AdminOpcode.ASYNC_EVENT_REQUEST, AdminOpcode.DOORBELL_BUFFER_CONFIG),
+}
 _STEADY_LOGS = {
     *(Lid.SUPPORTED_PAGES, Lid.ERROR, Lid.SMART, Lid.FIRMWARE_SLOT, Lid.EFFECTS, Lid.SELF_TEST),
     *(Lid.ENDURANCE_GROUP, Lid.ANA, Lid.FEATURE_EFFECTS, Lid.SANITIZE),
@@ -101,7 +159,13 @@ _FEATURE_DATA: dict[int, int] = {
 def _get_log(command: Command) -> Act | None:
     if (lid := command.cdw10 & 0xFF) >= _VENDOR_SPECIFIC:
         return None
-    return Act.READ if lid in _STEADY_LOGS else Act.WRITE
+    if lid == Lid.RESERVATION_NOTIFICATION:
+        return Act.RESERVATIONS
+    if lid == Lid.HOST_TELEMETRY:
+        return Act.LOGS if command.cdw10 & _CAPTURE else Act.READ
+    if lid == Lid.CONTROLLER_TELEMETRY:
+        return Act.READ if command.cdw10 & _RETAIN_EVENT else Act.LOGS
+    return Act.READ if lid in _STEADY_LOGS else Act.LOGS
 
 
 def _log_size(command: Command) -> int:
@@ -129,8 +193,18 @@ def _set_features(command: Command) -> Act | None:
             return None  # No command undoes these states.
         case Fid.HOST_IDENTIFIER | Fid.RESERVATION_MASK | Fid.RESERVATION_PERSISTENCE:
             return Act.RESERVATIONS
-        case fid:
-            return Act.WRITE if fid in _FEATURE_DATA else None
+        case fid if fid in _FEATURE_DATA:
+            return Act.SAVED_FEATURES if command.cdw10 & _SAVE else Act.WRITE
+    return None
+
+
+def _checked(act: Act, checks: int = _CHECKS) -> Callable[[Command], Act]:
+    """A check of protection information that fails is counted as a media error."""
+    return lambda command: Act.MEDIA_ERRORS if command.cdw12 & checks else act
+
+
+def _zone_send(command: Command) -> Act:
+    return Act.OFFLINE_ZONES if SendControl(command.cdw13).action == Action.OFFLINE else Act.WRITE
 
 
 def _directive_receive(command: Command) -> Act:
@@ -156,7 +230,7 @@ _ADMIN: dict[int, Rule] = {
     AdminOpcode.DIRECTIVE_RECEIVE: Rule(_directive_receive, _directive_size),
     AdminOpcode.SET_FEATURES: Rule(_set_features),
     AdminOpcode.DIRECTIVE_SEND: _WRITES,
-    AdminOpcode.DEVICE_SELF_TEST: _WRITES,
+    AdminOpcode.DEVICE_SELF_TEST: Rule(Act.SELF_TEST),
     AdminOpcode.LOAD_PROGRAM: _WRITES,
     AdminOpcode.PROGRAM_ACTIVATION: _WRITES,
     AdminOpcode.RANGE_SET_MANAGEMENT: _WRITES,
@@ -175,14 +249,14 @@ _COMMON: dict[int, Rule] = {
     ReservationOpcode.RESERVATION_RELEASE: Rule(Act.RESERVATIONS),
 }
 _NVM: dict[int, Rule] = _COMMON | {
-    NvmOpcode.READ: Rule(Act.READ, moves_blocks=True),
-    NvmOpcode.COMPARE: Rule(Act.READ, moves_blocks=True),
-    NvmOpcode.VERIFY: Rule(Act.READ),
-    NvmOpcode.WRITE: Rule(Act.WRITE, moves_blocks=True),
-    NvmOpcode.WRITE_UNCORRECTABLE: _WRITES,
+    NvmOpcode.READ: Rule(_checked(Act.READ), moves_blocks=True),
+    NvmOpcode.COMPARE: Rule(_checked(Act.READ), moves_blocks=True),
+    NvmOpcode.VERIFY: Rule(_checked(Act.READ)),
+    NvmOpcode.WRITE: Rule(_checked(Act.WRITE), moves_blocks=True),
+    NvmOpcode.WRITE_UNCORRECTABLE: Rule(Act.MEDIA_ERRORS),
     NvmOpcode.WRITE_ZEROES: _WRITES,
     NvmOpcode.DATASET_MANAGEMENT: _WRITES,
-    NvmOpcode.COPY: _WRITES,
+    NvmOpcode.COPY: Rule(_checked(Act.WRITE, _COPY_CHECKS)),
     FdpOpcode.IO_MANAGEMENT_RECEIVE: Rule(Act.READ, lambda command: 4 * (command.cdw11 + 1)),
     FdpOpcode.IO_MANAGEMENT_SEND: _WRITES,
 }
@@ -191,8 +265,8 @@ _IO: dict[int, dict[int, Rule]] = {
     Csi.ZONED: {
         **_NVM,
         ZnsOpcode.ZONE_RECEIVE: Rule(Act.READ, lambda command: 4 * (command.cdw12 + 1)),
-        ZnsOpcode.ZONE_SEND: _WRITES,
-        ZnsOpcode.ZONE_APPEND: Rule(Act.WRITE, moves_blocks=True),
+        ZnsOpcode.ZONE_SEND: Rule(_zone_send),
+        ZnsOpcode.ZONE_APPEND: Rule(_checked(Act.WRITE), moves_blocks=True),
     },
     Csi.KEY_VALUE: {
         **_COMMON,

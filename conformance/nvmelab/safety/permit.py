@@ -1,4 +1,4 @@
-"""What the user has allowed a run to do to a real drive."""
+"""What the user has allowed a run to do to a drive that it did not start."""
 
 import enum
 from collections.abc import Collection, Sequence
@@ -26,10 +26,21 @@ class Act(enum.Enum):
     SANITIZE = "sanitizes the drive"
     FIRMWARE = "downloads or activates firmware"
     RESERVATIONS = "changes reservations, which other hosts may rely on"
+    SELF_TEST = "runs a self-test, which pushes an older result out of the log"
+    SAVED_FEATURES = "saves a feature"
+    MEDIA_ERRORS = "may raise the drive's count of media errors"
+    OFFLINE_ZONES = "takes zones offline"
+    LOGS = "reads a log that reading may empty or replace"
+    FAULTS = "causes faults, cuts the power or resets the subsystem"
+    ANYTHING = "does what cannot be checked, such as sending a reserved opcode or using the guest"
 
 
-DESTRUCTIVE = {act.name.lower(): act for act in Act if act not in (Act.READ, Act.WRITE)}
-"""By the names that `--allow-destructive` takes."""
+DESTRUCTIVE = {
+    act.name.lower().replace("_", "-"): act
+    for act in Act
+    if act not in (Act.READ, Act.WRITE, Act.ANYTHING)
+}
+"""By the names that `--allow-destructive` takes. `Act.ANYTHING` needs them all."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +56,8 @@ class Permit:
             raise LabError(
                 "--allow-writes needs the drive's serial number, as `nvme list` shows it"
             )
-        names = {name.strip().lower() for value in destructive for name in value.split(",")}
+        words = (word for value in destructive for word in value.split(","))
+        names = {word.strip().lower().replace("_", "-") for word in words}
         for name in sorted(names - {"all", *DESTRUCTIVE}):
             raise LabError(
                 f"--allow-destructive has no {name!r}: choose from {', '.join(DESTRUCTIVE)} or all"
@@ -59,15 +71,18 @@ class Permit:
         """Whether it is for the drive with this serial number."""
         return self.serial is not None and self.serial.casefold() == serial.casefold()
 
+    def allows(self, act: Act) -> bool:
+        return act is Act.READ or (self.serial is not None and _kinds(act) <= self.destructive)
+
     def require(self, act: Act) -> None:
         """Raise `Forbidden` unless it allows this."""
-        missing = []
-        if act is not Act.READ and self.serial is None:
-            missing.append(f"--allow-writes {PLACEHOLDER}")
-        if act in DESTRUCTIVE.values() and act not in self.destructive:
-            missing.append(f"--allow-destructive {act.name.lower()}")
-        if missing:
-            raise Forbidden(f"the test {act.value}, so it needs {' and '.join(missing)}")
+        if self.allows(act):
+            return
+        options = options_for({act})
+        if self.serial is not None:
+            del options["allow-writes"]
+        missing = " and ".join(f"--{name} {value}" for name, value in options.items())
+        raise Forbidden(f"the test {act.value}, so it needs {missing}")
 
 
 def options_for(acts: Collection[Act]) -> dict[str, str | list[str]]:
@@ -75,6 +90,12 @@ def options_for(acts: Collection[Act]) -> dict[str, str | list[str]]:
     options: dict[str, str | list[str]] = {}
     if set(acts) - {Act.READ}:
         options["allow-writes"] = PLACEHOLDER
-    if names := [name for name, act in DESTRUCTIVE.items() if act in acts]:
-        options["allow-destructive"] = ",".join(names)
+    kinds = {kind for act in acts for kind in _kinds(act)}
+    if names := [name for name, act in DESTRUCTIVE.items() if act in kinds]:
+        options["allow-destructive"] = "all" if len(names) == len(DESTRUCTIVE) else ",".join(names)
     return options
+
+
+def _kinds(act: Act) -> set[Act]:
+    every: set[Act] = set(DESTRUCTIVE.values())
+    return every if act is Act.ANYTHING else every & {act}

@@ -5,9 +5,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from nvmelab.bench.emulator import RunningEmulator
 from nvmelab.device import BlockNamespace, Controller, Namespace
-from nvmelab.paths.direct import DirectPath
 from nvmelab.wire.registers import Csts, Register
 
 
@@ -80,14 +78,7 @@ def reset_subsystem(driver):
 @pytest.fixture
 def second(driver, nvmelab_session):
     """The subsystem's other controller, freshly enabled. Its driver is `second.path.driver`."""
-    sockets = (
-        nvmelab_session.server.sockets
-        if isinstance(nvmelab_session.server, RunningEmulator)
-        else []
-    )
-    if len(sockets) < 2:
-        pytest.skip("the suite can reach no second controller of this target")
-    with closing(DirectPath(sockets[1])) as path:
+    with closing(nvmelab_session.second_path()) as path:
         path.driver.trace = path.driver.admin.cq.trace = _SecondTrace(driver.trace)
         yield Controller(path)
 

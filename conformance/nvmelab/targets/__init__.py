@@ -26,14 +26,22 @@ def choose(
     doorbells: str | None,
     permit: Permit = _READ_ONLY,
     become: Sequence[str] = (),
+    restart: str | None = None,
 ) -> Target:
     """The target that these options name. Nothing is started."""
     kind, _, address = name.partition(":")
     real = {"device": DeviceTarget, "ssh": SshTarget}.get(kind.lower())
-    if not real and (permit.serial or become):
+    served = kind.lower() == "vfio-user" or (kind.lower() == "emulator" and bool(address))
+    if become and not real:
+        raise LabError("--become is for the targets device: and ssh://: leave it out")
+    if restart is not None and not served:
+        raise LabError("--restart is for the targets vfio-user: and emulator:DIR: leave it out")
+    if restart is not None and not restart.strip():
+        raise LabError("--restart is empty: give a command, or leave the option out")
+    if permit.serial and not (real or served):
         raise LabError(
-            f"--{'become' if become else 'allow-writes'} is for the targets device: and ssh://, "
-            "and the others are always written: leave it out"
+            "--allow-writes is for a device that the run does not start, and the others are "
+            "always written: leave it out"
         )
     if name.lower() == "emulator":
         usual = EmulatorTarget()
@@ -43,7 +51,12 @@ def choose(
             doorbells or usual.doorbells,
             is_default=profile is None and not settings,
         )
-    target = real(address, permit, become) if real else _other(name, profile, settings)
+    if real:
+        target: Target = real(address, permit, become)
+    elif served:
+        target = _server(kind.lower(), address, permit, restart)
+    else:
+        target = _other(name, profile, settings)
     takes_settings = isinstance(target, QemuTarget | PreloadTarget)
     for option, value in {
         "--profile": None if takes_settings or isinstance(target, NvmetTarget) else profile,
@@ -60,20 +73,20 @@ def choose(
     return target
 
 
+def _server(kind: str, address: str, permit: Permit, restart: str | None) -> Target:
+    if not address:
+        raise LabError("the target vfio-user needs its socket, as in vfio-user:/tmp/nvme.sock")
+    make = RunningTarget if kind == "emulator" else VfioUserTarget
+    return make(Path(address).expanduser().absolute(), permit, restart)
+
+
 def _other(name: str, profile: str | None, settings: Sequence[str]) -> Target:
-    kind, _, address = name.partition(":")
     if name.lower() == "preload":
         return PreloadTarget("nvm" if profile is None else profile, settings)
     if name.lower() == "qemu":
         return QemuTarget("nvm" if profile is None else profile, settings)
     if name.lower() == "nvmet":
         return NvmetTarget("nvm" if profile is None else profile)
-    if kind.lower() == "emulator" and address:
-        return RunningTarget(Path(address).expanduser().absolute())
-    if kind.lower() == "vfio-user":
-        if not address:
-            raise LabError("the target vfio-user needs its socket, as in vfio-user:/tmp/nvme.sock")
-        return VfioUserTarget(Path(address).expanduser().absolute())
     if name.startswith("/dev/"):
         raise LabError(f"for a drive of this machine, write --target device:{name}")
     raise LabError(f"there is no target {name!r}: choose {NAMES}")

@@ -4,11 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 from nvmelab.bench.request import Bench
 from nvmelab.direct.link import Link
-from nvmelab.errors import Unsupported
+from nvmelab.direct.vfio_link import VfioUserLink
+from nvmelab.errors import LabError, Unsupported
+from nvmelab.safety.guard import Guard
+from nvmelab.safety.permit import Act, options_for
 
 
 class Server(Protocol):
@@ -95,3 +99,42 @@ class Target(ABC):
     def for_guest(self, resources: ExitStack) -> GuestDevice:
         """Start a device for a guest."""
         raise Unsupported(f"{self.name} cannot be attached to a guest")
+
+    def link(self, socket: Path) -> Link:
+        """Connect our own driver to one of its controllers."""
+        return VfioUserLink(socket)
+
+
+class GuardedTarget(Target):
+    """A device that the run did not start, and so somebody's data."""
+
+    exclusive = True
+    guard: Guard
+
+    def options(self) -> dict[str, str | list[str]]:
+        permit = self.guard.permit
+        return {} if permit.serial is None else options_for({Act.WRITE, *permit.destructive})
+
+    def rerun_options(self) -> dict[str, str | list[str]]:
+        return options_for(self.guard.acts)
+
+    def restart(self) -> dict[str, str]:
+        """Bring a lost device back, if the user has said how. Returns the logs of that."""
+        return {}
+
+    def undo_faults(self) -> None:
+        """End what a test has done by other ways than the controller."""
+
+    def release(self) -> None:
+        """After a session, however it ended: undo what is still due, by a new connection."""
+        try:
+            if self.guard.due:
+                self._undo_anew()
+        except (LabError, AssertionError, OSError) as error:
+            self.guard.review(error)
+        finally:
+            self.guard.detach()
+
+    @abstractmethod
+    def _undo_anew(self) -> None:
+        """Connect, and have the guard finish what its journal holds."""

@@ -15,8 +15,7 @@ class DeviceTarget(HostTarget):
     def __init__(self, node: str, permit: Permit, become: Sequence[str] = ()) -> None:
         if not node.startswith("/"):
             raise LabError("the target device needs a controller's node, as in device:/dev/nvme0")
-        super().__init__(node, permit, become)
-        self.name = f"device:{node}"
+        super().__init__(f"device:{node}", node, permit, become)
 
     def start_agent(self, channel: socket.socket) -> Process:
         if self.become and not shutil.which(self.become[0]):

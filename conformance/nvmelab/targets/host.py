@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import socket
+import time
 from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -21,42 +22,47 @@ from nvmelab.errors import LabError, TargetLost
 from nvmelab.paths.base import Path
 from nvmelab.paths.kernel import open_path, require_io_uring
 from nvmelab.safety.claim import Claim
+from nvmelab.safety.guard import Guard
 from nvmelab.safety.guarded import Formats, Guarded
-from nvmelab.safety.permit import PLACEHOLDER, Act, Permit, options_for
-from nvmelab.targets.base import Target
+from nvmelab.safety.permit import Permit
+from nvmelab.targets.base import GuardedTarget
 
 START_SECONDS = 30
+_PREDECESSOR_SECONDS = 3600
+_POLL_SECONDS = 0.1
 _CAP_SYS_ADMIN = 1 << 21
 
 
-class HostTarget(Target):
+class HostTarget(GuardedTarget):
     """A controller that some machine's own Linux drives. `become` starts the agent as root."""
 
-    exclusive = True
     in_guest = False
     variables = ("NVMELAB_SSH", "NVMELAB_AGENT")
     no_direct = "Linux's driver owns the controller"
 
-    def __init__(self, node: str, permit: Permit, become: Sequence[str] = ()) -> None:
-        self.node = node
-        self.permit = permit
-        self.become = become
-        self.acts: set[Act] = set()
-        """What the running test has done to the drive."""
-
-    def options(self) -> dict[str, str | list[str]]:
-        if self.permit.serial is None:
-            return {}
-        return options_for({Act.WRITE, *self.permit.destructive})
+    def __init__(self, name: str, node: str, permit: Permit, become: Sequence[str] = ()) -> None:
+        self.name, self.node, self.become = name, node, become
+        self.guard = Guard(permit, name)
+        self._agent_process: str | None = None
 
     def rerun_options(self) -> dict[str, str | list[str]]:
-        return options_for(self.acts) | ({"become": shlex.join(self.become)} if self.become else {})
+        become = {"become": shlex.join(self.become)} if self.become else {}
+        return super().rerun_options() | become
 
     def prepare(self) -> None:
         agent_binary.for_host()
 
     def for_host(self, resources: ExitStack) -> "Host":
         """Start the agent, find the drive, and claim it if it may be written."""
+        host = self._connect(resources)
+        self.guard.attach(Controller(host.path("ioctl")))
+        return host
+
+    def _undo_anew(self) -> None:
+        with ExitStack() as resources:
+            self.guard.finish(Controller(self._connect(resources).path("ioctl")))
+
+    def _connect(self, resources: ExitStack) -> "Host":
         ours, theirs = socket.socketpair()
         resources.enter_context(ours)
         with theirs:
@@ -72,7 +78,20 @@ class HostTarget(Target):
             said = process.log().strip().splitlines() or [str(error)]
             message = f"cannot start the agent for {self.name}: {said[-1].strip()}"
             raise LabError(message + self.advice(process), process.logs()) from error
+        if self.guard.permit.serial is not None:
+            self._await_predecessor(agent)
         return Host(self, agent)
+
+    def _await_predecessor(self, agent: Agent) -> None:
+        """An agent that was given up in a long command holds the drive until that has ended."""
+        own = "".join(agent.read_links("/proc/self").values())
+        deadline = time.monotonic() + _PREDECESSOR_SECONDS
+        while self._agent_process not in (None, own) and time.monotonic() < deadline:
+            files = agent.read_links(f"/proc/{self._agent_process}/fd/*").values()
+            if not any(file.startswith("/dev/n") and file != os.devnull for file in files):
+                break
+            time.sleep(_POLL_SECONDS)
+        self._agent_process = own
 
     @abstractmethod
     def start_agent(self, channel: socket.socket) -> Process:
@@ -87,13 +106,12 @@ class HostTarget(Target):
 
 
 class Host:
-    """Commands reach the drive by `path`. Whoever uses `agent` instead first calls `require`."""
+    """Commands reach the drive by `path`. Whoever uses `agent` instead first asks the guard."""
 
     def __init__(self, target: HostTarget, agent: Agent) -> None:
         self.agent = agent
         self._target = target
         self._formats: Formats = {}
-        self._claim: Claim | None = None
         self.nodes = Nodes.of(agent, self._find_controller(), target.node)
         if (state := self.nodes.state()) != "live":
             raise LabError(f"the controller {target.name} is not live: its state is {state!r}")
@@ -102,24 +120,20 @@ class Host:
         with contextlib.suppress(OSError):
             self._kernel_log = KernelLog(agent)
         self.kernel_messages()
-        if target.permit.serial is not None:
-            self._check_serial()
+        target.guard.identify(Controller(self.path("ioctl")))
+        if target.guard.permit.serial is not None:
             self._claim = Claim(agent, self.nodes.name)
             self._claim.renew()
+            target.guard.claim = self._renew_claim
 
     def path(self, name: str) -> Path:
         """The path "ioctl", "uring" or "block". Raises `Unsupported` if Linux lacks it."""
         require_io_uring(name, self.agent)
-        return Guarded(open_path(name, self.agent), self.require, self._formats)
+        return Guarded(open_path(name, self.agent), self._target.guard, self._formats)
 
-    def require(self, act: Act) -> None:
-        """Raise `Forbidden` unless the user allows this, or `LabError` if the drive is in use."""
-        self._target.permit.require(act)
-        if act is not Act.READ:
-            assert self._claim
-            self.nodes.namespaces()  # Finishes any rescan that is due.
-            self._claim.renew()
-        self._target.acts.add(act)
+    def _renew_claim(self) -> None:
+        self.nodes.namespaces()  # Finishes any rescan that is due.
+        self._claim.renew()
 
     def kernel_messages(self) -> list[KernelMessage]:
         """What the kernel has logged since the last call."""
@@ -156,16 +170,4 @@ class Host:
             raise LabError(
                 f"no permission to send commands to {self._target.name}: "
                 "be root there, or add --become 'sudo -n'"
-            )
-
-    def _check_serial(self) -> None:
-        """The error does not give the right number, which would invite a blind paste."""
-        identity = Controller(self.path("ioctl")).identity()
-        if not self._target.permit.names(identity["serial"]):
-            wrong = self._target.permit.serial
-            fix = f"replace {PLACEHOLDER} with" if wrong == PLACEHOLDER else "check"
-            raise LabError(
-                f"{self._target.name} is a {identity['model']!r} whose serial number is not "
-                f"{wrong!r}, so nothing was written: {fix} the number of the drive that you mean "
-                "to overwrite, as `nvme list` shows it"
             )

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from nvmelab.bench.emulator import RunningEmulator
 from nvmelab.errors import LabError
+from nvmelab.safety.guarded import GuardedEmulator
+from nvmelab.safety.permit import Permit
 from nvmelab.targets.base import DirectDevice, GuestDevice
 from nvmelab.targets.emulator import firmware_image
 from nvmelab.targets.vfio_user import VfioUserTarget
@@ -16,10 +18,12 @@ class RunningTarget(VfioUserTarget):
 
     has_control = True
 
-    def __init__(self, directory: Path) -> None:
-        self._emulator = RunningEmulator(directory)
-        super().__init__(self._emulator.socket)
-        self.name = f"emulator:{directory}"
+    def __init__(self, directory: Path, permit: Permit, restart: str | None = None) -> None:
+        super().__init__(RunningEmulator(directory).socket, permit, restart)
+        self._emulator = GuardedEmulator(directory, self.guard)
+
+    def _name(self, socket: Path) -> str:
+        return f"emulator:{socket.parent}"
 
     def firmware_image(self, revision: bytes, size: int) -> bytes:
         return firmware_image(revision, size)
@@ -40,3 +44,14 @@ class RunningTarget(VfioUserTarget):
 
     def for_guest(self, resources: ExitStack) -> GuestDevice:
         return replace(super().for_guest(resources), server=self._emulator)
+
+    def undo_faults(self) -> None:
+        self._emulator.undo()
+
+    def _reach(self) -> None:
+        self._emulator.control("faults")
+        super()._reach()
+
+    def _open(self) -> None:
+        super()._open()
+        self._emulator.undo()

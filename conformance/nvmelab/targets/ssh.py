@@ -55,8 +55,7 @@ class SshTarget(HostTarget):
                 f"write the target as {FORM}, with no password, and names of letters, digits, "
                 "dots and dashes"
             )
-        super().__init__(parts["node"], permit, become)
-        self.name = f"ssh:{address}"
+        super().__init__(f"ssh:{address}", parts["node"], permit, become)
         self._destination = [
             *(("-l", parts["user"]) if parts["user"] else ()),
             *(("-p", parts["port"]) if parts["port"] else ()),

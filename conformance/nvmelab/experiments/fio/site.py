@@ -12,11 +12,13 @@ from nvmelab.agent.client import Agent
 from nvmelab.agent.nodes import Nodes
 from nvmelab.bench.guest import Guest
 from nvmelab.bench.kernels import CHOICES, DEFAULT_KERNEL, canonical
+from nvmelab.device import Controller
 from nvmelab.errors import LabError
 from nvmelab.experiments.fio.drive import MIB, Drive
 from nvmelab.experiments.fio.findings import Case
+from nvmelab.paths.ioctl import IoctlPath
 from nvmelab.safety.permit import PLACEHOLDER, Act, Permit
-from nvmelab.targets.base import Target
+from nvmelab.targets.base import GuardedTarget, Target
 from nvmelab.targets.emulator import EmulatorTarget
 from nvmelab.targets.host import HostTarget
 from nvmelab.targets.qemu import QemuTarget
@@ -75,7 +77,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--allow-writes",
         metavar=PLACEHOLDER,
-        help="overwrite the region, before it is read, on the real drive with this serial number "
+        help="overwrite the region, before it is read, on your drive with this serial number "
         "(default: it is only read)",
     )
     add(
@@ -116,15 +118,30 @@ def start(options: argparse.Namespace, resources: ExitStack, *, rival: bool) -> 
             f"{target.name} cannot share a guest with QEMU's model: "
             "use --target emulator or vfio-user:PATH"
         )
+    if isinstance(target, GuardedTarget):
+        resources.callback(target.release)
     if isinstance(target, HostTarget):
         return _on_host(target, options, resources)
     guest = _boot(target, options, resources, rival=rival)
     ours, *theirs = _by_owner(guest) if rival else [guest.nodes]
     drive = Drive(guest.agent, ours, options.nsid, options.mib * MIB, resources)
     rivals = [Drive(guest.agent, nodes, None, drive.region, resources) for nodes in theirs]
-    for each in (drive, *rivals):
-        each.fill()
-    return Site(target, guest.release, guest.accelerator, True, drive, *rivals)
+    if filled := _may_fill(target, guest, ours):
+        for each in (drive, *rivals):
+            each.fill()
+    elif rival:
+        raise LabError(f"the comparison overwrites {target.name}: add --allow-writes {PLACEHOLDER}")
+    return Site(target, guest.release, guest.accelerator, filled, drive, *rivals)
+
+
+def _may_fill(target: Target, guest: Guest, nodes: Nodes) -> bool:
+    """Raises `LabError` if the permit is for another drive."""
+    if not isinstance(target, GuardedTarget):
+        return True
+    path = IoctlPath(guest.agent)
+    path.nodes = nodes
+    target.guard.identify(Controller(path))
+    return target.guard.permit.serial is not None
 
 
 def _on_host(target: HostTarget, options: argparse.Namespace, resources: ExitStack) -> Site:
@@ -136,8 +153,8 @@ def _on_host(target: HostTarget, options: argparse.Namespace, resources: ExitSta
     target.prepare()
     host = target.for_host(resources)
     drive = Drive(host.agent, host.nodes, options.nsid, options.mib * MIB, resources)
-    if filled := target.permit.serial is not None:
-        host.require(Act.WRITE)
+    if filled := target.guard.permit.serial is not None:
+        target.guard.require(Act.WRITE)
         drive.fill()
     return Site(target, host.agent.release, _accelerator_of(host.agent), filled, drive)
 
