@@ -106,6 +106,7 @@ class SubmissionQueue:
         Only `pointer` says where the data is; the command's own data is ignored. Separate
         metadata is given a buffer, unless `pointer` has one.
         """
+        self._doorbells.link.screen(command, admin=self.qid == 0)
         if not pointer.mptr and (command.metadata or command.receive_metadata):
             metadata = self.memory.holding(command.metadata or bytes(command.receive_metadata))
             pointer = replace(pointer, mptr=metadata.address)
