@@ -101,15 +101,14 @@ def test_tests_without_the_fixtures_start_nothing_and_write_no_report(tmp_path):
 
 def test_a_run_of_nothing_but_skips_has_not_passed(tmp_path):
     source = """
-        @needs(TRANSPORT)
-        def test_registers(path):
+        @needs(FDP)
+        def test_placement(path):
             pass
     """
-    run = run_tests(tmp_path, source, "--path=ioctl")
+    run = run_tests(tmp_path, source, "--path=direct")
 
     assert (run.status, run.results["verdict"]) == (2, "incomplete")
-    assert run.by_name["test_registers"]["reason"].startswith("the ioctl path cannot reach")
-    assert run.results["run"]["guests"] == []
+    assert run.by_name["test_placement"]["skip"] == "not supported"
 
 
 def test_one_boot_serves_every_guest_path_and_then_the_kernel_tests(tmp_path):

@@ -224,7 +224,7 @@ def test_an_interrupted_run_is_incomplete(tmp_path):
         (["nothing"], "", "there is no suite 'nothing'"),
         (["nvm::Nothing"], "", "nvm has no test 'Nothing'"),
         (["nvm", "--include=nothing"], "", "there is no test to run"),
-        (["polling"], "", "these tests need a guest"),
+        (["polling"], "", "the test needs a guest"),
         (["nvm", "--variable=name"], "", "has no colon"),
         (["nvm", "--baseline=absent.toml"], "", "absent.toml"),
         (["nvm", "--profile=nothing"], "", "nothing"),

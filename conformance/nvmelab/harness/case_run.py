@@ -235,9 +235,9 @@ def skip_cause(error: BaseException | None) -> SkipCause:
 
 
 def _signature(error: BaseException) -> str:
-    """Addresses and sizes differ between two tests that meet one fault, and names do not."""
+    """Addresses and sizes differ between two tests that meet one fault, and names and codes do not."""
     first = next(iter(error.exceptions)) if isinstance(error, BaseExceptionGroup) else error
-    words = re.sub(r"\b\w+=\w+|\b\d\w*|blocks?", " ", str(first).partition("\n")[0]).split()
+    words = re.sub(r"\b\w+=\w+|(?<!\()\b\d\w*|blocks?", " ", str(first).partition("\n")[0]).split()
     if isinstance(first, AssertionError) and not isinstance(first, CommandFailed):
         place = traceback.extract_tb(first.__traceback__)[-1]
         words.append(f"{place.filename}:{place.lineno}")

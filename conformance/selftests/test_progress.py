@@ -1,0 +1,24 @@
+"""The time left is the time so far, scaled by the cost of what is left."""
+
+import io
+from types import SimpleNamespace
+
+from reports import result
+from rich.console import Console
+
+from nvmelab.harness import costs, progress
+
+
+def test_a_log_tells_the_time_left(monkeypatch):
+    clock = SimpleNamespace(now=100.0)
+    monkeypatch.setattr(progress.time, "monotonic", lambda: clock.now)
+    plan = {"cases": 8, "cost": 8 * costs.of_case("direct")}
+    log = io.StringIO()
+    shown = progress.Progress(Console(file=log, width=200), SimpleNamespace(plan=plan, boots=0))
+
+    shown.show("test_a")
+    clock.now += 30
+    for file in ("a.py", "a.py", "b.py"):
+        shown.add(result("test_a", id=f"{file}::test_a"))
+
+    assert log.getvalue() == "[2/8] direct a.py: 2 passed (about 1:30 left)\n"
