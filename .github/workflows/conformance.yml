@@ -10,7 +10,7 @@ on:
         type: string
         default: emulator
       profile:
-        description: A stock profile, or a TOML file in your repository
+        description: A stock profile, or a TOML file in your repository. The default is one that suits each test
         type: string
       path:
         description: Some of direct, ioctl, uring and block, comma-separated. The default is all
@@ -20,6 +20,12 @@ on:
         type: string
       arguments:
         description: Selectors and further options of `nvmelab run`, split at white space
+        type: string
+      allow-writes:
+        description: The serial number of a device that tests may overwrite. A server that `setup` starts needs none
+        type: string
+      allow-destructive:
+        description: What else tests may do to it, as for `nvmelab run --allow-destructive`
         type: string
       baseline:
         description: A baseline in your repository. Without one, any failure fails the gate
@@ -32,7 +38,7 @@ on:
         description: A bash script in your repository that each shard runs first, to build or start your device
         type: string
       name:
-        description: Names the report's artifact. Two calls in one run need two names
+        description: How the name of the report's artifact begins
         type: string
         default: nvmelab
       runs-on:
@@ -46,6 +52,10 @@ on:
       container-options:
         description: Options of the shards' containers, such as `--device /dev/kvm`
         type: string
+    outputs:
+      report:
+        description: The name of the report's artifact
+        value: ${{ jobs.gate.outputs.report }}
 
 permissions:
   contents: read
@@ -64,6 +74,7 @@ jobs:
     container: ${{ inputs.image }}
     timeout-minutes: 30
     outputs:
+      call: ${{ steps.plan.outputs.call }}
       shards: ${{ steps.plan.outputs.shards }}
       bench: ${{ steps.plan.outputs.bench }}
     steps:
@@ -94,6 +105,8 @@ jobs:
           # A bench is never refreshed, so its key has the month: that brings the new kernels.
           bench=$(cat conformance/nvmelab/bench/*.py - <<<"$NEEDS" | sha256sum | cut -c -16)
           {
+            # All the calls of a run share its artifacts, and two may even have the same inputs.
+            echo "call=$(od -An -N6 -tx1 /dev/urandom | tr -d ' ')"
             echo "shards=[$(seq --separator , "$SHARDS")]"
             echo "bench=nvmelab-bench-$(date +%Y-%m)-$bench"
           } >>"$GITHUB_OUTPUT"
@@ -110,9 +123,8 @@ jobs:
           pip wheel --no-deps --wheel-dir dist .
       - uses: actions/upload-artifact@v6
         with:
-          name: ${{ inputs.name }}.wheel
+          name: nvmelab.${{ steps.plan.outputs.call }}.wheel
           path: dist
-          overwrite: true
 
   shard:
     needs: build
@@ -134,7 +146,7 @@ jobs:
       - &download
         uses: actions/download-artifact@v7
         with:
-          name: ${{ inputs.name }}.wheel
+          name: nvmelab.${{ needs.build.outputs.call }}.wheel
           path: /tmp/nvmelab/wheel
       - &install
         name: Install nvmelab
@@ -148,7 +160,26 @@ jobs:
         if: inputs.setup != ''
         env:
           SETUP: ${{ inputs.setup }}
-        run: bash -e -- "$SETUP"
+          TARGET: ${{ inputs.target }}
+          CHOSEN: ${{ inputs.allow-writes }}${{ inputs.allow-destructive }}
+          ARGUMENTS: ${{ inputs.arguments }}
+          SERIAL_FILE: /tmp/nvmelab/serial
+        run: |
+          case ${TARGET,,} in
+          vfio-user:?*) socket=${TARGET#*:} ;;
+          emulator:?*) socket=${TARGET#*:}/cntrl ;;
+          *) socket= ;;
+          esac
+          socket=${socket/#\~\//"$HOME"/}
+          # A server that was there before is somebody's data. One that this job starts is its own.
+          [[ ! -e $socket ]] || socket=
+          bash -e -- "$SETUP"
+          if [[ -S $socket && -z $CHOSEN && $ARGUMENTS != *--allow-* ]]; then
+            python3 -P -m nvmelab.targets.serial_number "$socket" >"$SERIAL_FILE" || {
+              echo "::error::give the device's serial number in the input allow-writes"
+              exit 2
+            }
+          fi
       - name: Run the suite
         env:
           TARGET: ${{ inputs.target }}
@@ -156,21 +187,32 @@ jobs:
           PATHS: ${{ inputs.path }}
           KERNELS: ${{ inputs.kernel }}
           ARGUMENTS: ${{ inputs.arguments }}
+          WRITES: ${{ inputs.allow-writes }}
+          DESTRUCTIVE: ${{ inputs.allow-destructive }}
+          SERIAL_FILE: /tmp/nvmelab/serial
           BASELINE: ${{ inputs.baseline }}
           SHARD: ${{ matrix.shard }}/${{ inputs.shards }}
-          OUT: /tmp/nvmelab/shards/${{ matrix.shard }}
+          OUT: /tmp/nvmelab/shards/${{ matrix.shard }}/${{ github.run_attempt }}
+          INPUTS: ${{ toJSON(inputs) }}
+          CALL: ${{ needs.build.outputs.call }} ${{ github.sha }}
         run: |
           read -r -a arguments <<<"${ARGUMENTS//[$'\r\n']/ }"
+          if [[ -e $SERIAL_FILE ]]; then
+            WRITES=$(<"$SERIAL_FILE") DESTRUCTIVE=all
+          fi
           # Results are for the gate to judge. This fails only if there are none.
           nvmelab run "${arguments[@]}" --target="$TARGET" --shard="$SHARD" --out="$OUT" \
             ${PROFILE:+"--profile=$PROFILE"} ${PATHS:+"--path=$PATHS"} \
+            ${WRITES:+"--allow-writes=$WRITES"} ${DESTRUCTIVE:+"--allow-destructive=$DESTRUCTIVE"} \
             ${KERNELS:+"--kernel=$KERNELS"} ${BASELINE:+"--baseline=$BASELINE"} ||
             test -e "$OUT/results.json"
+          # The gate works this digest out again, from its own inputs.
+          python3 -m json.tool --sort-keys <<<"$INPUTS" |
+            cat - <(echo "$CALL $SHARD") "$OUT/results.json" | sha256sum >"$OUT/origin"
       - uses: actions/upload-artifact@v6
         with:
-          name: ${{ inputs.name }}.shard-${{ matrix.shard }}
+          name: nvmelab.${{ needs.build.outputs.call }}.shard-${{ matrix.shard }}.${{ github.run_attempt }}
           path: /tmp/nvmelab/shards
-          overwrite: true
 
   gate:
     needs: [build, shard]
@@ -179,27 +221,55 @@ jobs:
     runs-on: ${{ inputs.runs-on }}
     container: ${{ inputs.image }}
     timeout-minutes: 15
+    env:
+      REPORT: ${{ inputs.name }}-${{ needs.build.outputs.call }}-${{ github.run_attempt }}
+    outputs:
+      report: ${{ env.REPORT }}
     steps:
       - *packages
       - *download
       - *install
       - uses: actions/download-artifact@v7
         with:
-          pattern: ${{ inputs.name }}.shard-*
+          pattern: nvmelab.${{ needs.build.outputs.call }}.shard-*
           merge-multiple: true
           path: /tmp/nvmelab/shards
       - name: Merge and judge
         env:
-          SHARDS: /tmp/nvmelab/shards
+          SHARDS: ${{ inputs.shards }}
+          SHARD_JOBS: ${{ needs.shard.result }}
+          RESULTS: /tmp/nvmelab/shards
           OUT: /tmp/nvmelab/report
+          INPUTS: ${{ toJSON(inputs) }}
+          CALL: ${{ needs.build.outputs.call }} ${{ github.sha }}
         run: |
+          refuse() {
+            echo "nvmelab: $1: run all the jobs again"
+            exit 2
+          }
+          judge() {
+            inputs=$(python3 -m json.tool --sort-keys <<<"$INPUTS")
+            found=()
+            for shard in $(seq "$SHARDS"); do
+              # `report` names a shard that is missing. Of one that was run again, the last counts.
+              [[ -d $RESULTS/$shard ]] || continue
+              last=$(printf '%s\n' "$RESULTS/$shard"/* | sort --version-sort | tail -n 1)
+              cat - <(echo "$CALL $shard/$SHARDS") "$last/results.json" <<<"$inputs" | sha256sum |
+                cmp --silent - "$last/origin" ||
+                refuse "the results of shard $shard were not made from the inputs of this call"
+              found+=("$last")
+            done
+            ((${#found[@]})) || refuse "no shard has results"
+            echo "Artifact: $REPORT"
+            nvmelab report "${found[@]}" --out="$OUT"
+            [[ $SHARD_JOBS == success ]] ||
+              refuse "a shard's job failed, so its results are those of an earlier attempt"
+          }
           # Indented, a device's words are not Markdown.
-          nvmelab report "$SHARDS"/*/ --out="$OUT" 2>&1 | sed 's/^/    /' |
-            tee --append "$GITHUB_STEP_SUMMARY"
+          judge 2>&1 | sed 's/^/    /' | tee --append "$GITHUB_STEP_SUMMARY"
       - name: Upload the report
         if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v6
         with:
-          name: ${{ inputs.name }}
+          name: ${{ env.REPORT }}
           path: /tmp/nvmelab/report
-          overwrite: true
