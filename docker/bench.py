@@ -15,8 +15,12 @@ import sys
 import tarfile
 from pathlib import Path
 
+from nvmelab.bench import launcher
+from nvmelab.errors import LabError
+from nvmelab.targets.serial_number import serial_number
+
 USER = "nvmelab"
-TARGET = "emulator:/run/nvmelab"
+SOCKETS = Path("/run/nvmelab")
 PROJECT = Path("/project")
 REPORTS = Path("/reports")
 FOLDER = "compose"
@@ -27,12 +31,22 @@ SIGNALLED = 128
 
 
 def main() -> int:
-    command = ["nvmelab", "run", f"--target={TARGET}", f"--out={DRAFT}", *arguments()]
+    chosen = arguments()
     courier = start_courier()
     give_up_root()
-    status = supervise(command)
-    deliver(courier)
-    return status
+    try:
+        return supervise(["nvmelab", "run", *choose_target(), f"--out={DRAFT}", *chosen])
+    finally:
+        deliver(courier)
+
+
+def choose_target() -> list[str]:
+    """The options that reach the emulator service, whose drives hold nobody's data."""
+    if (SOCKETS / "launcher").is_socket():
+        os.environ[launcher.VARIABLE] = str(SOCKETS / "launcher")
+        return ["--target=emulator"]
+    serial = serial_number(SOCKETS / "cntrl")
+    return [f"--target=emulator:{SOCKETS}", f"--allow-writes={serial}", "--allow-destructive=all"]
 
 
 def arguments() -> list[str]:
@@ -95,6 +109,6 @@ def deliver(courier: subprocess.Popen[bytes]) -> None:
 if __name__ == "__main__":
     try:
         sys.exit(main())
-    except OSError as error:
+    except (LabError, OSError) as error:
         print(f"nvmelab: {error}", file=sys.stderr)
         sys.exit(COULD_NOT_RUN)

@@ -34,8 +34,10 @@ services:
       - sockets:/run/nvmelab
       - ${NVMELAB_PROJECT:-..}:/project:ro
     healthcheck:
-      # The drive's own socket takes one client, so this asks the control socket.
-      test: [CMD, nvmelab-emulator, ctl, --control, /run/nvmelab/control, counters]
+      # Either the launcher listens or a drive does. That takes one client, so its control is asked.
+      test: >-
+        grep --quiet /run/nvmelab/launcher /proc/net/unix ||
+        nvmelab-emulator ctl --control /run/nvmelab/control counters
       interval: 3s
       timeout: 10s
       start_period: 60s
@@ -50,6 +52,8 @@ services:
     user: root
     cap_add: [SETUID, SETGID]
     environment:
+      # What a run would have to undo goes with its drive, which is in memory.
+      - NVMELAB_STATE=/tmp/state
       - NVMELAB_SELECT
       - NVMELAB_PATH
       - NVMELAB_KERNEL

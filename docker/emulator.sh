@@ -1,8 +1,16 @@
 #!/bin/sh
-# The emulator service: serves the drive that the environment names.
+# The emulator service: serves the drive that the environment names, or else those that the suite
+# asks for.
 set -euf
 
 sockets=/run/nvmelab
+
+# The bench goes by which sockets there are, so none may be left of an emulator that was killed.
+find "$sockets" -mindepth 1 -delete
+
+if [ -z "${NVMELAB_PROFILE:-}${NVMELAB_SET:-}${NVMELAB_DEFECT:-}" ]; then
+    TMPDIR=$sockets exec python -m nvmelab.bench.launcher "$sockets/launcher"
+fi
 
 # A name with a dot in it is a file of the project's.
 locate() {
@@ -26,6 +34,4 @@ for setting in ${NVMELAB_SET:-}; do
     set -- "$@" "--set=$setting"
 done
 
-# If a drive with two controllers was killed, the suite would take this for one of the next.
-rm -f "$sockets/cntrl.1"
 exec nvmelab-emulator serve --socket "$sockets/cntrl" --control "$sockets/control" "$@" -- "$profile"

@@ -120,12 +120,16 @@ def owner(path):
     return path.stat().st_uid, path.stat().st_gid
 
 
-def test_one_command_tests_the_drive_directly_and_through_a_guest(project):
-    done = project.up(select="test_flush power")
+def test_one_command_gives_each_area_its_drive_directly_and_through_a_guest(project):
+    others = "zns/test_append.py kv/test_delete.py kernel/multipath/test_heads.py"
+
+    done = project.up(select=f"test_flush power {others}")
 
     assert done.returncode == 0
     assert project.passed() >= {("nvm", path) for path in ("direct", "ioctl", "uring", "block")}
-    assert ("power", "direct") in project.passed()
+    assert project.passed() >= {(a, p) for a in ("zns", "kv") for p in ("direct", "ioctl", "uring")}
+    assert project.passed() >= {("power", "direct"), ("kernel", "kernel")}
+    assert "serving kv" in project.compose("logs", "emulator").stdout
     files = [project.report / name for name in ("index.html", "junit.xml", "results.json")]
     assert set(map(owner, [project.report, *files])) == {owner(project.report.parent)}
     assert project.inspect("emulator")["State"]["ExitCode"] == 0
@@ -146,8 +150,12 @@ def test_a_profile_and_its_settings_choose_the_drive(project):
     profile = output(sys.executable, "-m", "nvmelab", "profiles", "nvm", "--set=controller.model=M")
     (project.directory / "my drive.toml").write_text(profile)
 
-    assert project.up(profile="my drive.toml", set="controller.serial=S", **QUICK).returncode == 0
+    chosen = {"profile": "my drive.toml", "set": "controller.serial=S", "path": "direct"}
+
+    assert project.up(select="test_flush power test_sanitize", **chosen).returncode == 0
     assert [project.results["device"][key] for key in ("model", "serial")] == ["M", "S"]
+    assert project.passed() >= {(area, "direct") for area in ("nvm", "power", "admin")}
+    assert [t["id"] for t in project.results["tests"] if t.get("skip") == "no permit"] == []
 
 
 @pytest.mark.parametrize(
@@ -170,11 +178,15 @@ def test_bad_input_is_explained_and_keeps_the_last_report(project, settings, mes
     assert project.results == "last"
 
 
-def test_nothing_is_privileged_and_a_stop_reports_the_results_so_far(project):
-    assert project.compose("up", "--build", "--detach").returncode == 0
+@pytest.mark.parametrize("profile", ["", "nvm"])
+def test_nothing_is_privileged_and_a_stop_reports_the_results_so_far(project, profile):
+    started = project.compose("up", "--build", "--detach", profile=profile, path="direct")
+    assert started.returncode == 0
     emulator, bench = project.inspect("emulator"), project.inspect("bench")
-    counters = ["nvmelab", "ctl", "--json", "--control=/run/nvmelab/control", "counters"]
-    while not json.loads(output("docker", "exec", emulator["Id"], *counters))["queues"]:
+    while not succeeds(
+        "docker", "exec", bench["Id"], "test", "-e", "/tmp/reports/compose/junit.xml"
+    ):
+        assert project.inspect("bench")["State"]["Running"]
         time.sleep(0.5)
 
     for container in (emulator, bench):
@@ -199,7 +211,10 @@ def test_the_sockets_of_a_killed_emulator_do_not_trouble_the_next(project):
         time.sleep(0.5)
     project.compose("kill", "emulator")
 
-    assert project.up(select="test_flush multipath", path="direct").returncode == 0
+    assert project.up(**QUICK).returncode == 0
+    # The launcher's socket outlives it, and must not make the bench ignore the chosen drive.
+    assert project.up(set="controller.serial=S", **QUICK).returncode == 0
+    assert project.results["device"]["serial"] == "S"
 
 
 def test_the_whole_suite(project):

@@ -1,11 +1,13 @@
 """nvmelab's own emulator: a fresh one for the direct path, and for each guest."""
 
+import os
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import nvmelab
+from nvmelab.bench import launcher
 from nvmelab.bench.emulator import Emulator
 from nvmelab.bench.qemu import vfio_user_device
 from nvmelab.bench.request import Bench
@@ -68,5 +70,9 @@ class EmulatorTarget(Target):
         sockets = emulator.sockets if self.every_controller else [emulator.socket]
         return GuestDevice(vfio_user_device(*sockets), emulator)
 
-    def _start(self) -> Emulator:
+    def _start(self) -> Emulator | launcher.LaunchedEmulator:
+        if where := os.environ.get(launcher.VARIABLE):
+            return launcher.LaunchedEmulator(
+                Path(where), self.profile, self.settings, self.doorbells
+            )
         return Emulator(self.profile, self.settings, self.doorbells)
