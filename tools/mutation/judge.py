@@ -1,8 +1,7 @@
-"""The judge: the direct-path runs of tox.ini, cut down to the tests that reach a mutant."""
+"""The judge: the direct-path runs of CI, cut down to the tests that reach a mutant."""
 
 import argparse
 import configparser
-import contextlib
 import itertools
 import mmap
 import os
@@ -17,11 +16,9 @@ from typing import NamedTuple
 
 from mutation.mutant import Mutant
 from nvmelab.commands import run
-from nvmelab.errors import LabError
 from nvmelab.harness.options import Options
-from nvmelab.harness.routes import DIRECT
 from nvmelab.seeded.collected import CollectedSuite, DriveRun
-from nvmelab.targets.emulator import EmulatorTarget
+from nvmelab.targets.emulator import EmulatorTarget, profile_of
 
 _FOLDERS = {"zoned": "zns", "placement": "fdp streams", "flash": "fdp", "transfer": "pcie"}
 """Where the suite's folders are named unlike the controller's."""
@@ -56,20 +53,17 @@ class Judge:
         """By the names of their reports, with those of the stock profiles first."""
 
     def _runs_of(self, tox: Path) -> Iterator[tuple[str, Run]]:
+        for drive, tests in self._suite.by_drive().items():
+            yield f"default/{drive}", Run(EmulatorTarget(profile_of(drive)), tests)
         settings, parser = configparser.ConfigParser(), argparse.ArgumentParser()
         settings.read(tox)
         run.configure(parser)
-        commands = "\n".join(settings[f"testenv:{name}"]["commands"] for name in ("guest", DIRECT))
-        for line in re.findall(r"^nvmelab run (.*)", commands, re.MULTILINE):
+        for line in re.findall(r"^nvmelab run (.*)", settings["testenv:direct"]["commands"], re.M):
             given = parser.parse_intermixed_args(shlex.split(line))
-            options = Options.parse(given)
-            if DIRECT in options.paths and isinstance(options.target, EmulatorTarget):
-                tests = [] if given.selectors else self._suite.tests()
-                for selector in given.selectors:
-                    with contextlib.suppress(LabError):  # It names only tests that need a guest.
-                        tests += self._suite.tests([selector])
-                name = given.nvmelab_out.removeprefix("reports/ci/")
-                yield name, Run(options.target, list(dict.fromkeys(tests)))
+            target = Options.parse(given).target
+            assert isinstance(target, EmulatorTarget)
+            name = given.nvmelab_out.removeprefix("reports/ci/")
+            yield name, Run(target, self._suite.tests(given.selectors))
 
     def survey(
         self, name: str, tests: Sequence[str], wanted: Counter[str], probes: Path

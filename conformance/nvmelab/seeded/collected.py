@@ -84,6 +84,14 @@ class CollectedSuite:
         chosen = select(selectors, self._cases) if selectors else self._cases
         return [case.selector for case in self._cases if case in chosen]
 
+    def by_drive(self) -> dict[str, list[str]]:
+        """The tests that a default run gives to each of the suite's drives."""
+        tests: dict[str, list[str]] = {}
+        for test, item in self._items.items():
+            drives = item.stash[PLANNED].declared.drives
+            tests.setdefault(drives[0] if drives else USUAL_DRIVE, []).append(test)
+        return tests
+
     def on_drive(self, target: EmulatorTarget, job: Callable[[DriveRun], T]) -> T:
         """Do a job on a new drive, in a fork, so that nothing of one run reaches the next."""
         forks = multiprocessing.get_context("fork")
