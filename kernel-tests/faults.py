@@ -2,14 +2,16 @@
 
 import time
 
+from nvmelab.limits import Deadline
+
 WAIT_SECONDS = 30
 
 
 def eventually(condition, what):
     """Wait for something that nothing announces. Each look should be a round trip, not a spin."""
-    deadline = time.monotonic() + WAIT_SECONDS
+    deadline = Deadline(WAIT_SECONDS)
     while not (answer := condition()):
-        assert time.monotonic() < deadline, f"{what} did not happen in {WAIT_SECONDS} s"
+        assert not deadline.passed(), f"{what} did not happen in {WAIT_SECONDS} s"
         time.sleep(0.01)
     return answer
 

@@ -1,18 +1,21 @@
 """How long a drive may take, and the waits that hold it to that.
 
 A process drives one device at a time, and has one timer for its test. So it also has one `Limits`,
-which the harness replaces with each session.
+which the harness sets.
 """
 
+import select
 import signal
+import socket
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from nvmelab.command import Command
 from nvmelab.durations import in_words
-from nvmelab.errors import TimedOut
+from nvmelab.errors import TargetLost, TimedOut
 from nvmelab.overload import Overload
 from nvmelab.wire.admin import AdminOpcode
 from nvmelab.wire.nvm import NvmOpcode
@@ -21,6 +24,8 @@ from nvmelab.wire.zns import ZnsOpcode
 MINUTE, HOUR = 60.0, 3600.0
 QUIET_SECONDS = 3.0
 """A wait is shown once it has lasted this long, and then every second."""
+ANSWER_SECONDS = {True: 10.0, False: 30.0}
+"""For a drive that the run started, and for somebody's, which gets what Linux gives I/O."""
 MARGIN = 3
 """How many times its own estimate somebody's drive may take."""
 
@@ -40,6 +45,7 @@ _IO: dict[int, tuple[str, float]] = {
 }
 """Commands whose time may grow with the drive's capacity or cache, and what they are allowed."""
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 1.0
+_TICK_MS = 100
 
 
 @dataclass
@@ -59,8 +65,8 @@ class Limits:
 
     @property
     def answer(self) -> float:
-        """For what any drive does quickly. Somebody's drive gets what Linux gives I/O."""
-        return max(10.0 if self.own else 30.0, self.timeout) + self.delay
+        """For what any drive does quickly."""
+        return max(ANSWER_SECONDS[self.own], self.timeout) + self.delay
 
     @property
     def settling(self) -> float:
@@ -105,60 +111,112 @@ class Wait:
 
 
 current = Limits()
-on_extension: Callable[[float], None] = lambda seconds: None  # noqa: E731 - it is replaced
-"""For a front end that keeps a test's deadline itself: told the seconds to add to it."""
 _waits: list[Wait] = []
 """The outermost first."""
 _commands: list[float] = []
 """The limits of the commands in flight."""
-_pauses: list[float] = []
+_untimed: list[None] = []
+"""One for each `untimed` that has been entered."""
 
 
 class Deadline:
-    """The end of a wait that polls. Asking also shows the progress of a long operation."""
+    """The end of a wait that polls. Asking also shows the progress of a long operation.
 
-    def __init__(self, seconds: float) -> None:
-        self._seconds, self._started = seconds, time.monotonic()
-        self._end = self._started + seconds
+    A busy machine postpones it: see `Overload`. So does a long gap between two questions, in
+    which the whole machine may have stood still.
+    """
+
+    def __init__(self, seconds: float, own_work: bool = False) -> None:
+        self._seconds, self._own_work = seconds, own_work
+        self._started = self._asked = time.monotonic()
+        self._left = seconds
+        self._longest_gap = min(2 * _LONGEST_PAUSE, seconds / 4)
         self._overload: Overload | None = None
 
     @property
     def elapsed(self) -> float:
         return time.monotonic() - self._started
 
+    def overlook(self) -> None:
+        """Do not count the time since the last question."""
+        self._asked = time.monotonic()
+
     def passed(self) -> bool:
-        now = time.monotonic()
-        if _waits:
+        before, self._asked = self._asked, time.monotonic()
+        self._left -= min(self._asked - before, self._longest_gap)
+        # An alarm asks from a signal handler, which must not print.
+        if _waits and not self._own_work:
             _waits[0].show()
         # Most waits end too soon to be worth the cost of counting.
-        if not self._overload and now > self._started + self._seconds / 20:
-            self._overload = Overload(self._seconds)
-        if self._overload and now > self._end and (owed := self._overload.owed()):
-            self._end = now + owed
-        return now > self._end
+        if not self._overload and self._left < 0.9 * self._seconds:
+            self._overload = Overload(self._seconds, self._own_work)
+        if self._overload and self._left < 0:
+            self._left = self._overload.owed() or self._left
+        return self._left < 0
+
+
+def await_input(connection: socket.socket, seconds: float) -> None:
+    """Wait until it can be read, or has been closed. Raises `TimeoutError`."""
+    poller, deadline = select.poll(), None
+    poller.register(connection, select.POLLIN)
+    expired = False
+    while not poller.poll(_TICK_MS):
+        if expired:
+            raise TimeoutError(f"nothing came within {in_words(seconds)}")
+        deadline = deadline or Deadline(seconds)
+        expired = deadline.passed()
+
+
+class Alarm:
+    """Ends a test that overruns, by raising `TargetLost` wherever it is."""
+
+    armed: ClassVar["Alarm | None"] = None
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._deadline = Deadline(seconds, own_work=True)
+        self._tick = min(_LONGEST_PAUSE, seconds / 10)
+
+    def arm(self) -> None:
+        Alarm.armed = self
+        signal.signal(signal.SIGALRM, self._ring)
+        signal.setitimer(signal.ITIMER_REAL, self._tick)
+
+    @staticmethod
+    def disarm() -> None:
+        Alarm.armed = None
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+    def _ring(self, *signal_details: object) -> None:
+        __tracebackhide__ = True
+        if Alarm.armed is not self:
+            return
+        if _untimed:
+            self._deadline.overlook()
+        elif self._deadline.passed():
+            raise TargetLost(
+                f"the test did not end within {in_words(self._seconds)}: "
+                "if it needs longer, give --timeout"
+            )
+        signal.setitimer(signal.ITIMER_REAL, self._tick)
 
 
 @contextmanager
-def extending_the_test() -> Iterator[None]:
-    """The time spent here is added to the test's limit, so the test is not cut short in it."""
-    left, _ = signal.setitimer(signal.ITIMER_REAL, 0)
-    _pauses.append(time.monotonic())
+def untimed() -> Iterator[None]:
+    """The test's time stands still meanwhile, by an `Alarm` or by a timer such as Robot's."""
+    _untimed.append(None)
+    others = None if Alarm.armed else signal.setitimer(signal.ITIMER_REAL, 0)
     try:
         yield
     finally:
-        spent = time.monotonic() - _pauses.pop()
-        # A test that loops for ever over quick operations still has to end.
-        if spent < 1:
-            left = left and max(left - spent, 1e-3)
-        elif not _pauses:
-            on_extension(spent)
-        if left:
-            signal.setitimer(signal.ITIMER_REAL, left)
+        _untimed.pop()
+        if others:
+            signal.setitimer(signal.ITIMER_REAL, *others)
 
 
 @contextmanager
 def _waiting(wait: Wait, extends: bool) -> Iterator[Wait]:
-    with extending_the_test() if extends else nullcontext():
+    with untimed() if extends else nullcontext():
         _waits.append(wait)
         try:
             yield wait

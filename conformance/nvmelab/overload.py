@@ -5,14 +5,17 @@ nothing, and is noticed as soon as on an idle machine.
 """
 
 import os
+import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-MOST = 3
+MOST = 10
 """At most this many times a limit is given back."""
 _NEGLIGIBLE = 0.05
 """A part of the limit that is not worth another wait."""
+_WAITS_FOR_DISK = b"D"
 
 
 class Overload:
@@ -21,29 +24,47 @@ class Overload:
     def __init__(self, limit: float, own_work: bool = False) -> None:
         self._limit, self._own_work = limit, own_work
         self._left = MOST * limit
-        self._seen = self._delays()
+        self._since = time.monotonic()
+        self._delays, _ = self._survey()
 
     def owed(self) -> float:
         """The seconds to add now that the time is up. Zero if the limit stands."""
-        before, self._seen = self._seen, self._delays()
-        lost = sum(delay - before.get(thread, 0) for thread, delay in self._seen.items())
-        seconds = min(lost, self._left)
+        before, since, self._since = self._delays, self._since, time.monotonic()
+        self._delays, waits_for_disk = self._survey()
+        lost = sum(delay - before.get(thread, 0) for thread, delay in self._delays.items())
+        # Threads that wait side by side lose the same seconds.
+        seconds = min(self._limit if waits_for_disk else min(lost, self._since - since), self._left)
         if seconds <= _NEGLIGIBLE * self._limit:
             return 0
         self._left -= seconds
         return seconds
 
-    def _delays(self) -> dict[str, float]:
-        return dict(_run_delays(str(os.getpid()), self._own_work))
+    def _survey(self) -> tuple[dict[str, float], bool]:
+        """The seconds that each thread has waited for a processor, and if one waits for a disk."""
+        delays, waits_for_disk = {}, False
+        for process in _family(with_self=self._own_work):
+            # A thread may end meanwhile, and a kernel may have been built without `schedstat`.
+            with suppress(OSError):
+                for thread in list((process / "task").iterdir()):
+                    with suppress(OSError, IndexError):
+                        waits_for_disk |= _status(thread)[0] == _WAITS_FOR_DISK
+                        nanoseconds = (thread / "schedstat").read_bytes().split()[1]
+                        delays[thread.name] = int(nanoseconds) / 1e9
+        return delays, waits_for_disk
 
 
-def _run_delays(pid: str, itself: bool = True) -> Iterator[tuple[str, float]]:
-    """The seconds that each thread of a process, and of its descendants, has waited to run."""
-    # A process may end meanwhile, and a kernel may have been built without these files.
-    with suppress(OSError):
-        for thread in Path("/proc", pid, "task").iterdir():
-            with suppress(OSError, IndexError):
-                if itself:
-                    yield thread.name, int((thread / "schedstat").read_text().split()[1]) / 1e9
-                for child in (thread / "children").read_text().split():
-                    yield from _run_delays(child)
+def _family(with_self: bool) -> Iterator[Path]:
+    """The folders in /proc of this process's descendants. Not every kernel lists children."""
+    children = defaultdict(list)
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError, IndexError):
+            children[int(_status(process)[1])].append(process)
+    due = [Path("/proc", str(os.getpid()))] if with_self else children.pop(os.getpid(), [])
+    while due:
+        yield (process := due.pop())
+        due += children.pop(int(process.name), [])
+
+
+def _status(folder: Path) -> list[bytes]:
+    """The fields of `stat` after the name: the state, the parent, and so on."""
+    return (folder / "stat").read_bytes().rpartition(b")")[2].split()

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from nvmelab import limits
 from nvmelab.bench.emulator import Emulator
 from nvmelab.bench.process import RunDirectory
 from nvmelab.device import BlockNamespace, Controller
-from nvmelab.direct import vfio_user
 from nvmelab.errors import LabError, TargetLost, Unsupported
 from nvmelab.paths.direct import DirectPath
 from nvmelab.wire.identify import IdentifyNamespace
@@ -49,7 +49,7 @@ def test_missing_socket_is_named(tmp_path):
 
 
 def test_silent_server_is_lost(listener, monkeypatch):
-    monkeypatch.setattr(vfio_user, "PATIENCE", 0.05)
+    monkeypatch.setattr(limits, "ANSWER_SECONDS", {True: 0.05, False: 0.05})
 
     with pytest.raises(TargetLost, match="did not answer VERSION"):
         DirectPath(listener[1])

@@ -44,7 +44,7 @@ def test_a_device_that_dies_or_hangs_is_an_error_and_is_replaced(tmp_path, targe
     assert list(run.outcomes.values()) == ["error", "error", "error", "passed"]
     assert run.status == 1
     assert f"{log} was ended by signal 9" in run.by_name["test_killed"]["reason"]
-    assert run.by_name["test_stopped"]["reason"] == "the test did not end within 1 s"
+    assert run.by_name["test_stopped"]["reason"].startswith("the test did not end within 1 s")
 
 
 @pytest.mark.slow

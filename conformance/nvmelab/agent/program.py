@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -78,7 +77,7 @@ class _Session:
         self._channel = agent.channel
         self._program = program
         self._streams = streams
-        self._limit = time.monotonic() + (float("inf") if timeout is None else timeout)
+        self._limit = None if timeout is None else Deadline(timeout)
         self._window = self._packed_window()
         self._awaited_input: int | None = None
 
@@ -137,11 +136,11 @@ class _Session:
             self._channel.send(request(Operation.RESIZE, window))
 
     def _enforce_limit(self) -> None:
-        if time.monotonic() < self._limit:
+        if not (self._limit and self._limit.passed()):
             return
         if self.killed:
             command = shlex.join(self._program.argv)
             raise self._channel.lost(f"`{command}` took too long and could not be killed")
         self.killed = True
-        self._limit = time.monotonic() + KILL_SECONDS
+        self._limit = Deadline(KILL_SECONDS)
         self._channel.send(request(Operation.KILL))

@@ -8,7 +8,6 @@ import enum
 import errno
 import mmap
 import struct
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,6 +16,7 @@ from nvmelab.agent import uapi
 from nvmelab.agent.batch import Buffer
 from nvmelab.agent.process import Argument, Process, Syscall
 from nvmelab.agent.protocol import or_raise
+from nvmelab.limits import Deadline
 
 WAIT_SECONDS = 20
 FIXED_BUFFER = 1
@@ -224,11 +224,11 @@ class Ring:
 
     def wait(self, count: int) -> list[Cqe]:
         """At least this many CQEs, in the order that they were posted."""
-        deadline = time.monotonic() + WAIT_SECONDS
+        deadline = Deadline(WAIT_SECONDS)
         limit = struct.pack("<16xQ", self.process.place(timespec(1)).address)
         found: list[Cqe] = []
         while len(found) < count:
-            assert time.monotonic() < deadline, f"only {len(found)} of {count} CQEs came: {found}"
+            assert not deadline.passed(), f"only {len(found)} of {count} CQEs came: {found}"
             arguments = (0, count - len(found), _GETEVENTS | _EXT_ARG, limit, len(limit))
             result = self.process.attempt(Syscall.IO_URING_ENTER, self.descriptor, *arguments)
             if result not in (-errno.ETIME, -errno.EINTR):

@@ -3,12 +3,12 @@
 import contextlib
 import dataclasses
 import os
-import time
 from pathlib import Path
 
 from nvmelab.bench import cache
 from nvmelab.bench.machine import Boot, Machine
 from nvmelab.errors import LabError, TargetLost
+from nvmelab.limits import Deadline
 
 VARIABLE = "NVMELAB_ACCEL"
 ACCELERATORS = ("kvm", "tcg")
@@ -43,10 +43,10 @@ def kvm_is_accessible() -> bool:
 def works(accelerator: str, boot: Boot, seconds: float) -> bool:
     """Whether a guest reaches user space in this time."""
     options = ["rdinit=/busybox", "--", "true"]
-    deadline = time.monotonic() + seconds
+    deadline = Deadline(seconds)
     with Machine(dataclasses.replace(boot, kernel_options=options), accelerator) as machine:
         with contextlib.suppress(TargetLost):
-            while time.monotonic() < deadline:
+            while not deadline.passed():
                 machine.wait(0.05)
                 machine.check()
         return _INIT_SUCCEEDED in machine.console()

@@ -5,6 +5,7 @@ import socket
 from pathlib import Path
 from typing import Any
 
+from nvmelab import limits
 from nvmelab.errors import LabError, TargetLost
 
 ANSWER_SECONDS = 20
@@ -21,6 +22,7 @@ def request(path: Path, command: str, **fields: object) -> Any:
             connection.settimeout(ANSWER_SECONDS)
             connection.connect(str(path))
             connection.sendall(json.dumps({"command": command, **fields}).encode() + b"\n")
+            limits.await_input(connection, max(ANSWER_SECONDS, limits.current.answer))
             answer = json.loads(lines.readline())
     except (OSError, ValueError) as error:
         raise TargetLost(f"the control socket {path} gave no answer: {error}") from error

@@ -2,18 +2,17 @@
 
 import contextlib
 import functools
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from nvmelab import native
+from nvmelab import limits, native
 from nvmelab.bench.control import request
 from nvmelab.bench.faults import Faults
 from nvmelab.bench.process import Closing, Process, RunDirectory
 from nvmelab.errors import LabError, TargetLost
 
-START_SECONDS = 20
+START_SECONDS = 120
 _REFUSED = 2
 
 
@@ -77,13 +76,13 @@ class Emulator(RunningEmulator, Closing):
         self._resources.close()
 
     def _await_socket(self) -> None:
-        deadline = time.monotonic() + START_SECONDS
+        deadline = limits.Deadline(START_SECONDS)
         while not is_listening(self.socket):
             if (status := self._process.wait(0.002)) == _REFUSED:
                 raise LabError(self._process.log().strip().removeprefix("nvmelab: "))
             if status is not None:
                 self.check()
-            if time.monotonic() > deadline:
+            if deadline.passed():
                 raise TargetLost(f"the emulator did not listen in {START_SECONDS} s", self.logs())
 
 
@@ -91,4 +90,5 @@ def is_listening(path: Path) -> bool:
     """Whether a server accepts clients there. To connect would take its one place."""
     accepting = b"%08X" % (1 << 16)
     rows = (row.split(maxsplit=7) for row in Path("/proc/net/unix").read_bytes().splitlines())
-    return any(row[3] == accepting and row[7:] == [bytes(path)] for row in rows)
+    # Any program's socket may have a line break in its name, which makes a short row.
+    return any(row[3:4] == [accepting] and row[7:] == [bytes(path)] for row in rows)

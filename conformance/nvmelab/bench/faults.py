@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from nvmelab import durations
 from nvmelab.bench.control import request
 from nvmelab.bench.process import Closing
 
@@ -68,6 +69,11 @@ class Faults:
 
     def rules(self) -> list[Rule]:
         return [Rule(self._control, rule["name"]) for rule in self._control("faults")]
+
+    def longest_delay(self) -> float:
+        """The most seconds that the rules can add to one command."""
+        delays = (status["rule"].get("delay") for status in self._control("faults"))
+        return sum(durations.seconds_in(delay) or 0 for delay in delays if delay)
 
     def clear(self) -> None:
         """Remove every rule."""

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import IO, Any, Self
 
 from nvmelab.errors import LabError, TargetLost
+from nvmelab.limits import Deadline
 
 Arguments = Sequence[str | Path]
 
@@ -141,7 +142,9 @@ class Process(Closing):
         try:
             self._child.terminate()
             self._child.send_signal(signal.SIGCONT)
-            self.wait(GRACE_SECONDS)
+            grace = Deadline(GRACE_SECONDS)
+            while self.wait(0.05) is None and not grace.passed():
+                pass
         finally:
             self._child.kill()
             self._child.wait()

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Collection
 from itertools import count
 
+from nvmelab import limits
 from nvmelab.command import Command
 from nvmelab.direct.doorbells import Doorbells, ShadowBuffers
 from nvmelab.direct.exchange import exchange
-from nvmelab.direct.link import PATIENCE, Link
+from nvmelab.direct.link import Link
 from nvmelab.direct.memory import Buffer, HostMemory
 from nvmelab.direct.pci import ConfigSpace
 from nvmelab.direct.queues import CompletionQueue, SubmissionQueue
@@ -17,7 +18,7 @@ from nvmelab.wire.entries import COMPLETION, NO_DATA, SUBMISSION, CompletionEntr
 from nvmelab.wire.features import Fid, HostBehavior, QueueCounts
 from nvmelab.wire.identify import Cns, IdentifyController
 from nvmelab.wire.pci import Config, DeviceControl
-from nvmelab.wire.registers import Aqa, Cap, Cc, Csts, Register
+from nvmelab.wire.registers import Aqa, Cap, Cc, Crto, Csts, Register
 from nvmelab.wire.text import require_success
 
 ADMIN_ENTRIES = 512
@@ -42,6 +43,7 @@ class Driver:
         self.config = ConfigSpace(link)
         self.memory = HostMemory(link)
         self.cap = Cap(self.read(Register.CAP))
+        self._shutdown_seconds = 0.0
         self._forget_queues()
 
     # Registers
@@ -123,7 +125,8 @@ class Driver:
     def shut_down(self, notification: int) -> Csts:
         """Write CC.SHN, and return CSTS once the shutdown is complete or overdue."""
         self.write(Register.CC, self.cc.replace(shn=notification))
-        self.happens(lambda: self.csts.shst == Csts.SHUTDOWN_COMPLETE, PATIENCE)
+        with limits.operation("Shutdown", self._shutdown_seconds) as wait:
+            self.happens(lambda: self.csts.shst == Csts.SHUTDOWN_COMPLETE, wait.limit)
         return self.csts
 
     def function_level_reset(self) -> None:
@@ -135,7 +138,9 @@ class Driver:
 
     def _enable_extended_formats(self) -> None:
         """Without LBAFEE, a namespace with wide guards or storage tags takes no I/O."""
-        if IdentifyController(self._exchange(admin.identify(Cns.CONTROLLER))).extended_formats:
+        identity = IdentifyController(self._exchange(admin.identify(Cns.CONTROLLER)))
+        self._shutdown_seconds = identity.rtd3e / 1e6
+        if identity.extended_formats:
             self._exchange(admin.set_host_behavior(HostBehavior.of(lbafee=1)))
 
     def _exchange(self, command: Command) -> bytes:
@@ -144,7 +149,11 @@ class Driver:
         return entry.data
 
     def _wait_for_status(self, condition: Callable[[Csts], object], action: str) -> None:
-        self.link.wait(lambda: condition(self.csts), action, max(self.cap.to / 2, PATIENCE))
+        # With either ready mode, CRTO has the whole of a time that is too long for CAP.TO.
+        too_long = self.cap.to == 0xFF and self.cap.crwms
+        units = max(self.cap.to, Crto(self.read(Register.CRTO)).crwmt if too_long else 0)
+        with limits.operation("Reset", units / 2) as wait:
+            self.link.wait(lambda: condition(self.csts), action, wait.limit)
 
     def _forget_queues(self) -> None:
         self.doorbells = Doorbells(self.link, self.cap.dstrd)

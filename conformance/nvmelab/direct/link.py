@@ -11,9 +11,6 @@ from nvmelab.command import Command
 from nvmelab.durations import in_words
 from nvmelab.errors import TargetLost
 
-PATIENCE = 10.0
-"""Seconds after which a silent device is lost, unless `limits` allows it more."""
-
 _BUSY_POLLS = 100
 _POLL_INTERVAL, _SLOW_POLL_INTERVAL = 0.0002, 0.01
 

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
 
-from nvmelab.direct.link import PATIENCE
+from nvmelab import limits
+from nvmelab.durations import in_words
 from nvmelab.errors import LabError, TargetLost
 
 CONFIG_REGION = 7
@@ -65,7 +66,7 @@ class Client:
         self._socket = socket.socket(socket.AF_UNIX)
         try:
             self._connect(path)
-            self._socket.settimeout(PATIENCE)
+            self._socket.settimeout(limits.current.answer)
             self._server_max_fds = self._negotiate()
         except BaseException:
             self.close()
@@ -126,7 +127,7 @@ class Client:
 
     def _connect(self, path: Path) -> None:
         # With Python's own timeout, `connect` does not wait for room in the server's backlog.
-        timeval = struct.pack("ll", *divmod(round(PATIENCE * 1e6), 1_000_000))
+        timeval = struct.pack("ll", *divmod(round(limits.current.answer * 1e6), 1_000_000))
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, timeval)
         try:
             self._socket.connect(os.fspath(path))
@@ -163,6 +164,7 @@ class Client:
                 socket.send_fds(self._socket, [message + payload], fds)
             else:
                 self._socket.sendall(message + payload)
+            limits.await_input(self._socket, limits.current.answer)
             header = self._receive(_HEADER.size, received)
             message_id, command, size, flags, errno = _HEADER.unpack(header)
             is_ours = (message_id, command, flags & _TYPE) == (self._message_id, request, _REPLY)
@@ -171,8 +173,8 @@ class Client:
             reply = self._receive(size - _HEADER.size, received)
         except TimeoutError as error:
             raise TargetLost(
-                f"{self.name} did not answer {request.name} within {PATIENCE:g} s: "
-                "it has hung, or is serving another client"
+                f"{self.name} did not answer {request.name} within "
+                f"{in_words(limits.current.answer)}: it has hung, or is serving another client"
             ) from error
         except OSError as error:
             raise TargetLost(f"{self.name} closed its connection ({error})") from error

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from typing import NotRequired, TypedDict
 
+from nvmelab import limits
 from nvmelab.bench import guest
+from nvmelab.bench.emulator import Emulator
 from nvmelab.bench.qemu import find_qemu
 from nvmelab.device import Controller
 from nvmelab.errors import LabError
@@ -19,7 +21,6 @@ from nvmelab.harness.sessions import (
 )
 from nvmelab.harness.survey import survey
 from nvmelab.report.results import DriveFacts, GuestFacts, RetriedBoot
-from nvmelab.safety.guard import untimed
 from nvmelab.targets.base import GuardedTarget, Target
 from nvmelab.targets.host import HostTarget
 from nvmelab.targets.preload import PreloadTarget
@@ -41,7 +42,12 @@ class Findings(TypedDict):
 
 
 class SessionManager:
-    def __init__(self, target: Target, kernel_options: Sequence[str] = ()) -> None:
+    def __init__(
+        self, target: Target, kernel_options: Sequence[str] = (), timeout: float = 0
+    ) -> None:
+        limits.current = limits.Limits(
+            own=not target.exclusive, timeout=timeout, announce=lambda wait: self.announce(wait)
+        )
         self._target = target
         self._kernel_options = kernel_options
         self._resources = ExitStack()
@@ -53,7 +59,7 @@ class SessionManager:
         self.left_changed: list[str] = []
         """What could not be undone, as of the last session's end."""
         self.announce: Callable[[str], None] = lambda activity: None
-        """Told of each boot, since one takes seconds."""
+        """Told of each boot and long wait."""
         self.report: Callable[[Findings], None] = lambda findings: None
         """Told what each start has shown."""
 
@@ -99,7 +105,7 @@ class SessionManager:
         if not isinstance(target := self._target, GuardedTarget):
             self._resources.close()
             return {}
-        with untimed():
+        with limits.untimed():
             try:
                 self._resources.close()
                 return target.restart() if restart else {}
@@ -127,6 +133,8 @@ class SessionManager:
                 session = PreloadSession(target, self._resources)
             else:
                 session = DirectSession(target, self._resources)
+            if isinstance(session.server, Emulator):
+                limits.current.delay = session.server.faults.longest_delay()
             if not self._started:
                 findings["device"] = session.identity()
             if (name := key.drive_name) and name not in self._surveyed:

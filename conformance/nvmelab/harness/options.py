@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from nvmelab import targets
+from nvmelab import durations, targets
 from nvmelab.bench import version
 from nvmelab.bench.kernels import CHOICES, DEFAULT_KERNEL, KERNELS, canonical
 from nvmelab.errors import LabError
@@ -79,8 +79,11 @@ def chosen_target(given: argparse.Namespace) -> Target:
     )
 
 
-def add_options(add: Callable[..., object]) -> None:
-    """Declare the options through argparse's `add_argument` or pytest's `addoption`."""
+def add_options(add: Callable[..., object], timeout: bool = True) -> None:
+    """Declare the options through argparse's `add_argument` or pytest's `addoption`.
+
+    Under pytest, `--timeout` is declared by pytest-timeout.
+    """
     add_target_options(add)
     option = functools.partial(_declare, add)
     many = "repeatable or comma-separated"
@@ -95,6 +98,21 @@ def add_options(add: Callable[..., object]) -> None:
     )
     option("expect", "VERSION", "hold every kernel to what this version of Linux does")
     option("out", "DIR", f"where the report goes (default: {DEFAULT_OUT})", default=DEFAULT_OUT)
+    if timeout:
+        option(
+            "timeout",
+            "TIME",
+            "allow a test this long, as in 90 or 10m, and every command and wait at least as long "
+            "(default: limits that suit the drive)",
+            type=_seconds,
+        )
+
+
+def _seconds(text: str) -> float:
+    try:
+        return durations.parse(text)
+    except LabError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
 
 
 @dataclass(frozen=True)
@@ -107,6 +125,8 @@ class Options:
     kernel_options: Sequence[str] = ()
     expect: str | None = None
     """The version of Linux that kernel tests expect, if not each kernel's own."""
+    timeout: float = 0
+    """Seconds. Zero leaves the limits to the drive."""
 
     @classmethod
     def parse(cls, given: argparse.Namespace) -> Self:
@@ -134,7 +154,8 @@ class Options:
         for kernel in kernels:
             target.check_kernel(kernel)
         out = Path(given.nvmelab_out).expanduser().absolute()
-        return cls(target, paths, kernels, out, kernel_options, expect)
+        timeout = vars(given).get("nvmelab_timeout") or vars(given).get("timeout") or 0
+        return cls(target, paths, kernels, out, kernel_options, expect, max(timeout, 0))
 
     def routes(self) -> list[Route]:
         """Every route of the run, in order: each kernel's come together, to share a boot."""
@@ -158,6 +179,7 @@ class Options:
             words.append(f"--kernel={route.kernel}")
             words += [f"--kernel-option={option}" for option in self.kernel_options]
             words += [f"--expect={self.expect}"] if self.expect else []
+        words += [f"--timeout={self.timeout:g}"] if self.timeout else []
         usual = {"--target=emulator", "--doorbells=trapped"}
         if self.target.is_default:
             usual.add("--profile=nvm")

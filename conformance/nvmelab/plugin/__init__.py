@@ -23,7 +23,7 @@ from nvmelab.plugin.workers import Coordinator, Worker
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("nvmelab", "NVMe conformance").addoption
-    add_options(add)
+    add_options(add, timeout=False)
     add_job_options(add)
     # How `nvmelab run` hands on its selectors.
     add("--nvmelab-select", dest="selectors", action="append", default=[], help=argparse.SUPPRESS)
@@ -45,7 +45,7 @@ def pytest_configure(config: pytest.Config) -> None:
         baseline = Baseline.load(job.baseline) if job.baseline and not is_worker else None
     except LabError as error:
         raise pytest.UsageError(str(error)) from error
-    manager = SessionManager(options.target, options.kernel_options)
+    manager = SessionManager(options.target, options.kernel_options, options.timeout)
     run = config.stash[RUN] = Run(Recorder(options, job, baseline), manager)
     listener = Worker(config) if is_worker else run
     runner = config.stash[RUNNER] = Runner(options, job, manager, listener)

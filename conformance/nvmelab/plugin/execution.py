@@ -1,14 +1,13 @@
 """Gives each test a live session, a time limit and a verdict."""
 
-import signal
 from collections.abc import Callable, Generator, Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 import pytest
 
+from nvmelab import limits
 from nvmelab.bench.faults import Faults
 from nvmelab.bench.guest import Guest
-from nvmelab.errors import TargetLost
 from nvmelab.harness.case_run import CaseRun
 from nvmelab.harness.manager import SessionManager
 from nvmelab.harness.options import Options
@@ -18,9 +17,6 @@ from nvmelab.paths.base import Path
 from nvmelab.plugin.phases import PHASES, Phases
 from nvmelab.plugin.planning import PLANNED
 from nvmelab.plugin.runner import needs_session
-
-SECONDS = 60
-"""The limit of a test that has no `timeout` mark, unless `--timeout` sets another."""
 
 
 class Execution:
@@ -86,7 +82,7 @@ class Execution:
             run = CaseRun(self._manager, self._options, planned.case, planned.declared, planned.key)
             self._phases = item.stash[PHASES] = Phases(item, run)
             if not item.get_closest_marker("timeout") and item.config.getoption("timeout") is None:
-                item.add_marker(pytest.mark.timeout(SECONDS))
+                item.add_marker(pytest.mark.timeout(limits.current.test))
             failure = run.start() if needs_session(item) else None
             if failure and not self._manager.has_started(planned.key.kernel):
                 item.session.shouldstop = str(failure)
@@ -102,20 +98,14 @@ class Execution:
         """Make a timeout a `TargetLost`. Left alone, it would pass for a failed assertion."""
         if PLANNED not in item.stash:
             return None
-
-        def expire(*signal_details: object) -> NoReturn:
-            __tracebackhide__ = True
-            raise TargetLost(f"the test did not end within {settings.timeout:g} s")
-
-        signal.signal(signal.SIGALRM, expire)
-        signal.setitimer(signal.ITIMER_REAL, settings.timeout)
+        limits.Alarm(settings.timeout).arm()
         return True
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_timeout_cancel_timer(self, item: pytest.Item) -> bool | None:
         if PLANNED not in item.stash:
             return None
-        signal.setitimer(signal.ITIMER_REAL, 0)
+        limits.Alarm.disarm()
         return True
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

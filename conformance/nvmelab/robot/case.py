@@ -1,5 +1,6 @@
 """One Robot test on one route: what its keywords hold, and what they have raised."""
 
+import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import pytest
 from robot.api import SkipExecution
 
+from nvmelab import limits
 from nvmelab.bench.control import ControlRefused
 from nvmelab.bench.guest import Guest
 from nvmelab.device import Namespace
@@ -44,6 +46,7 @@ class RobotCase(CaseRun):
         """What keywords have raised, whether or not the test went on."""
         self.unmet: BaseException | None = None
         """The first need that was not met."""
+        self._alarm: limits.Alarm | None = None
 
     @property
     def guest(self) -> Guest:
@@ -60,7 +63,8 @@ class RobotCase(CaseRun):
             if self.loss:
                 raise LabError(f"the device was lost earlier in the test: {self.loss}")
             self.require(*self.declared.needs)
-            yield
+            with self._timed():
+                yield
         except (Unsupported, pytest.skip.Exception) as reason:
             self.unmet = self.unmet or reason
             raise SkipExecution(str(reason)) from None
@@ -70,6 +74,19 @@ class RobotCase(CaseRun):
             if isinstance(error, KernelWarning) or not isinstance(error, _HARMLESS):
                 self.lose(error)
             raise
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        """Holds the test to `--timeout`, unless it has a timeout of Robot's."""
+        if not self.options.timeout or signal.getitimer(signal.ITIMER_REAL)[0]:
+            yield
+            return
+        self._alarm = self._alarm or limits.Alarm(self.options.timeout)
+        self._alarm.arm()
+        try:
+            yield
+        finally:
+            self._alarm.disarm()
 
     def lose(self, error: BaseException) -> None:
         with suppress(LabError, OSError):

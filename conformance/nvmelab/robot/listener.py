@@ -44,7 +44,7 @@ class Listener:
     @property
     def manager(self) -> SessionManager:
         self._manager = self._manager or SessionManager(
-            self.options.target, self.options.kernel_options
+            self.options.target, self.options.kernel_options, self.options.timeout
         )
         return self._manager
 

@@ -1,6 +1,5 @@
 """Holds every command to the permit, and undoes what those that it let through have changed."""
 
-import signal
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from nvmelab.command import Command
 from nvmelab.device import Controller
 from nvmelab.errors import LabError, Unsupported
+from nvmelab.limits import untimed
 from nvmelab.safety import allowlist, undo
 from nvmelab.safety.journal import Entry, Journal
 from nvmelab.safety.permit import PLACEHOLDER, Act, Forbidden, Permit, options_for
@@ -270,13 +270,3 @@ class Guard:
 def control_key(serial: str) -> str:
     """What the journal calls the control socket of the drive with this serial number."""
     return f"control {serial.casefold()}"
-
-
-@contextmanager
-def untimed() -> Iterator[None]:
-    """The running test's time limit stands still meanwhile, since a format may take minutes."""
-    timer = signal.setitimer(signal.ITIMER_REAL, 0)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, *timer)

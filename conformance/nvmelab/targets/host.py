@@ -27,7 +27,7 @@ from nvmelab.safety.guarded import Formats, Guarded
 from nvmelab.safety.permit import Permit
 from nvmelab.targets.base import GuardedTarget
 
-START_SECONDS = 30
+START_SECONDS = 120
 _PREDECESSOR_SECONDS = 3600
 _POLL_SECONDS = 0.1
 _CAP_SYS_ADMIN = 1 << 21

@@ -11,10 +11,12 @@ import socket
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
+from nvmelab import limits
 from nvmelab.bench.process import Process
 from nvmelab.bench.qemu import find_qemu
-from nvmelab.direct.link import PATIENCE, Link
+from nvmelab.direct.link import Link
 from nvmelab.direct.pci import ConfigSpace
+from nvmelab.durations import in_words
 from nvmelab.errors import TargetLost
 from nvmelab.wire.pci import (
     MSIX_ENTRY_SIZE,
@@ -109,7 +111,7 @@ class QtestLink(Link):
     def _start(self, arguments: Sequence[str], stack: ExitStack) -> None:
         qemu, size = find_qemu(), _LOW_RAM + _HIGH_RAM
         self._socket, theirs = socket.socketpair()
-        stack.enter_context(self._socket).settimeout(PATIENCE)
+        stack.enter_context(self._socket).settimeout(limits.current.test + limits.current.answer)
         self._replies = stack.enter_context(self._socket.makefile("rb"))
         with (
             theirs,
@@ -148,12 +150,13 @@ class QtestLink(Link):
         try:
             with suppress(ConnectionError):
                 self._socket.sendall("".join(f"{line}\n" for line in requests).encode())
+                limits.await_input(self._socket, limits.current.answer)
                 replies = [self._replies.readline() for _ in requests]
         except TimeoutError as error:
-            silence = f"QEMU did not answer within {PATIENCE:g} s"
+            silence = f"QEMU did not answer within {in_words(limits.current.answer)}"
             raise TargetLost(silence, self.process.logs()) from error
         if not replies[-1]:
-            self.process.wait(PATIENCE)
+            self.process.wait(limits.current.answer)
             self.check()
         for reply in replies:
             if not reply.startswith(b"OK"):
