@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from nvmelab.errors import LabError, Unsupported
-from nvmelab.explain import explain
+from nvmelab.explain import reword
 from nvmelab.harness.case_run import WRONG_ANSWERS, CaseRun, skip_cause
 from nvmelab.harness.routes import name_in_suite
 from nvmelab.harness.sessions import KernelWarning, UnforeseenWarning
@@ -35,6 +35,8 @@ class Phases:
         if isinstance(error, AssertionError | LabError) and error is not call.excinfo.value:
             call.excinfo = pytest.ExceptionInfo.from_exception(error)
         self._raised = call.excinfo.value
+        if isinstance(self._raised, AssertionError):
+            reword(self._raised, self.run.declared.requirement)
         if call.when == "teardown":
             if self.run.is_needless_undo(self._raised):
                 call.excinfo = None
@@ -67,8 +69,8 @@ class Phases:
         outcome: Outcome = "failed" if isinstance(error, _WRONG_ANSWERS) else "error"
         reason = call.excinfo.exconly(tryshort=True) if call.excinfo else ""
         mismatch = None
-        if isinstance(error, AssertionError):
-            reason, mismatch = explain(error, self.run.declared.requirement)
+        if isinstance(error, AssertionError | pytest.fail.Exception):
+            reason, mismatch = reword(error, self.run.declared.requirement)
         elif isinstance(error, LabError) and str(error):
             reason = str(error)
         self.run.note(error)

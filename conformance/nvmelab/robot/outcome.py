@@ -9,6 +9,7 @@ from nvmelab.harness.case_run import WRONG_ANSWERS, skip_cause
 from nvmelab.report.results import Outcome
 from nvmelab.robot.case import RobotCase
 from nvmelab.robot.steps import failed_steps
+from nvmelab.wire.text import Mismatch
 
 _LIBRARY = "nvmelab.robot.NVMe"
 _BROKEN = ("Variable '", "Resolving variable '", "Evaluating expression ", "Test timeout ")
@@ -47,7 +48,16 @@ def _judge(case: RobotCase, test: TestCase, places: Mapping[int, str]) -> None:
         lines = [f"{'  ' * n}{places.get(id(call), '')}{call}" for n, call in enumerate(calls)]
         outcome = _outcome(case, steps[-1] if steps else None)
         case.note(case.loss)
-        case.fail(outcome, _reason(test), "\n".join([*lines, test.message]), case.loss)
+        frames = "\n".join([*lines, test.message])
+        case.fail(outcome, _reason(test), frames, case.loss, _mismatch(case, test))
+
+
+def _mismatch(case: RobotCase, test: TestCase) -> tuple[str, str] | None:
+    """What was expected and what came, if the reason is a comparison of one of our keywords."""
+    for error in reversed(case.errors):
+        if isinstance(error, Mismatch) and error.expected and str(error) in _reason(test):
+            return error.expected, error.actual
+    return None
 
 
 def _reason(test: TestCase) -> str:

@@ -41,7 +41,7 @@ def sweep(ns, layouts, test, *, thorough=False):
         except (Unsupported, pytest.skip.Exception) as skip:
             skips.append(skip)
         except AssertionError as error:
-            error.args = (f"with {offer.layout}: {error}",)
+            error.add_note(f"with {offer.layout}")
             raise
     if len(skips) == len(chosen):
         raise skips[0]

@@ -3,9 +3,10 @@
 from nvmelab.command import Command, Completion
 from nvmelab.device import Namespace
 from nvmelab.device.kinds import open_namespace
+from nvmelab.explain import require_equal
 from nvmelab.needs import version
 from nvmelab.paths.base import Feature
-from nvmelab.robot.keywords.base import OK, Expected, Keywords, keyword, require_same
+from nvmelab.robot.keywords.base import OK, Expected, Keywords, keyword
 from nvmelab.wire import admin
 from nvmelab.wire.admin import ALL_NAMESPACES, AdminOpcode
 from nvmelab.wire.features import Fid
@@ -81,8 +82,9 @@ class Admin(Keywords):
     @keyword
     def feature_should_be(self, feature: Fid | int, value: int, nsid: int = 0) -> None:
         """Fails unless this is the feature's current value."""
-        if (found := self._controller.feature(feature, nsid=nsid)) != value:
-            raise AssertionError(f"expected feature {feature:02X}h to be {value}, got {found}")
+        name = feature.name if isinstance(feature, Fid) else f"{feature:02X}h"
+        found = self._controller.feature(feature, nsid=nsid)
+        require_equal(f"the value of the {name} feature", found, value)
 
     @keyword
     def get_log_page(
@@ -127,4 +129,4 @@ class Admin(Keywords):
     @keyword
     def data_should_be_equal(self, found: bytes, wanted: bytes) -> None:
         """Fails unless the bytes are the same, and says where they differ."""
-        require_same(found, wanted, "the data differs")
+        require_equal("the data", found, wanted)

@@ -35,16 +35,6 @@ def keyword(method: _Method) -> _Method:
     return cast(_Method, deco.keyword(tags=[subject])(run))
 
 
-def require_same(found: bytes, wanted: bytes, subject: str) -> None:
-    if found != wanted:
-        pairs = enumerate(zip(found, wanted, strict=False))
-        at = next((at for at, (a, b) in pairs if a != b), min(len(found), len(wanted)))
-        raise AssertionError(
-            f"{subject}: from byte {at}, expected {wanted[at : at + 8].hex(' ') or 'no more'}, "
-            f"got {found[at : at + 8].hex(' ') or 'no more'}"
-        )
-
-
 class Keywords:
     _listener: Listener
 

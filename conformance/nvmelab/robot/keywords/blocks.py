@@ -3,7 +3,8 @@
 from nvmelab import needs
 from nvmelab.device import BlockNamespace
 from nvmelab.device.nvm import copy_limits
-from nvmelab.robot.keywords.base import OK, Expected, Keywords, keyword, require_same
+from nvmelab.explain import require_equal
+from nvmelab.robot.keywords.base import OK, Expected, Keywords, keyword
 
 
 class Blocks(Keywords):
@@ -57,7 +58,7 @@ class Blocks(Keywords):
         if not wanted or len(wanted) % ns.block_size:
             raise ValueError(f"{len(wanted)} bytes are not whole blocks of {ns.block_size}")
         found = self.read_blocks(lba, len(wanted) // ns.block_size)
-        require_same(found, wanted, f"the blocks at {lba} differ")
+        require_equal(f"the data read from LBA {lba}", found, wanted, ns.block_size)
 
     @keyword
     def blocks_should_be_zero(self, lba: int, blocks: int = 1) -> None:

@@ -6,8 +6,9 @@ from nvmelab.device.compute import ComputeNamespace
 from nvmelab.device.memory import MemoryNamespace, copying
 from nvmelab.device.reachability import reaches
 from nvmelab.errors import Unsupported
+from nvmelab.explain import require_equal
 from nvmelab.paths.base import Feature
-from nvmelab.robot.keywords.base import OK, Expected, Keywords, keyword, require_same
+from nvmelab.robot.keywords.base import OK, Expected, Keywords, keyword
 from nvmelab.wire import memory
 from nvmelab.wire.memory import FROM_MEMORY, Span
 from nvmelab.wire.programs import OBJECT, Builtin, returning
@@ -46,7 +47,9 @@ class Compute(Keywords):
     @keyword
     def memory_should_contain(self, address: int, data: bytes) -> None:
         """Fails unless Memory Read finds this."""
-        require_same(self.read_memory(address, len(data)), data, f"the memory at {address} differs")
+        require_equal(
+            f"the memory at address {address}", self.read_memory(address, len(data)), data
+        )
 
     @keyword
     def clear_memory(self, address: int, length: int, *, expect: Expected = OK) -> None:

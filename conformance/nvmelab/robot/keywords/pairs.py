@@ -3,8 +3,10 @@
 from typing import Literal
 
 from nvmelab.device.kv import KeyValueNamespace, value_of
+from nvmelab.explain import require_equal
+from nvmelab.explain.values import show
 from nvmelab.paths.base import Feature
-from nvmelab.robot.keywords.base import OK, Expected, Keywords, keyword, require_same
+from nvmelab.robot.keywords.base import OK, Expected, Keywords, keyword
 from nvmelab.wire import Status
 from nvmelab.wire.kv import StoreOption
 
@@ -52,7 +54,7 @@ class Pairs(Keywords):
     @keyword
     def value_should_be(self, key: bytes, value: bytes) -> None:
         """Fails unless Retrieve gives exactly this."""
-        require_same(self.retrieve_value(key), value, f"the value of {key!r} differs")
+        require_equal(f"the value of the key {show(key)}", self.retrieve_value(key), value)
 
     @keyword
     def delete_pair(self, key: bytes, *, expect: Expected = OK) -> None:
@@ -76,6 +78,5 @@ class Pairs(Keywords):
     def list_should_start_with(self, key: bytes) -> list[bytes]:
         """Sends List from a key, and fails unless that comes first. Returns the page of keys."""
         page = self._holder_of(key).page(key)
-        if page[:1] != [key]:
-            raise AssertionError(f"expected the list to start with {key!r}, got {page[:1]}")
+        require_equal("the first key that List returned", next(iter(page), None), key)
         return page

@@ -1,9 +1,10 @@
 """The Zoned Namespace Command Set."""
 
 from nvmelab.device.zoned import Standing, Zone, ZonedNamespace
+from nvmelab.explain import require_equal
 from nvmelab.needs import APPEND
 from nvmelab.paths.base import Feature
-from nvmelab.robot.keywords.base import OK, Expected, Keywords, keyword, require_same
+from nvmelab.robot.keywords.base import OK, Expected, Keywords, keyword
 from nvmelab.wire.zns import Action, State
 
 
@@ -52,12 +53,13 @@ class Zones(Keywords):
     def zone_should_be(self, zone: Zone, state: State, written: int | None = None) -> None:
         """Fails unless the zone is in this state, with ``written`` blocks before its pointer."""
         found = zone.standing()
-        if found.state != state or written not in (None, found.written):
-            raise AssertionError(f"expected {Standing(state, written)}, got {found}")
+        wanted = Standing(state, found.written if written is None else written)
+        require_equal(f"the zone at LBA {zone.start}", found, wanted)
 
     @keyword
     def zone_should_contain(self, zone: Zone, data: bytes, *more: bytes) -> None:
         """Fails unless the zone starts with these pieces, one after another."""
         wanted = b"".join([data, *more])
         found = zone.read(0, max(len(wanted) // zone.ns.block_size, 1))
-        require_same(found, wanted, f"the zone at {zone.start} differs")
+        subject = f"the data read from the zone at LBA {zone.start}"
+        require_equal(subject, found, wanted, zone.ns.block_size)

@@ -11,6 +11,7 @@ Controller Names Itself In ASCII
     ${id} =    Identify Controller
     FOR    ${text}    IN    ${id.sn}    ${id.mn}    ${id.fr}
         Should Match Regexp    ${text.decode('latin-1')}    \\A([!-~][ -~]*| +)\\Z
+        ...    SN, MN or FR is "${text}", and should be left-justified ASCII    values=False
     END
 
 Queue Entries Have The Standard Sizes
@@ -18,13 +19,16 @@ Queue Entries Have The Standard Sizes
     [Tags]    spec:Base 2.2, 5.1.13.2.1
     ${id} =    Identify Controller
     Should Be True    6 == ${id.min_sqes} <= ${id.max_sqes}
+    ...    SQES gives ${id.min_sqes} to ${id.max_sqes}, and should give 6 to at least 6
     Should Be True    4 == ${id.min_cqes} <= ${id.max_cqes}
+    ...    CQES gives ${id.min_cqes} to ${id.max_cqes}, and should give 4 to at least 4
 
 Active Namespaces Are Listed In Order
     [Documentation]    The active list holds NSIDs in increasing order.
     [Tags]    spec:Base 2.2, 5.1.13.2.2
     ${nsids} =    Get Active Namespaces
     Should Be True    ${nsids} == sorted(set(${nsids}))
+    ...    The Active Namespace ID list is ${nsids}, and should be in increasing order
 
 Invalid Namespace Cannot Be Identified
     [Documentation]    Identify Namespace for an invalid NSID fails with Invalid Namespace or Format.
@@ -76,3 +80,4 @@ Health Log Counts Writes
     Flush
     ${after} =    Get Health Log
     Should Be Equal    ${after.host_writes}    ${before.host_writes + 3}
+    ...    Host Write Commands went from ${before.host_writes} to ${after.host_writes}, and should rise by 3    values=False

@@ -12,6 +12,7 @@ Downloaded Program Returns Its Result
     Activate Program    ${program}
     ${result} =    Execute Program    ${program}
     Should Be Equal As Integers    ${result}    42
+    ...    The program's result is ${result}, and should be 42    values=False
 
 Program Has To Be Activated
     [Documentation]    Before activation, a program fails with Program Not Activated.
@@ -25,6 +26,7 @@ Drive Computes A Checksum
     Activate Program    CRC32C
     ${checksum} =    Execute Program    CRC32C    ${ranges}    cparam1=9
     Should Be Equal As Integers    ${checksum}    0xE3069283
+    ...    The CRC-32C is ${{ '%X' % $checksum }}h, and should be E3069283h    values=False
 
 Program Sees Later Writes
     [Documentation]    A program sees what was written to its ranges after the set was created.
@@ -34,3 +36,4 @@ Program Sees Later Writes
     Activate Program    CRC32C
     ${checksum} =    Execute Program    CRC32C    ${ranges}    cparam1=9
     Should Be Equal As Integers    ${checksum}    0xE3069283
+    ...    The CRC-32C is ${{ '%X' % $checksum }}h, and should be E3069283h    values=False

@@ -35,6 +35,7 @@ Update Gives An Empty Unit And Keeps The Data
     Update Reclaim Unit Handles    ${identifiers}[0]
     ${after} =    Get Room In Reclaim Unit    ${identifiers}[0]
     Should Be True    ${after} > ${before}
+    ...    RUAMW went from ${before} to ${after} in the update, and should have risen
     Blocks Should Contain    0    ${data}
 
 Update Of An Invalid Handle Is Refused
@@ -52,11 +53,14 @@ Statistics Count What The Host Writes
     Flush
     ${after} =    Get Placement Statistics
     Should Be True    ${after.host} - ${before.host} == 3 * ${size}
+    ...    HBMW went from ${before.host} to ${after.host}, and should rise by ${size * 3}
     Should Be True    ${after.media} - ${before.media} >= 3 * ${size}
+    ...    MBMW went from ${before.media} to ${after.media}, and should rise by at least ${size * 3}
 
 
 *** Keywords ***
 Room Should Be
     [Arguments]    ${identifier}    ${blocks}
     ${room} =    Get Room In Reclaim Unit    ${identifier}
-    Should Be Equal    ${room}    ${blocks}    blocks left for identifier ${identifier}
+    Should Be Equal    ${room}    ${blocks}
+    ...    RUAMW of placement identifier ${identifier} is ${room}, and should be ${blocks}    values=False

@@ -47,7 +47,9 @@ Unexpected Loss Is Counted
     Cut The Power
     ${after} =    Get Health Log
     Should Be Equal    ${after.power_cycles}    ${before.power_cycles + 1}
+    ...    Power Cycles went from ${before.power_cycles} to ${after.power_cycles}, and should rise by 1    values=False
     Should Be Equal    ${after.unsafe_shutdowns}    ${before.unsafe_shutdowns + 1}
+    ...    Unexpected Power Losses went from ${before.unsafe_shutdowns} to ${after.unsafe_shutdowns}, and should rise by 1    values=False
 
 Flushed Zone Keeps Its Write Pointer
     [Documentation]    An open zone whose writes were flushed comes back Closed, with all of them.

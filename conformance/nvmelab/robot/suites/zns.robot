@@ -41,8 +41,10 @@ Append Reports Where The Data Landed
     ${zone} =    Get Empty Zone
     ${offset}    ${first} =    Append To Zone    ${zone}    blocks=2
     Should Be Equal As Integers    ${offset}    0
+    ...    Zone Append returned block ${offset} of the zone, and should return block 0    values=False
     ${offset}    ${second} =    Append To Zone    ${zone}
     Should Be Equal As Integers    ${offset}    2
+    ...    Zone Append returned block ${offset} of the zone, and should return block 2    values=False
     Zone Should Contain    ${zone}    ${first}    ${second}
 
 Zone Goes Through Its States
