@@ -90,7 +90,7 @@ def ns(controller, ns_of, request):
     # Asking about every namespace, as `usable` does, takes a while where there are dozens.
     active = (BlockNamespace(controller, n, request.node.name) for n in controller.active_nsids())
     first = next((ns for ns in active if ns.csi == ns.CSI and not ns.obstacle()), None)
-    return first or BlockNamespace.usable(controller)[0]
+    return first or BlockNamespace.first(controller)
 
 
 @pytest.fixture

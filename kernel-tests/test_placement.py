@@ -28,7 +28,7 @@ FCNTL, F_SET_RW_HINT, LONGEST_LIFE = 72, 1036, 5
 @pytest.fixture
 def ns(controller, request):
     """An NVM namespace with FDP and its directive enabled."""
-    ns = PlacedNamespace.usable(controller, seed=request.node.name)[0]
+    ns = PlacedNamespace.first(controller, seed=request.node.name)
     if not ns.group.mode().enabled:
         pytest.skip("Flexible Data Placement is disabled")
     with ns.switched(Directive.PLACEMENT):

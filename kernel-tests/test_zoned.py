@@ -28,7 +28,7 @@ SMALLEST_BTRFS_ZONE, BTRFS_ACTIVE_ZONES = 4 << 20, 11
 def ns(guest, request):
     """The first zoned namespace. It is reset by the block node, so Linux's pointers are right."""
     seed = request.node.name
-    ns = ZonedNamespace.usable(Controller(open_path("ioctl", guest.agent)), seed)[0]
+    ns = ZonedNamespace.first(Controller(open_path("ioctl", guest.agent)), seed)
     with ZonedNamespace(Controller(open_path("block", guest.agent)), ns.nsid).emptied():
         yield ns
 

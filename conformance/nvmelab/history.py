@@ -4,7 +4,7 @@ import re
 from collections import deque
 
 LINES = 40
-_COMMAND = re.compile(r" -> (\w+) \(\w+h\)(?:.* \[(\w+) \(\w+h\)\])?")
+_COMMAND = re.compile(r" -> (\w+) \(\w+h\)(?:[^[]*\[(\w+) \(\w+h\)\])?")
 
 
 class History(deque[str]):

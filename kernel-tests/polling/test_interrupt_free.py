@@ -15,7 +15,7 @@ from nvmelab.kernel_tests.polling.support import POLLED
 @pytest.fixture
 def ns(controller, request):
     """The first NVM namespace, unless it has metadata or blocks that the block node may refuse."""
-    namespace = BlockNamespace.usable(controller, request.node.name)[0]
+    namespace = BlockNamespace.first(controller, request.node.name)
     if namespace.layout.metadata_size or namespace.block_size > 4096:
         pytest.skip("the test needs blocks of at most 4 KiB without metadata")
     return namespace

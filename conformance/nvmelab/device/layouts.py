@@ -1,7 +1,7 @@
 """The block layouts that a device offers, and namespaces that have one for a while."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import product
 
@@ -10,6 +10,7 @@ from nvmelab.device.management import (
     block_formats,
     fixes_storage_tags,
     formatted,
+    formatting,
     scratch_namespace,
 )
 from nvmelab.device.namespace import BlockNamespace
@@ -17,7 +18,7 @@ from nvmelab.device.protected import ProtectedNamespace
 from nvmelab.errors import DeviceLacks
 from nvmelab.wire.blocks import Layout
 from nvmelab.wire.identify import Oacs
-from nvmelab.wire.management import FormatSetting
+from nvmelab.wire.management import FormatSetting, SecureErase
 from nvmelab.wire.pi import Protection
 
 SCRATCH_BYTES = 64 << 20
@@ -65,7 +66,7 @@ class Layouts:
         return Layouts(name, lambda layout: self.wanted(layout) and wanted(layout))
 
     def offered(self, ns: BlockNamespace) -> list[Offer]:
-        """Each layout once, from the first namespace that offers it. Raises `DeviceLacks` for none."""
+        """Each layout once, from the first namespace with it. Raises `DeviceLacks` for none."""
         found: dict[Layout, Offer] = {}
         for each in BlockNamespace.usable(ns.controller, ns.seed):
             for offer in offers(each):
@@ -109,6 +110,26 @@ def laid_out(offer: Offer) -> Iterator[BlockNamespace]:
         if offer.in_use:
             stack.enter_context(ns.rewriting())
         yield ns
+
+
+class LayoutSeries(ExitStack):
+    """For many layouts in turn. A namespace is not formatted back between two formats of it."""
+
+    _nsid: int | None = None
+    """The namespace that does not have its own format now."""
+
+    def laid_out(self, offer: Offer) -> AbstractContextManager[BlockNamespace]:
+        needs_format = not (offer.in_use or offer.needs_new_namespace)
+        if not needs_format or offer.ns.nsid != self._nsid:
+            self._nsid = None
+            self.close()
+        if not needs_format:
+            return laid_out(offer)
+        if self._nsid is None:
+            self._format = self.enter_context(formatting(offer.ns.controller, offer.ns.nsid))
+            self._nsid = offer.ns.nsid
+        self._format(offer.setting, SecureErase.NONE)
+        return nullcontext(_open(offer, offer.ns.nsid))
 
 
 @contextmanager

@@ -4,9 +4,10 @@ Every admin command that can destroy data or firmware is sent by `submit_destruc
 `Namespace` remembers its Identify data, so make a new one inside the block.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 
 from nvmelab import limits
 from nvmelab.command import Command, Completion
@@ -125,17 +126,32 @@ def formatted(
     Raises `DeviceLacks` without Format NVM, or if the controller would refuse the change or the
     change back; see `fixes_storage_tags` and `PlacedNamespace.shares_a_handle`.
     """
+    with formatting(controller, nsid) as format_as:
+        format_as(setting, erase)
+        yield
+
+
+@contextmanager
+def formatting(controller: Controller, nsid: int) -> Iterator[Callable[[FormatSetting, int], None]]:
+    """As `formatted`, for one format after another: yields a function of a setting and an erase."""
     if not controller.id.oacs & Oacs.FORMAT:
         raise DeviceLacks("the controller does not support Format NVM")
-    with controller.extended_formats(), preserving_format(controller, nsid) as before:
-        if setting.index != before.index and fixes_storage_tags(controller):
-            tagged = {each.index for each in block_formats(controller, nsid) if each.storage_tag}
-            if tagged & {setting.index, before.index}:
+
+    @cache
+    def fixed_formats() -> set[int]:
+        formats = block_formats(controller, nsid) if fixes_storage_tags(controller) else []
+        return {each.index for each in formats if each.storage_tag}
+
+    def format_as(setting: FormatSetting, erase: int) -> None:
+        if setting.index != before.index:
+            if fixed_formats() & {setting.index, before.index}:
                 raise DeviceLacks("Format NVM cannot change to a format with storage tags, or back")
-        if setting.index != before.index and PlacedNamespace(controller, nsid).shares_a_handle():
-            raise DeviceLacks("a namespace that shares a reclaim unit handle keeps its format")
+            if PlacedNamespace(controller, nsid).shares_a_handle():
+                raise DeviceLacks("a namespace that shares a reclaim unit handle keeps its format")
         run_destructive(controller, management.format_nvm(nsid, setting, erase))
-        yield
+
+    with controller.extended_formats(), preserving_format(controller, nsid) as before:
+        yield format_as
 
 
 @contextmanager

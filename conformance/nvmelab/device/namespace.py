@@ -56,6 +56,15 @@ class Namespace:
             return found
         raise DeviceLacks("; ".join(f"namespace {ns.nsid} {ns.obstacle()}" for ns in candidates))
 
+    @classmethod
+    def first(cls, controller: Controller, seed: str = "") -> Self:
+        """The first of `usable`, found without asking about those that follow it."""
+        for nsid in controller.active_nsids():
+            ns = cls(controller, nsid, seed)
+            if (cls.CSI is None or ns.csi == cls.CSI) and ns.obstacle() is None:
+                return ns
+        return cls.usable(controller, seed)[0]
+
     def obstacle(self) -> str | None:
         """Why this class cannot write to the namespace; it completes "namespace 1 ..."."""
         return None
@@ -150,7 +159,7 @@ class BlockNamespace(Namespace):
         return self.random.randbytes(blocks * self.block_size)
 
     def block_pattern(self, blocks: int) -> list[Block]:
-        """Likewise, with metadata. Any protection information in it is noise."""
+        """As `pattern`, with metadata. Any protection information in it is noise."""
         size = self.layout.metadata_size
         return [Block(self.pattern(1), self.random.randbytes(size)) for _ in range(blocks)]
 
@@ -216,8 +225,10 @@ class BlockNamespace(Namespace):
 
     def data_of(self, answer: Completion) -> bytes:
         """The data that a Read without `prinfo` returned, less any metadata among it."""
-        blocks = self.buffer_layout().unpack(answer.data, answer.metadata)
-        return b"".join(block.data for block in blocks)
+        layout = self.buffer_layout()
+        if not layout.extended:
+            return answer.data
+        return b"".join(block.data for block in layout.unpack(answer.data, answer.metadata))
 
     def write(
         self, lba: int, contents: Contents, prinfo: Prinfo | None = None, **flags: bool

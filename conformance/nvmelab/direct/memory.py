@@ -10,9 +10,9 @@ from nvmelab.errors import Unsupported
 from nvmelab.paths.base import UNTOUCHED
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Buffer:
-    """A range of host memory, at its bus address."""
+    """A range of host memory, at its bus address. Every command makes several, so it is light."""
 
     address: int
     size: int

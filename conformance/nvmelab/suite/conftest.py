@@ -36,7 +36,7 @@ def block_namespaces(controller, seed):
 @pytest.fixture
 def ns(controller, seed):
     """The first NVM namespace that the suite can write to. Its contents are overwritten."""
-    return BlockNamespace.usable(controller, seed)[0]
+    return BlockNamespace.first(controller, seed)
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from collections import defaultdict
 
 import pytest
 
-from nvmelab.device.layouts import laid_out, offers
+from nvmelab.device.layouts import LayoutSeries, offers
 from nvmelab.errors import Unsupported
 from nvmelab.paths.base import FEATURES, Feature
 
@@ -34,15 +34,16 @@ def sweep(ns, layouts, test, *, thorough=False):
     """Run `test` on each chosen layout. It is skipped only if it skips on all of them."""
     __tracebackhide__ = True
     chosen, skips = _choose(ns, layouts, thorough), []
-    for offer in chosen:
-        try:
-            with laid_out(offer) as formatted:
-                test(formatted)
-        except (Unsupported, pytest.skip.Exception) as skip:
-            skips.append(skip)
-        except AssertionError as error:
-            error.add_note(f"with {offer.layout}")
-            raise
+    with LayoutSeries() as series:
+        for offer in chosen:
+            try:
+                with series.laid_out(offer) as formatted:
+                    test(formatted)
+            except (Unsupported, pytest.skip.Exception) as skip:
+                skips.append(skip)
+            except AssertionError as error:
+                error.add_note(f"with {offer.layout}")
+                raise
     if len(skips) == len(chosen):
         raise skips[0]
 

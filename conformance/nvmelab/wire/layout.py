@@ -1,6 +1,9 @@
 """Declares fields as the specifications' figures do: by last and first bit or byte."""
 
+import struct
 from typing import ClassVar, Self
+
+_STRUCT_CODES = {2: "H", 4: "I", 8: "Q"}
 
 
 class Field:
@@ -114,4 +117,6 @@ class Unsigned(Field):
 
 def numbers(raw: bytes, size: int) -> list[int]:
     """An array of little-endian numbers of `size` bytes each."""
+    if size in _STRUCT_CODES and len(raw) % size == 0:
+        return list(struct.unpack(f"<{len(raw) // size}{_STRUCT_CODES[size]}", raw))
     return [int.from_bytes(raw[at : at + size], "little") for at in range(0, len(raw), size)]

@@ -1,7 +1,7 @@
 """Commands and completions in words, for failure messages and the report."""
 
-from collections.abc import Iterable
 from enum import IntEnum
+from functools import cache
 
 from nvmelab.command import Command, Completion
 from nvmelab.wire.admin import AdminOpcode
@@ -18,12 +18,13 @@ from nvmelab.wire.status import Status
 from nvmelab.wire.zns import ZnsOpcode
 
 _DWORDS = ("cdw2", "cdw3", "cdw4", "cdw10", "cdw11", "cdw12", "cdw13", "cdw14", "cdw15")
-_OWN_OPCODES: dict[type[Command], Iterable[IntEnum]] = {
-    KeyedCommand: KvOpcode,
-    MemoryCommand: MemoryOpcode,
-    ComputeCommand: ComputeOpcode,
+_BLOCK_OPCODES = (NvmOpcode, ZnsOpcode, FdpOpcode, ReservationOpcode)
+_OWN_OPCODES: dict[type[Command], tuple[type[IntEnum], ...]] = {
+    KeyedCommand: (KvOpcode,),
+    MemoryCommand: (MemoryOpcode,),
+    ComputeCommand: (ComputeOpcode,),
 }
-_SUBJECTS: dict[int, Iterable[IntEnum]] = {
+_SUBJECTS: dict[int, type[IntEnum]] = {
     AdminOpcode.IDENTIFY: Cns,
     AdminOpcode.GET_LOG_PAGE: Lid,
     AdminOpcode.GET_FEATURES: Fid,
@@ -37,20 +38,21 @@ _RANGED = {*NvmOpcode, ZnsOpcode.ZONE_APPEND} - {
 }
 
 
-def _named(names: Iterable[IntEnum], value: int, digits: int) -> str:
-    name = next((known.name for known in names if known == value), "UNKNOWN")
+@cache
+def _named(value: int, digits: int, *kinds: type[IntEnum]) -> str:
+    name = next((known.name for kind in kinds for known in kind if known == value), "UNKNOWN")
     return f"{name} ({value:0{digits}X}h)"
 
 
 def describe_status(status: int) -> str:
     """A status by name and number."""
-    return _named([status] if isinstance(status, IntEnum) else Status, status, digits=3)
+    return _named(status, 3, type(status) if isinstance(status, IntEnum) else Status)
 
 
 def describe(command: Command, admin: bool) -> str:
     """One line with the opcode, every field that is not zero, and what they select."""
-    io = _OWN_OPCODES.get(type(command), [*NvmOpcode, *ZnsOpcode, *FdpOpcode, *ReservationOpcode])
-    words = [_named(AdminOpcode if admin else io, command.opcode, digits=2)]
+    opcodes = (AdminOpcode,) if admin else _OWN_OPCODES.get(type(command), _BLOCK_OPCODES)
+    words = [_named(command.opcode, 2, *opcodes)]
     words += [f"{name}={v:#x}" for name in ("nsid", *_DWORDS) if (v := getattr(command, name))]
     sizes = {
         "send": len(command.data),
@@ -60,7 +62,7 @@ def describe(command: Command, admin: bool) -> str:
     }
     words += [f"{name}={size}B" for name, size in sizes.items() if size]
     if admin and (names := _SUBJECTS.get(command.opcode)):
-        words.append(f"[{_named(names, command.cdw10 & 0xFF, digits=2)}]")
+        words.append(f"[{_named(command.cdw10 & 0xFF, 2, names)}]")
     elif not admin and type(command) not in _OWN_OPCODES and command.opcode in _RANGED:
         first, count = command.cdw11 << 32 | command.cdw10, (command.cdw12 & 0xFFFF) + 1
         words.append(f"[LBA {first}, {count} block{'s' * (count > 1)}]")

@@ -49,7 +49,7 @@ class Keywords:
     def _namespace(self, kind: type[_Kind]) -> _Kind:
         """The last of this kind that the test has used, or else the device's first."""
         used = (ns for ns in self._case.namespaces if isinstance(ns, kind))
-        return next(used, None) or self._use(kind.usable(self._controller, self._case.seed)[0])
+        return next(used, None) or self._use(kind.first(self._controller, self._case.seed))
 
     def _use(self, ns: _Kind) -> _Kind:
         if isinstance(ns, KeyValueNamespace | ComputeNamespace):

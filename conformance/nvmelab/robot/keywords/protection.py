@@ -20,7 +20,7 @@ class Protection(Blocks):
         """If no namespace has protection information, one is formatted until the test ends."""
         self._case.require(Feature.PASSTHROUGH)
         if not any(isinstance(ns, ProtectedNamespace) for ns in self._case.namespaces):
-            first = BlockNamespace.usable(self._controller, self._case.seed)[0]
+            first = BlockNamespace.first(self._controller, self._case.seed)
             offer = max(PROTECTED.offered(first), key=lambda offer: offer.in_use)
             self._use(self._case.stack.enter_context(laid_out(offer)))
         return self._namespace(ProtectedNamespace)

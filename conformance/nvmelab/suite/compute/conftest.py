@@ -12,7 +12,7 @@ from nvmelab.wire.compute import Occupant
 @pytest.fixture
 def cpu(controller, seed):
     """The first compute namespace. The test's programs and sets are removed afterwards."""
-    with ComputeNamespace.usable(controller, seed)[0].tidying() as cpu:
+    with ComputeNamespace.first(controller, seed).tidying() as cpu:
         yield cpu
 
 

@@ -19,7 +19,7 @@ SMALL_BLOCKS = 512
 def first(controller, seed):
     """The first NVM namespace that the suite can write to, whether or not FDP is enabled."""
     require(controller, FDP)
-    return PlacedNamespace.usable(controller, seed)[0]
+    return PlacedNamespace.first(controller, seed)
 
 
 @pytest.fixture

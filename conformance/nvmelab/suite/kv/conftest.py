@@ -10,7 +10,7 @@ from nvmelab.wire.kv import KvOpcode
 @pytest.fixture
 def ns(controller, seed):
     """The first key-value namespace that can be written. The test's keys are deleted afterwards."""
-    with KeyValueNamespace.usable(controller, seed)[0].tidying() as ns:
+    with KeyValueNamespace.first(controller, seed).tidying() as ns:
         yield ns
 
 

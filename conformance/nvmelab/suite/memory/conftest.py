@@ -9,7 +9,7 @@ from nvmelab.device.reachability import reaches
 @pytest.fixture
 def mem(controller, seed):
     """The first memory namespace. Its contents are overwritten."""
-    return MemoryNamespace.usable(controller, seed)[0]
+    return MemoryNamespace.first(controller, seed)
 
 
 @pytest.fixture

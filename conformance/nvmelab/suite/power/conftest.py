@@ -20,7 +20,7 @@ def cut_power(driver, faults):
 @pytest.fixture
 def zone(controller, seed, stack):
     """An Empty zone."""
-    ns = ZonedNamespace.usable(controller, seed)[0]
+    ns = ZonedNamespace.first(controller, seed)
     stack.enter_context(ns.emptied())
     return ns.empty_zone()
 
@@ -28,4 +28,4 @@ def zone(controller, seed, stack):
 @pytest.fixture
 def pairs(controller, seed, stack):
     """A key-value namespace."""
-    return stack.enter_context(KeyValueNamespace.usable(controller, seed)[0].tidying())
+    return stack.enter_context(KeyValueNamespace.first(controller, seed).tidying())

@@ -15,7 +15,7 @@ FEWEST_STREAMS = 4
 def first(controller, seed):
     """The first NVM namespace that the suite can write to, with its directives as they are."""
     require(controller, DIRECTIVES)
-    return StreamedNamespace.usable(controller, seed)[0]
+    return StreamedNamespace.first(controller, seed)
 
 
 @pytest.fixture

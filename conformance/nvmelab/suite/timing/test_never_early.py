@@ -64,7 +64,7 @@ def test_admin_command_takes_its_time(controller, latency):
 @on_drive("zns")
 def test_zone_action_takes_its_time(controller, seed, latency):
     """A zone's reset takes at least the time that is set for zone management."""
-    ns = ZonedNamespace.usable(controller, seed)[0]
+    ns = ZonedNamespace.first(controller, seed)
     with ns.emptied():
         command = ns.empty_zone().command(Action.RESET)
         latency(zone=SETTING)
@@ -76,7 +76,7 @@ def test_zone_action_takes_its_time(controller, seed, latency):
 @on_drive("kv")
 def test_key_value_commands_take_their_time(controller, seed, latency):
     """Store takes at least the time of a write, and Retrieve that of a read."""
-    with KeyValueNamespace.usable(controller, seed)[0].tidying() as ns:
+    with KeyValueNamespace.first(controller, seed).tidying() as ns:
         key = ns.key()
         store, retrieve = ns.store_command(key, ns.pattern(64)), ns.retrieve_command(key, 64)
 
