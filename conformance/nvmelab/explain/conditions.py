@@ -134,7 +134,7 @@ def _relate(
             for found in _relate(scope, member, have, relation, origin, want)
         ] or [Finding.of(subject, show(actual), show(due))]
     if relation is ast.Eq and not (isinstance(actual, int) and (source or earlier)):
-        return _comparer(scope, left, actual, due).differences(subject, actual, due)
+        return _comparer(scope, left).differences(subject, actual, due)
     if isinstance(actual, Set) and isinstance(due, Set) and relation in (ast.LtE, ast.GtE):
         if relation is ast.GtE:
             return [membership(subject, due - actual, ())]
@@ -197,11 +197,12 @@ def _is_earlier(scope: Scope, node: ast.expr, now: ast.expr) -> bool:
     return root.id in _EARLIER and subject_of(scope, node) == subject_of(scope, now)
 
 
-def _comparer(scope: Scope, node: ast.expr, actual: object, due: object) -> Comparer:
+def _comparer(scope: Scope, node: ast.expr) -> Comparer:
+    compared = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
     others = {
         f'the test\'s data "{words(name)}"': value
         for name, value in scope.variables.items()
-        if isinstance(value, bytes) and name.isidentifier() and value not in (actual, due)
+        if isinstance(value, bytes) and name.isidentifier() and name not in compared
     }
     if isinstance(node, ast.Name):
         node = scope.origin(node) or node
@@ -295,7 +296,7 @@ def _by_method(scope: Scope, call: ast.Call, wanted: bool) -> Finding | None:
     match call.func.attr, value, argument:
         case "startswith", bytes(), bytes() if wanted and not value.startswith(argument):
             start = value[: len(argument)]
-            comparer = _comparer(scope, call.func.value, start, argument)
+            comparer = _comparer(scope, call.func.value)
             return comparer.differences(subject, start, argument)[0]
         case "isdisjoint", Set(), list() | Set() if wanted:
             return membership(subject, (), value & set(argument))
