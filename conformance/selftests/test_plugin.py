@@ -81,7 +81,7 @@ def test_a_failure_shows_its_own_commands_decoded(run, name):
 
     assert "(7Eh)" in command
     assert "INVALID_OPCODE" in completion
-    assert "assert 1 == 0" in evidence["traceback"]
+    assert "the status is INVALID_OPCODE (001h)" in evidence["traceback"]
     assert (
         evidence["rerun"] == f"nvmelab run test_sample.py::{name} --path=direct --out=reports/rerun"
     )

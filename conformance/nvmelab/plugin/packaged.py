@@ -41,7 +41,6 @@ def portable_arguments(options: argparse.Namespace) -> list[str]:
     arguments = [f"--config-file={os.devnull}"]
     arguments += ["-ppytest_timeout", "-pnvmelab.plugin", "-pno:cacheprovider"]
     arguments += ["--capture=sys", "--tb=short", "--color=no", "--strict-markers"]
-    arguments += ["--override-ini=verbosity_assertions=1"]
     for key, value in vars(options).items():
         if key.startswith("nvmelab_") and value is not None and value is not False:
             name = f"--{key.removeprefix('nvmelab_')}"

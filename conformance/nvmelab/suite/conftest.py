@@ -95,16 +95,3 @@ def stack(path):
     """Holds context managers until the test ends, and lets go of them before the path."""
     with ExitStack() as stack:
         yield stack
-
-
-def pytest_assertrepr_compare(op, left, right):
-    """Say where two buffers differ, instead of printing both."""
-    if op != "==" or not (isinstance(left, bytes) and isinstance(right, bytes)):
-        return None
-    pairs = enumerate(zip(left, right, strict=False))
-    at = next((at for at, (a, b) in pairs if a != b), min(len(left), len(right)))
-    return [
-        f"buffers of {len(left)} and {len(right)} bytes differ from byte {at}",
-        f"left:  {left[at : at + 16].hex(' ')}",
-        f"right: {right[at : at + 16].hex(' ')}",
-    ]
