@@ -4,7 +4,9 @@ import pytest
 
 from nvmelab.device import BlockNamespace
 from nvmelab.device.management import scratch_namespace, setting_of
+from nvmelab.errors import Inconclusive
 from nvmelab.suite.admin.helpers import SCRATCH_BLOCKS
+from nvmelab.wire import admin
 from nvmelab.wire.features import OVER_TEMPERATURE, Fid
 
 MARGIN = 20
@@ -37,6 +39,16 @@ def thermostat(controller):
     with controller.preserving(Fid.TEMPERATURE_THRESHOLD):
         yield Thermostat(controller)
     controller.smart()  # Clears the event, if the test left one.
+
+
+@pytest.fixture
+def any_feature(controller):
+    """A feature that the controller has, for a test of a rule that holds for all of them."""
+    # A host cannot do without the first, so hardly any controller lacks it.
+    for fid in (Fid.EVENT_CONFIGURATION, Fid.TEMPERATURE_THRESHOLD, Fid.ARBITRATION):
+        if not controller.submit(admin.get_features(fid)).status:
+            return fid
+    raise Inconclusive("the controller lacks the mandatory features that the test could use")
 
 
 @pytest.fixture

@@ -3,7 +3,17 @@
 import pytest
 
 from nvmelab.device.expect import expect, expect_refusal, expect_since_2_2, expect_success
-from nvmelab.needs import PASSTHROUGH, PCIE, SELECT, TRANSPORT, WRITE_CACHE, needs, spec, version
+from nvmelab.needs import (
+    PASSTHROUGH,
+    PCIE,
+    SELECT,
+    TRANSPORT,
+    WRITE_CACHE,
+    foundation,
+    needs,
+    spec,
+    version,
+)
 from nvmelab.suite.admin.helpers import (
     CONTROLLER_FEATURES,
     PCIE_FEATURES,
@@ -11,7 +21,7 @@ from nvmelab.suite.admin.helpers import (
     on_this_transport,
 )
 from nvmelab.wire import Status, admin
-from nvmelab.wire.admin import ALL_NAMESPACES
+from nvmelab.wire.admin import ALL_NAMESPACES, AdminOpcode
 from nvmelab.wire.features import (
     OVER_TEMPERATURE,
     UNDER_TEMPERATURE,
@@ -46,7 +56,13 @@ def reads_back(controller, fid, value, selector=0, nsid=0):
 @pytest.mark.parametrize(
     "fid",
     [
-        pytest.param(fid, marks=needs(PCIE) if fid in PCIE_FEATURES else ())
+        pytest.param(
+            fid,
+            marks=[
+                foundation(AdminOpcode.GET_FEATURES, fid),
+                *[needs(PCIE)] * (fid in PCIE_FEATURES),
+            ],
+        )
         for fid in CONTROLLER_FEATURES
     ],
     ids=lambda fid: fid.name.lower(),
@@ -136,6 +152,7 @@ def test_reserved_threshold_selector(controller, field):
 
 @spec("Base 2.2", "5.1.25.1.4")
 @needs(WRITE_CACHE)
+@foundation(AdminOpcode.SET_FEATURES, Fid.VOLATILE_WRITE_CACHE)
 def test_write_cache_switch(controller):
     """The volatile write cache can be turned off and on."""
     assert [reads_back(controller, Fid.VOLATILE_WRITE_CACHE, on) for on in (0, 1)] == [0, 1]
@@ -194,6 +211,7 @@ def test_event_configuration(controller):
 
 
 @spec("NVM 1.2", "4.1.3.2")
+@foundation(Fid.ERROR_RECOVERY)
 def test_error_recovery(controller, block_namespaces):
     """A namespace's error recovery time limit reads back as it was set."""
     value = ErrorRecovery.of(tler=50)
@@ -223,18 +241,19 @@ def test_empty_command_set_combination(driver, controller):
 
 @spec("Base 2.2", "4.4")
 @needs(version(1, 4))
-def test_controller_feature_read_through_a_namespace(controller, namespaces):
+def test_controller_feature_read_through_a_namespace(controller, namespaces, any_feature):
     """A controller's feature reads the same with NSID 0, the broadcast NSID or a valid one."""
     nsids = (0, ALL_NAMESPACES, namespaces[0].nsid)
 
-    assert len({controller.feature(THRESHOLD, nsid=nsid) for nsid in nsids}) == 1
+    assert len({controller.feature(any_feature, nsid=nsid) for nsid in nsids}) == 1
 
 
 @spec("Base 2.2", "4.4")
 @needs(version(1, 4))
-def test_controller_feature_set_through_a_namespace(controller, namespaces):
+def test_controller_feature_set_through_a_namespace(controller, namespaces, any_feature):
     """Setting a controller's feature for one namespace fails as not namespace specific."""
-    command = admin.set_features(THRESHOLD, controller.feature(THRESHOLD), nsid=namespaces[0].nsid)
+    value = controller.feature(any_feature)
+    command = admin.set_features(any_feature, value, nsid=namespaces[0].nsid)
 
     expect(controller.submit(command), Status.FEATURE_NOT_NAMESPACE_SPECIFIC)
 
@@ -327,9 +346,9 @@ def test_capabilities_say_what_is_changeable(controller, fid):
 
 @spec("Base 2.2", "1.4.1", "5.1.11")
 @needs(SELECT)
-def test_reserved_select(controller):
+def test_reserved_select(controller, any_feature):
     """A reserved value of the Select field is refused."""
-    answer = controller.submit(admin.get_features(THRESHOLD, select=0b111))
+    answer = controller.submit(admin.get_features(any_feature, select=0b111))
 
     expect_refusal(answer, Status.INVALID_FIELD)
 

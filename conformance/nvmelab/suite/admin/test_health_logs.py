@@ -7,6 +7,7 @@ from nvmelab.device.expect import expect, expect_since_2_2, expect_success
 from nvmelab.device.settling import Gauge, remeasured, settled
 from nvmelab.needs import LOG_OFFSETS, PASSTHROUGH, TRANSPORT, needs, spec, version
 from nvmelab.suite.admin.helpers import logged_entry
+from nvmelab.suite.nvm.support import refused_read
 from nvmelab.wire import Status, admin
 from nvmelab.wire.features import UNDER_TEMPERATURE, Fid
 from nvmelab.wire.logs import TEMPERATURE_WARNING, ErrorEntry, Lid, SmartLog
@@ -207,9 +208,7 @@ def test_error_count_survives_a_reset(driver, controller):
 @pytest.fixture
 def failed_read(controller, ns):
     """The log's entry for a read that starts past the end of the namespace."""
-    answer = ns.submit(ns.read_command(ns.blocks + 5, 2))
-    expect(answer, Status.LBA_OUT_OF_RANGE)
-    return logged_entry(controller, answer)
+    return logged_entry(controller, refused_read(ns, past=5, blocks=2))
 
 
 @spec("Base 2.2", "5.1.12.1.2")
@@ -271,6 +270,6 @@ def test_refused_command_is_no_media_error(controller, ns):
     """A command that is refused for its address does not count as a media or integrity error."""
     errors = Gauge(controller.smart, "media_errors")
 
-    expect(ns.submit(ns.read_command(ns.blocks, 1)), Status.LBA_OUT_OF_RANGE)
+    refused_read(ns)
 
     errors.expect_change(0)

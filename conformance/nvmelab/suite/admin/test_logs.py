@@ -13,6 +13,7 @@ from nvmelab.needs import (
     PASSTHROUGH,
     SELECT,
     TRANSPORT,
+    foundation,
     needs,
     spec,
     version,
@@ -22,7 +23,7 @@ from nvmelab.suite.admin.helpers import CONTROLLER_FEATURES, capabilities
 from nvmelab.wire import Status, admin
 from nvmelab.wire.features import Fid
 from nvmelab.wire.identify import Csi, Notice, Oacs
-from nvmelab.wire.logs import EffectsLog, FeatureEffects, FirmwareLog, Lid, SmartLog
+from nvmelab.wire.logs import EffectsLog, ErrorEntry, FeatureEffects, FirmwareLog, Lid, SmartLog
 from nvmelab.wire.maintenance import SanitizeLog, SelfTestLog
 
 pytestmark = needs(PASSTHROUGH)
@@ -37,6 +38,11 @@ MANDATORY_PAGES = [
     Lid.EFFECTS,
     Lid.FEATURE_EFFECTS,
 ]
+MANDATORY_PAGES = {
+    Lid.ERROR: ErrorEntry.SIZE,
+    Lid.SMART: SmartLog.SIZE,
+    Lid.FIRMWARE_SLOT: FirmwareLog.SIZE,
+}
 MANDATORY_FEATURES = [*CONTROLLER_FEATURES, Fid.ERROR_RECOVERY]
 NVM_FEATURES = {Fid.ERROR_RECOVERY, Fid.WRITE_ATOMICITY}
 STEADY_PAGES = {
@@ -59,10 +65,12 @@ OTHER_SCOPES = {
 
 
 @spec("Base 2.2", "3.1.3.5")
-@pytest.mark.parametrize("lid", [Lid.ERROR, Lid.SMART, Lid.FIRMWARE_SLOT], ids=hex)
+@pytest.mark.parametrize(
+    "lid", [pytest.param(lid, marks=foundation(lid)) for lid in MANDATORY_PAGES], ids=hex
+)
 def test_mandatory_logs(controller, lid):
     """The error, SMART and firmware logs can be read."""
-    expect_success(controller.submit(admin.get_log(lid, 64)))
+    expect_success(controller.submit(admin.get_log(lid, MANDATORY_PAGES[lid])))
 
 
 @spec("Base 2.2", "5.1.12")

@@ -116,20 +116,20 @@ def test_unadvertised_timestamp(controller):
 @spec("Base 2.2", "5.1.11", "5.1.13.2.1")
 @needs(without(SELECT))
 @pytest.mark.parametrize("select", list(Select)[1:], ids=lambda select: select.name.lower())
-def test_unadvertised_select(controller, select):
+def test_unadvertised_select(controller, any_feature, select):
     """Only the current value of a feature can be read unless Select is advertised."""
-    answer = controller.submit(admin.get_features(Fid.ARBITRATION, select=select))
+    answer = controller.submit(admin.get_features(any_feature, select=select))
 
     expect_refusal(answer, Status.INVALID_FIELD)
 
 
 @spec("Base 2.2", "5.1.13.2.1", "5.1.25")
 @needs(without(SELECT))
-def test_unadvertised_save(controller):
+def test_unadvertised_save(controller, any_feature):
     """No feature can be saved unless Save is advertised."""
-    value = controller.feature(Fid.ARBITRATION)
+    value = controller.feature(any_feature)
 
-    answer = controller.submit(admin.set_features(Fid.ARBITRATION, value, save=True))
+    answer = controller.submit(admin.set_features(any_feature, value, save=True))
 
     expect(answer, Status.FEATURE_NOT_SAVEABLE, Status.INVALID_FIELD)
 

@@ -4,8 +4,9 @@ import pytest
 
 from nvmelab.device.expect import expect, expect_refusal, expect_success
 from nvmelab.device.settling import Gauge, remeasured, settled
-from nvmelab.needs import PASSTHROUGH, SELECT, needs, spec
+from nvmelab.needs import PASSTHROUGH, SELECT, foundation, needs, spec
 from nvmelab.wire import Status, admin, directives, fdp
+from nvmelab.wire.admin import AdminOpcode
 from nvmelab.wire.directives import Directive
 from nvmelab.wire.fdp import MOST_PLACEMENT_HANDLES, EventType, Mode
 from nvmelab.wire.features import FeatureCapabilities, Fid, Select
@@ -27,6 +28,7 @@ def test_enabled_configuration_is_valid(ns, group):
 
 @spec("Base 2.2", "5.1.25.1.20")
 @needs(SELECT)
+@foundation(AdminOpcode.SET_FEATURES, Fid.FDP)
 def test_fdp_is_saveable(group):
     """The feature is saveable."""
     assert FeatureCapabilities(group.mode(Select.CAPABILITIES)).saveable

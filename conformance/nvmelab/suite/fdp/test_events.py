@@ -29,6 +29,15 @@ def listen(ns, group, stack):
     return listen
 
 
+@pytest.fixture
+def invalid_is_logged(ns, group):
+    """If this event is never logged, the first test that needs it fails and blocks the others."""
+    with ns.reporting(INVALID):
+        news = group.watch(host=True)
+        ns.put(ns.invalid_pid)
+        assert news(), "a write with an invalid placement identifier logged no event"
+
+
 def abandon(ns, pid):
     """Leave a unit that is partly written."""
     ns.put(pid)
@@ -149,6 +158,7 @@ def test_full_unit_is_not_reported(ns, listen):
 
 
 @spec("Base 2.2", "5.1.12.1.31", "8.1.10")
+@pytest.mark.usefixtures("invalid_is_logged")
 def test_invalid_identifier_is_reported(ns, listen):
     """An invalid identifier logs a host event with it, and with the unit that was used instead."""
     used = ns.watch_units()
@@ -199,6 +209,7 @@ def test_event_of_another_handle_is_not_logged(several, listen):
 
 
 @spec("Base 2.2", "5.1.12.1.31")
+@pytest.mark.usefixtures("invalid_is_logged")
 def test_events_are_in_order(ns, listen):
     """Events are listed from the oldest to the newest."""
     news = listen(NOT_FULL, INVALID)
@@ -211,6 +222,7 @@ def test_events_are_in_order(ns, listen):
 
 
 @spec("Base 2.2", "5.1.12.1.31")
+@pytest.mark.usefixtures("invalid_is_logged")
 def test_oldest_event_is_discarded(ns, group, listen):
     """A full log keeps the newest events."""
     listen(INVALID)
@@ -231,6 +243,7 @@ def test_oldest_event_is_discarded(ns, group, listen):
 
 @spec("Base 2.2", "5.1.12.1.31")
 @needs(TIMESTAMP)
+@pytest.mark.usefixtures("invalid_is_logged")
 def test_event_has_the_time(controller, ns, listen):
     """An event carries the value that the Timestamp feature had when it occurred."""
 

@@ -4,9 +4,9 @@ import pytest
 
 from nvmelab.device.expect import expect, expect_success
 from nvmelab.device.nvm import copy_limits
-from nvmelab.needs import CONCURRENCY, COPY, PASSTHROUGH, WRITE_ZEROES, needs, spec
+from nvmelab.needs import CONCURRENCY, COPY, PASSTHROUGH, WRITE_ZEROES, foundation, needs, spec
 from nvmelab.wire import Status, directives
-from nvmelab.wire.admin import ALL_NAMESPACES
+from nvmelab.wire.admin import ALL_NAMESPACES, AdminOpcode
 from nvmelab.wire.directives import Directive, Receive, directed
 
 pytestmark = needs(PASSTHROUGH)
@@ -208,6 +208,7 @@ def test_write_with_another_directive(ns, other):
 
 
 @spec("Base 2.2", "8.1.8.2")
+@foundation(AdminOpcode.DIRECTIVE_SEND)
 def test_directive_is_switched(controller, ns):
     """The Identify directive reports Data Placement as the host last set it."""
     for enabled in (False, True):

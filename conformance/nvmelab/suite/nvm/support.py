@@ -7,6 +7,7 @@ import pytest
 
 from nvmelab.device import BlockNamespace
 from nvmelab.device.layouts import created, laid_out, offers
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import DATASET_MANAGEMENT
 from nvmelab.wire.features import ErrorRecovery, Fid
 
@@ -18,6 +19,14 @@ def require(controller, capability):
     """Skip, as `needs` does, for a need that depends on a test's parameters."""
     if reason := capability.unmet(controller):
         pytest.skip(reason)
+
+
+def refused_read(ns, past=0, blocks=1):
+    """The completion of a Read beyond the namespace, for a test that needs any I/O error."""
+    answer = ns.submit(ns.read_command(ns.blocks + past, blocks))
+    if not answer.status:
+        raise Inconclusive("a Read past the end of the namespace gave the test no error to look at")
+    return answer
 
 
 def deallocate(ns, lba, blocks):
@@ -80,11 +89,13 @@ def second_namespace(ns, wanted):
     """A namespace other than `ns` with a layout that is `wanted`; a new one if need be."""
     controller = ns.controller
     others = [each for each in BlockNamespace.usable(controller, ns.seed) if each.nsid != ns.nsid]
-    for offer in (offer for each in others for offer in offers(each)):
-        if wanted(offer.layout):
-            with laid_out(offer) as other:
-                yield other
-            return
+    suitable = [offer for each in others for offer in offers(each) if wanted(offer.layout)]
+    if suitable:
+        # The less that a format has to change, the less can go wrong with it.
+        offer = min(suitable, key=lambda each: (not each.in_use, bool(each.ns.layout.protection)))
+        with laid_out(offer) as other:
+            yield other
+        return
     if not (offer := next((each for each in offers(ns) if wanted(each.layout)), None)):
         pytest.skip("the device offers no second format of the kind that the test needs")
     with created(offer) as other:

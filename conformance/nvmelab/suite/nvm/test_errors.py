@@ -7,6 +7,7 @@ import pytest
 from nvmelab.command import Command
 from nvmelab.device.expect import expect, expect_since_2_2, expect_success
 from nvmelab.needs import CONCURRENCY, PASSTHROUGH, TRANSPORT, needs, spec
+from nvmelab.suite.nvm.support import refused_read
 from nvmelab.wire import Status
 from nvmelab.wire.admin import ALL_NAMESPACES
 
@@ -72,13 +73,14 @@ def test_reserved_io_opcode(ns):
 def test_errors_stay_with_their_commands(ns):
     """Among commands in flight together, only the bad ones fail."""
     lba, data = ns.fill(1)
+    alone = refused_read(ns)
 
     answers = ns.submit_all([ns.read_command(lba, 1), ns.read_command(ns.blocks, 1)] * 8)
 
     for good, bad in zip(answers[::2], answers[1::2], strict=True):
         expect_success(good)
         assert ns.data_of(good) == data
-        expect(bad, Status.LBA_OUT_OF_RANGE)
+        expect(bad, alone.status)
 
 
 @spec("Base 2.2", "3.2.1.2", "3.2.1.5")

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from nvmelab.device.expect import expect, expect_success
-from nvmelab.device.layouts import PROTECTED, laid_out
+from nvmelab.device.layouts import PROTECTED, laid_out, offers
 from nvmelab.device.management import block_formats, preserving_format, submit_destructive
 from nvmelab.needs import FORMAT, PASSTHROUGH, TRANSPORT, VERIFY, WRITE_ZEROES, needs, spec, version
 from nvmelab.suite.sweep import on_layouts
@@ -75,6 +75,30 @@ def test_position_that_is_not_offered(controller, ns):
 
     with preserving_format(controller, offer.ns.nsid):
         expect(submit_destructive(controller, command), Status.INVALID_FORMAT, Status.INVALID_FIELD)
+
+
+@spec("NVM 1.2", "4.1.2")
+@needs(TRANSPORT, FORMAT)
+def test_format_to_a_narrower_guard(ns):
+    """A namespace with a wide guard can be formatted with a 16-bit guard in 8 bytes of metadata."""
+    wide = PROTECTED.where(
+        "a wide guard and no storage tag",
+        lambda layout: layout.pi.guard_bits > 16 and not layout.pi.storage_bits,
+    )
+    with laid_out(wide.offered(ns)[0]) as before:
+        narrow = [
+            offer
+            for offer in offers(before)
+            if offer.layout.protection and offer.layout.metadata_size == 8
+            if not offer.needs_new_namespace
+        ]
+        if not narrow:
+            pytest.skip("Format NVM cannot give the namespace protection in 8 bytes of metadata")
+
+        with laid_out(narrow[0]) as after:
+            lba, data = after.fill(1)
+
+            assert after.read(lba, 1) == data
 
 
 @GATING

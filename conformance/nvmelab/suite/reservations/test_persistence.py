@@ -4,7 +4,7 @@ import pytest
 
 from nvmelab.device.expect import expect
 from nvmelab.device.reservations import VACANT, Standing
-from nvmelab.needs import PASSTHROUGH, RESERVATIONS, needs, spec
+from nvmelab.needs import PASSTHROUGH, RESERVATIONS, foundation, needs, spec
 from nvmelab.suite.reservations.support import EA, THEIRS, restart
 from nvmelab.wire import Status
 from nvmelab.wire.features import Fid
@@ -42,6 +42,7 @@ def test_register_changes_the_state(ns):
 
 
 @spec("Base 2.2", "5.1.25.1.30")
+@foundation(PTPL)
 def test_feature_changes_the_state(controller, ns):
     """Set Features sets and clears the state that the report gives."""
     for state in (1, 0):

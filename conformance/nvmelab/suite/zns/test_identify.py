@@ -67,9 +67,9 @@ def test_every_format_has_a_zone_size(zoned_namespaces):
 
 @zns("2.1.1")
 def test_namespace_is_whole_zones(zoned_namespaces):
-    """NSZE is a whole number of zones, and as many as a report counts."""
+    """NSZE is a whole number of zones, and as many as are reported."""
     for ns in zoned_namespaces:
-        assert ns.report(0, 1).count * ns.zone_size == ns.blocks
+        assert len(ns.descriptors()) * ns.zone_size == ns.blocks
 
 
 @zns("2.1.1.4", "4.1.5.1")

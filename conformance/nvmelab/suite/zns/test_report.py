@@ -48,7 +48,7 @@ def test_reserved_bytes_are_zero(ns, zone):
     """The reserved bytes of the header and of a descriptor are zero."""
     zone.write(0, 1)
 
-    report = ns.report(zone.start, 1)
+    report = ns.report(zone.start, 1, partial=True)
 
     assert not any(report.reserved + report.zones[0].reserved)
 
@@ -62,10 +62,15 @@ def test_report_starts_inside_a_zone(ns, zone):
 @REPORT
 @needs(PASSTHROUGH)
 def test_full_report_counts_the_rest(ns, zone):
-    """Without Partial Report, the count is of all zones from the first, however few fit."""
+    """Without Partial Report, the count is of all the zones that match, however few fit."""
+    zone.write(0, 1)
+    states = [each.state for each in ns.descriptors()]
+
     report = ns.report(zone.start, 1)
 
     assert (report.count, report.starts) == (ns.zone_count - zone.index, [zone.start])
+    for state in State:
+        assert ns.report(0, 1, listing=Listing[state.name]).count == states.count(state)
 
 
 @REPORT
@@ -118,14 +123,13 @@ def test_only_the_dwords_asked_for_are_returned(ns):
 @needs(PASSTHROUGH)
 @each("state", State)
 def test_filter(ns, one_of_each, state):
-    """Each Reporting Option lists and counts exactly the zones in its state."""
+    """Each Reporting Option lists exactly the zones in its state."""
     ours = one_of_each(sorted({*HOST_STATES, state}))[state]
     expected = [zone.start for zone in ns.descriptors() if zone.state == state]
     listing = Listing[state.name]
 
     assert ours.start in expected
     assert [zone.start for zone in ns.descriptors(listing=listing)] == expected
-    assert ns.report(0, 1, listing=listing).count == len(expected)
 
 
 @REPORT
