@@ -10,10 +10,10 @@ from nvmelab.direct.exchange import exchange
 from nvmelab.direct.link import Link
 from nvmelab.direct.memory import Buffer, HostMemory
 from nvmelab.direct.pci import ConfigSpace
-from nvmelab.direct.queues import CompletionQueue, SubmissionQueue
+from nvmelab.direct.queues import AdminQueue, CompletionQueue, QueueIds, SubmissionQueue
 from nvmelab.errors import DeviceLacks, TargetLost
 from nvmelab.history import History
-from nvmelab.wire import admin
+from nvmelab.wire import Status, admin
 from nvmelab.wire.entries import COMPLETION, NO_DATA, SUBMISSION, CompletionEntry, DataPointer, prps
 from nvmelab.wire.features import Fid, HostBehavior, QueueCounts
 from nvmelab.wire.identify import Cns, IdentifyController
@@ -44,6 +44,7 @@ class Driver:
         self.memory = HostMemory(link)
         self.cap = Cap(self.read(Register.CAP))
         self._shutdown_seconds = 0.0
+        self._left_to_reset = QueueIds()
         self._forget_queues()
 
     # Registers
@@ -78,8 +79,36 @@ class Driver:
         """From any state to: enabled, with queues allotted but none made. Frees all buffers."""
         self.link.set_up()
         self.disable()
+        if self._left_to_reset.cqs:
+            self._delete_surviving_queues()
+            self.disable()
         self.memory.free_all()
         self.start()
+
+    def _delete_surviving_queues(self) -> None:
+        """A reset must delete every I/O queue. One that it spared would be in later tests' way.
+
+        Each is looked for by creating it again, so that a sound controller logs no error.
+        """
+        left = self._left_to_reset
+        self.memory.free_all()
+        self.memory.page_size = 4096 << self.cap.mpsmin
+        self.set_admin_queues(ADMIN_ENTRIES, ADMIN_ENTRIES)
+        self.enable()
+        # A controller that still has queues refuses this, and keeps its old allotment.
+        self.admin.run(_queue_request(MOST_QUEUES))
+        pointer = prps(self.cq_memory(2).address)
+        for qid in sorted(left.cqs):
+            answer = self.admin.run(admin.create_cq(qid, 2), pointer)
+            survived = answer.status == Status.INVALID_QUEUE_IDENTIFIER
+            if survived:
+                for sqid in sorted(left.sqs):
+                    self.admin.run(admin.delete_sq(sqid))
+                left.sqs.clear()
+            if self.admin.run(admin.delete_cq(qid)).status and survived:
+                raise TargetLost(f"completion queue {qid} outlived a reset, and cannot be deleted")
+        left.sqs.clear()
+        left.cqs.clear()
 
     def reset(self) -> None:
         """Reset the controller and start it again. Old buffers are kept, and not used again."""
@@ -104,7 +133,7 @@ class Driver:
         """Treat this memory as empty admin queues, without writing any register."""
         cq.write(bytes(cq.size))
         completions = CompletionQueue(self.link, self.doorbells, 0, cq, self.trace)
-        self.admin = SubmissionQueue(self.doorbells, self.memory, 0, sq, completions)
+        self.admin = AdminQueue(self.doorbells, self.memory, sq, completions, self._left_to_reset)
 
     def enable(self, **cc_fields: int) -> None:
         """Set CC.EN with the usual settings, or those given, and wait for CSTS.RDY."""
@@ -163,8 +192,7 @@ class Driver:
     # I/O queues
 
     def request_queues(self, pairs: int) -> None:
-        wanted = QueueCounts.of(nsq=pairs - 1, ncq=pairs - 1)
-        answer = self._require(admin.set_features(Fid.NUMBER_OF_QUEUES, wanted))
+        answer = self._require(_queue_request(pairs))
         self.queue_counts = QueueCounts(answer.result & 0xFFFF_FFFF)
 
     def sq_memory(self, entries: int) -> Buffer:
@@ -282,6 +310,10 @@ class Driver:
         entry = self.admin.run(command, pointer)
         require_success(command, entry, admin=True)
         return entry
+
+
+def _queue_request(pairs: int) -> Command:
+    return admin.set_features(Fid.NUMBER_OF_QUEUES, QueueCounts.of(nsq=pairs - 1, ncq=pairs - 1))
 
 
 def _first_free(taken: Collection[int]) -> int:

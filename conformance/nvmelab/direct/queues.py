@@ -1,13 +1,14 @@
 """Submission and completion queues, step by step (3.3.1)."""
 
 from collections import deque
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from nvmelab.command import Command
 from nvmelab.direct.doorbells import Doorbells
 from nvmelab.direct.link import Link
 from nvmelab.direct.memory import Buffer, HostMemory
 from nvmelab.wire import describe, describe_completion
+from nvmelab.wire.admin import AdminOpcode
 from nvmelab.wire.entries import (
     COMPLETION,
     NO_DATA,
@@ -20,6 +21,14 @@ from nvmelab.wire.entries import (
 
 _CIDS = 0xFFFF
 """FFFFh is left out, since the error log uses it for "no command"."""
+
+
+@dataclass
+class QueueIds:
+    """The identifiers of some I/O queues."""
+
+    sqs: set[int] = field(default_factory=set)
+    cqs: set[int] = field(default_factory=set)
 
 
 class CompletionQueue:
@@ -140,3 +149,32 @@ class SubmissionQueue:
     def run(self, command: Command, pointer: DataPointer = NO_DATA) -> CompletionEntry:
         """Submit one command and wait for it."""
         return self.cq.claim(self.qid, self.submit(command, pointer))
+
+
+class AdminQueue(SubmissionQueue):
+    """Notes in `made` each I/O queue that `run` creates, and forgets those that it deletes."""
+
+    def __init__(
+        self,
+        doorbells: Doorbells,
+        memory: HostMemory,
+        buffer: Buffer,
+        cq: CompletionQueue,
+        made: QueueIds,
+    ) -> None:
+        super().__init__(doorbells, memory, 0, buffer, cq)
+        self._made = made
+
+    def run(self, command: Command, pointer: DataPointer = NO_DATA) -> CompletionEntry:
+        entry = super().run(command, pointer)
+        if not entry.status and (qid := command.cdw10 & 0xFFFF):
+            match command.opcode:
+                case AdminOpcode.CREATE_SQ:
+                    self._made.sqs.add(qid)
+                case AdminOpcode.CREATE_CQ:
+                    self._made.cqs.add(qid)
+                case AdminOpcode.DELETE_SQ:
+                    self._made.sqs.discard(qid)
+                case AdminOpcode.DELETE_CQ:
+                    self._made.cqs.discard(qid)
+        return entry

@@ -122,7 +122,7 @@ class DirectSession(Session):
             self.server.check()
         self._undo_faults()
         # A refusal may have left half of a batch in a queue.
-        if disturbed or (self.guard and self.guard.refused):
+        if disturbed or (self.guard and self.guard.refused) or not self._path.is_operating():
             self._path.restore()
         self._undo()
 

@@ -39,6 +39,11 @@ class DirectPath(Path):
         except CommandFailed as error:
             raise LabError(f"the controller cannot be initialised: {error}") from error
 
+    def is_operating(self) -> bool:
+        """Whether the controller is ready, and neither failed nor shut down."""
+        csts = self.driver.csts
+        return bool(csts.rdy) and not (csts.cfs or csts.shst)
+
     def close(self) -> None:
         self._link.close()
 

@@ -4,7 +4,7 @@ import pytest
 
 from nvmelab.device.expect import expect_success
 from nvmelab.needs import spec
-from nvmelab.wire import Status, admin
+from nvmelab.wire import admin
 from nvmelab.wire.features import Fid
 from nvmelab.wire.pci import Config, DeviceControl, PciCommand
 from nvmelab.wire.registers import Cc, Csts, Register
@@ -72,12 +72,20 @@ def test_reset_rewinds_the_admin_queues(driver):
 
 
 @spec("Base 2.2", "3.7.2")
-def test_reset_deletes_io_queues(driver, controller, sq):
-    """No I/O queue outlives a reset."""
-    driver.reset()
+def test_reset_deletes_io_queues(driver, sq):
+    """No I/O queue outlives a reset, not even a completion queue that nothing uses."""
+    deletions = {
+        "the submission queue": admin.delete_sq(sq.qid),
+        "its completion queue": admin.delete_cq(sq.cq.qid),
+        "the completion queue without a submission queue": admin.delete_cq(driver.create_cq().qid),
+    }
 
-    assert controller.submit(admin.delete_sq(sq.qid)).status != Status.SUCCESS
-    assert controller.submit(admin.delete_cq(sq.cq.qid)).status != Status.SUCCESS
+    driver.disable()
+    driver.set_admin_queues(16, 16)
+    driver.enable()
+
+    survivors = [name for name, each in deletions.items() if not driver.admin.run(each).status]
+    assert not survivors, "an I/O queue outlived the reset"
 
 
 @spec("Base 2.2", "3.7.2")
