@@ -13,12 +13,13 @@ class History(deque[str]):
     def __init__(self) -> None:
         super().__init__(maxlen=LINES)
         self.kinds: set[str] = set()
-        """The name of each command so far, and of each log, feature or structure that one named."""
+        """The name of each command so far, of the log, feature or structure in it, and of both."""
 
     def append(self, line: str) -> None:
         super().append(line)
         if command := _COMMAND.search(line):
-            self.kinds.update(filter(None, command.groups()))
+            names = [name for name in command.groups() if name]
+            self.kinds.update(names, [" ".join(names)])
 
     def clear(self) -> None:
         super().clear()

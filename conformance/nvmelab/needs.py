@@ -25,13 +25,14 @@ def provisional(why: str) -> pytest.MarkDecorator:
     return pytest.mark.provisional(why)
 
 
-def foundation(*commands: IntEnum) -> pytest.MarkDecorator:
+def foundation(*commands: IntEnum | tuple[IntEnum, IntEnum]) -> pytest.MarkDecorator:
     """Mark the plainest test of some commands, which many other tests use as a means.
 
     If it fails, other tests that send them all and fail are blocked by it. A log, a feature or an
-    Identify structure stands for the commands that name it.
+    Identify structure stands for every command that names it, unless it is paired with an opcode.
     """
-    return pytest.mark.foundation(*(command.name for command in commands))
+    pairs = (each if isinstance(each, tuple) else (each,) for each in commands)
+    return pytest.mark.foundation(*(" ".join(part.name for part in pair) for pair in pairs))
 
 
 def on_bench(bench: Bench) -> pytest.MarkDecorator:

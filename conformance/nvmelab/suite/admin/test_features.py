@@ -59,7 +59,7 @@ def reads_back(controller, fid, value, selector=0, nsid=0):
         pytest.param(
             fid,
             marks=[
-                foundation(AdminOpcode.GET_FEATURES, fid),
+                foundation((AdminOpcode.GET_FEATURES, fid)),
                 *[needs(PCIE)] * (fid in PCIE_FEATURES),
             ],
         )
@@ -152,7 +152,7 @@ def test_reserved_threshold_selector(controller, field):
 
 @spec("Base 2.2", "5.1.25.1.4")
 @needs(WRITE_CACHE)
-@foundation(AdminOpcode.SET_FEATURES, Fid.VOLATILE_WRITE_CACHE)
+@foundation((AdminOpcode.SET_FEATURES, Fid.VOLATILE_WRITE_CACHE))
 def test_write_cache_switch(controller):
     """The volatile write cache can be turned off and on."""
     assert [reads_back(controller, Fid.VOLATILE_WRITE_CACHE, on) for on in (0, 1)] == [0, 1]

@@ -28,7 +28,7 @@ def test_enabled_configuration_is_valid(ns, group):
 
 @spec("Base 2.2", "5.1.25.1.20")
 @needs(SELECT)
-@foundation(AdminOpcode.SET_FEATURES, Fid.FDP)
+@foundation((AdminOpcode.SET_FEATURES, Fid.FDP))
 def test_fdp_is_saveable(group):
     """The feature is saveable."""
     assert FeatureCapabilities(group.mode(Select.CAPABILITIES)).saveable
