@@ -235,7 +235,7 @@ def skip_cause(error: BaseException | None) -> SkipCause:
 
 
 def _signature(error: BaseException) -> str:
-    """Addresses and sizes differ between two tests that meet one fault, and names and codes do not."""
+    """Two tests that meet one fault differ in addresses and sizes, not in names and codes."""
     first = next(iter(error.exceptions)) if isinstance(error, BaseExceptionGroup) else error
     words = re.sub(r"\b\w+=\w+|(?<!\()\b\d\w*|blocks?", " ", str(first).partition("\n")[0]).split()
     if isinstance(first, AssertionError) and not isinstance(first, CommandFailed):

@@ -11,7 +11,7 @@ from typing import TypedDict
 
 from nvmelab import gate, report
 from nvmelab.errors import LabError
-from nvmelab.gate.baseline import Key, key_of
+from nvmelab.gate.baseline import Key
 from nvmelab.harness.areas import USUAL_DRIVE
 from nvmelab.harness.blocking import Clues, block, may_block
 from nvmelab.harness.job import Job
@@ -27,6 +27,7 @@ from nvmelab.report.results import (
     RunFacts,
     Shard,
     Unplanned,
+    settle,
     verdict,
 )
 
@@ -83,9 +84,7 @@ class Recorder:
 
     def is_known(self, result: Result) -> bool:
         """Whether the baseline expects this outcome."""
-        return bool(
-            self.baseline and self.baseline.outcomes.get(key_of(result)) == result["outcome"]
-        )
+        return bool(self.baseline and self.baseline.expects(result))
 
     def begin(self) -> None:
         """If this process is killed outright, an older report does not stand in for this run's."""
@@ -175,6 +174,7 @@ class Recorder:
             tests=tests,
             unplanned=self.plan["unplanned"],
         )
+        settle(self.results)
         if self.baseline:
             # A test that no shard has is the first one's to report.
             first = not shard or shard["index"] == 1
