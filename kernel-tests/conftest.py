@@ -138,6 +138,7 @@ def storage_warnings(controller):
     has_sgls = controller.id.sgl_support
 
     def pick(messages):
+        """The kernel's warnings about storage."""
         return [
             str(message)
             for message in messages
@@ -154,7 +155,12 @@ def new_warnings(guest, storage_warnings):
     """Returns the warnings and errors about storage that the test has caused."""
     log = KernelLog(guest.agent)
     log.read()
-    yield lambda: storage_warnings(log.read())
+
+    def since_start():
+        """The kernel's new warnings about storage."""
+        return storage_warnings(log.read())
+
+    yield since_start
     if not guest.agent.channel.broken:
         log.close()
 

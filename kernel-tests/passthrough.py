@@ -26,10 +26,11 @@ CONFINED = Bench(
 OK = Status.SUCCESS
 
 ON_THE_BLOCK_NODE = ByVersion(Errno.EOPNOTSUPP, {"6.12": Errno.EINVAL})
-"""The fate of an io_uring command. The node gained its own, so ours became unknown ones."""
+"""The outcome of an io_uring command. The node gained its own, so ours became unknown ones."""
 
 
 def outcomes(cqes):
+    """The outcomes in the io_uring CQEs."""
     return [outcome(cqe.res) for cqe in cqes]
 
 
@@ -46,8 +47,8 @@ def through(ring, **fields):
     return lambda request: ring.run(replace(request.sqe(), **fields))[0].res
 
 
-def fate(witness, request, send):
-    """Send a request with a function such as `by_ioctl`, and return its `outcome`.
+def outcome_of(witness, request, send):
+    """The outcome of the command, once it has been sent with a function such as `by_ioctl`.
 
     Both ends have to agree. After an errno the controller has seen nothing. After a status it has
     seen just this command, and answered with that status.
@@ -61,7 +62,7 @@ def fate(witness, request, send):
 
 
 def setup_outcome(process, setup):
-    """`OK` if the process can make such a ring, or else the `Errno`."""
+    """The outcome of io_uring_setup: `OK` if the process can make such a ring, or the `Errno`."""
     try:
         Ring(process, setup)
     except OSError as error:

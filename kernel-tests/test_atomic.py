@@ -25,6 +25,7 @@ BLOCKS = 4
 
 
 def extents(witness):
+    """The LBAs and lengths of the commands that reached the drive."""
     return sorted((each.fields["lba"], each.fields["blocks"]) for each in witness.io())
 
 

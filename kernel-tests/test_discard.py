@@ -153,7 +153,7 @@ def test_fallocate_write_zeroes(linux, disk, patch):
 
 
 def durable_writes(disk, witness):
-    """What a synchronous write, a plain one and an fsync send: each opcode, and its FUA."""
+    """The opcodes and FUA bits sent for a synchronous write, a plain one and an fsync."""
     size = disk.ns.block_size
     assert disk.write(0, disk.ns.pattern(1), flags=uapi.RWF_DSYNC) == size
     assert disk.write(1, disk.ns.pattern(1)) == size

@@ -43,6 +43,7 @@ def disk_of(guest, nsid):
 
 
 def nodes_of(guest, nsid):
+    """The set of the namespace's device nodes."""
     if not (disk := disk_of(guest, nsid)):
         return NOTHING
     suffix = disk.name.removeprefix("nvme")
@@ -78,6 +79,7 @@ def rediscover(guest, controller, faults):
         return nodes_of(guest, nsid)
 
     def with_rules(nsid, *rules):
+        """The set of the namespace's device nodes."""
         stack.callback(guest.nodes.rescan)
         stack.callback(again, nsid, [])
         return again(nsid, rules)

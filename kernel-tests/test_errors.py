@@ -55,6 +55,7 @@ ERRNOS = {
 
 
 def statuses(witness):
+    """The statuses of the commands that reached the drive."""
     return [command.status for command in witness.io()]
 
 

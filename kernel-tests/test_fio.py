@@ -23,7 +23,7 @@ def passthrough(ns):
 
 
 def io_interrupts(guest):
-    """How many interrupts the I/O queues have raised, not counting the admin queue's vector."""
+    """The number of interrupts that the I/O queues have raised, without the admin queue's."""
     rows = [line.split() for line in guest.output(["cat", "/proc/interrupts"]).splitlines()]
     processors = len(rows[0])
     ours = [row for row in rows if "nvme0q" in row[-1] and "nvme0q0" not in " ".join(row)]

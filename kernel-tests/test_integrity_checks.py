@@ -36,6 +36,7 @@ def _leave_no_bad_blocks(ns):
 
 
 def prinfo_of(commands):
+    """The PRINFO of each command that reached the drive."""
     return [command.fields.get("prinfo", 0) for command in commands]
 
 

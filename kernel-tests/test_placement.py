@@ -60,6 +60,7 @@ def write(guest, nodes):
     """Writes to a stream by io_uring with O_DIRECT, and returns the result."""
 
     def write(stream, offset, data):
+        """The result in the io_uring CQE."""
         with guest.agent.opened(nodes.block, os.O_RDWR | os.O_DIRECT) as node:
             batch = Batch(guest.agent)
             sqe = uapi.stream_write_sqe(node, 0, batch.buffer_of(data), offset, stream)

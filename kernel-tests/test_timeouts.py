@@ -270,7 +270,7 @@ def test_controller_that_does_not_come_back(linux, guest, ns, disk, faults):
     (address,) = guest.agent.read_files(f"{CONTROLLER}/address").values()
     driver, process = "/sys/bus/pci/drivers/nvme", disk.process
 
-    def fate():
+    def final_state():
         if not guest.agent.read_files(f"{driver}/{address}/vendor"):
             return "unbound"
         return guest.nodes.state() == "dead" and "dead"
@@ -280,7 +280,9 @@ def test_controller_that_does_not_come_back(linux, guest, ns, disk, faults):
     try:
         assert process.attempt(Syscall.IOCTL, node, uapi.NVME_IOCTL_RESET) == -errno.ENETRESET
 
-        assert eventually(fate, "the controller's end") == linux.expects(AFTER_A_FAILED_RESET)
+        assert eventually(final_state, "the controller's end") == linux.expects(
+            AFTER_A_FAILED_RESET
+        )
         assert disk.write(lba, ns.pattern(1)) < 0
     finally:
         # While anything is open the controller keeps its name, and the new one would get another.

@@ -50,6 +50,7 @@ def sectors(ns, blocks):
 
 
 def manage(disk, code, first, zones=1):
+    """The result of the zone ioctl."""
     size = sectors(disk.ns, disk.ns.zone_size)
     return disk.ioctl_on_range(code, first * size, zones * size)
 
@@ -68,6 +69,7 @@ def report(disk, first, count, code=uapi.BLKREPORTZONE, flags=0):
 
 
 def write(disk, zone, offset, blocks=1):
+    """The result of pwritev2."""
     return disk.write(zone.start + offset, disk.ns.pattern(blocks))
 
 
@@ -198,7 +200,7 @@ def test_too_many_active_zones(ns, disk):
 
 @may_log(FAILED_IO)
 def test_write_off_the_pointer(linux, disk, zone, witness):
-    """It gives EIO: from the controller's status, or from Linux itself once it tracks pointers."""
+    """A write off the write pointer gives EIO: from the drive, or from Linux if it tracks it."""
     assert write(disk, zone, 0) > 0
     witness.forget()
 
@@ -246,7 +248,7 @@ def test_reset_by_ioctl_cures_a_stale_pointer(ns, disk, zone):
 
 @pytest.mark.parametrize("scheduler", ["none", "mq-deadline"])
 def test_queued_writes_to_a_zone(linux, ns, disk, zone, witness, faults, scheduler):
-    """They are sent one at a time, though before 6.10 only under the scheduler mq-deadline."""
+    """Queued writes to a zone are sent one at a time, though before 6.10 only under mq-deadline."""
     in_turn = scheduler == "mq-deadline" or linux.expects(TRACKS_WRITE_POINTERS)
     pieces, ring = [ns.pattern(1) for _ in range(4)], Ring(disk.process, 0)
     sqes = [

@@ -1,4 +1,4 @@
-"""Errors that are the bench's, as opposed to a device's wrong answer."""
+"""Errors that are nvmelab's own or the machine's, as opposed to a device's wrong answer."""
 
 from collections.abc import Mapping
 from typing import ClassVar, Literal

@@ -138,7 +138,7 @@ def test_data_is_described_by_what_it_looks_like(actual, said):
 
 def test_the_glossary_names_only_what_exists():
     defined = set()
-    parts = ("agent", "bench", "device", "direct", "wire")
+    parts = ("agent", "bench", "device", "direct", "kernel_tests", "wire")
     for file in [PACKAGE / "command.py", *(f for p in parts for f in (PACKAGE / p).glob("*.py"))]:
         for name, body in re.findall(
             r"^(?:class|def) (\w+)(.*?)^(?=\w|\Z)", file.read_text(), re.M | re.S

@@ -38,7 +38,7 @@ def driving(emulator):
         yield driver
 
 
-class Loan:
+class RevocableMemory:
     """Memory of its own, which the client can take back while the rest stays."""
 
     address = 1 << 40
@@ -92,7 +92,7 @@ def loan(request, driver):
     how, _, huge = request.param.partition("-")
     if huge and not free_huge_pages():
         pytest.skip("this machine has no free huge page")
-    loan = Loan(driver.link._client, bool(huge))
+    loan = RevocableMemory(driver.link._client, bool(huge))
     loan.take_away = getattr(loan, how)
     yield loan
     os.close(loan.fd)
@@ -173,7 +173,7 @@ def test_losing_a_queue_or_a_doorbell_buffer_is_fatal_until_a_reset(driver, loan
 
 
 def test_a_repeated_mapping_is_harmless_and_cannot_change_the_rights(driver):
-    sq, loan = driver.create_pair(), Loan(driver.link._client)
+    sq, loan = driver.create_pair(), RevocableMemory(driver.link._client)
     read_only = struct.pack("<IIQQQ", 32, 0b01, 0, loan.address, loan.size)
     try:
         loan.client.map_dma(loan.fd, loan.address, loan.size)

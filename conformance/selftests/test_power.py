@@ -12,7 +12,7 @@ from nvmelab.bench.control import ControlRefused
 from nvmelab.device import BlockNamespace
 from nvmelab.device.kv import KeyValueNamespace
 from nvmelab.device.memory import MemoryNamespace
-from nvmelab.device.zoned import Standing, ZonedNamespace
+from nvmelab.device.zoned import ZonedNamespace, ZoneStatus
 from nvmelab.wire.features import Fid
 from nvmelab.wire.registers import Cc, Register
 from nvmelab.wire.zns import Action, State
@@ -179,7 +179,7 @@ def test_a_zrwa_goes_back_with_its_write_pointer():
 
         cut(emulator, controller, keep="0%")
 
-        assert zone.standing() == Standing(State.CLOSED, 0)
+        assert zone.standing() == ZoneStatus(State.CLOSED, 0)
         assert zone.read(0, 7) == data + bytes(3 * BLOCK)
 
 

@@ -6,7 +6,7 @@ import random
 
 import pytest
 from running import finish
-from test_hardening import BLOCK, READ, WRITE, Loan, driving
+from test_hardening import BLOCK, READ, WRITE, RevocableMemory, driving
 
 from nvmelab import native
 from nvmelab.bench.emulator import Emulator
@@ -102,7 +102,7 @@ def test_one_thread_reads_what_another_wrote_and_each_interrupts(emulator, drive
 @pytest.mark.parametrize("command", [READ, WRITE], ids=["read", "write"])
 @pytest.mark.parametrize("how", ["unmap", "truncate"])
 def test_a_buffer_that_was_taken_away_fails_its_command_alone(driver, command, how):
-    sq, loan, data = driver.create_pair(), Loan(driver.link._client), os.urandom(BLOCK)
+    sq, loan, data = driver.create_pair(), RevocableMemory(driver.link._client), os.urandom(BLOCK)
     sq.run(WRITE, prps(driver.memory.holding(data).address))
     getattr(loan, how)()
 

@@ -16,7 +16,7 @@ from nvmelab.device.zoned import ZonedNamespace
 from nvmelab.paths.direct import DirectPath
 from nvmelab.wire import Status, describe, describe_completion, management
 from nvmelab.wire.registers import Cc
-from nvmelab.wire.zns import ACTIVE, WRITABLE, Action, Listing, State
+from nvmelab.wire.zns import ACTIVE, WRITABLE, Action, ReportingOption, State
 
 STEPS = 1500
 BLOCK = 4096
@@ -74,7 +74,7 @@ class Session:
     def make_room(self, opened):
         """Learn which zones the controller has closed, and check that it was free to."""
         if excess := self.model.excess():
-            closed = self.ns.report(0, ZONES, listing=Listing.CLOSED).starts
+            closed = self.ns.report(0, ZONES, listing=ReportingOption.CLOSED).starts
             implicit = self.model.in_states(State.IMPLICITLY_OPENED)
             victims = [zone for zone in implicit if zone.start in closed and zone is not opened]
             assert len(victims) == excess
@@ -159,7 +159,7 @@ class Session:
         partial = self.random.random() < 0.5
         starts = [each.start for each in self.model.in_states(state) if each.start >= zone.start]
         lba = zone.start + self.random.randrange(self.model.size)
-        report = self.ns.report(lba, room, listing=Listing[state.name], partial=partial)
+        report = self.ns.report(lba, room, listing=ReportingOption[state.name], partial=partial)
         assert report.starts == starts[:room]
         assert report.count == len(starts[:room] if partial else starts)
 

@@ -53,6 +53,7 @@ def direct(witness, root, ns, block):
     """
 
     def call(lba, *pieces, data=b""):
+        """The result of the direct I/O."""
         scatter(root, pieces, data)
         witness.forget()
         arguments = (block.descriptor, iovecs(pieces), len(pieces), lba * ns.block_size)

@@ -6,7 +6,7 @@ from nvmelab.agent.batch import PAGE
 from nvmelab.agent.outcome import Errno
 from nvmelab.kernel_tests.expectations import ByVersion, since
 from nvmelab.kernel_tests.limits.support import sizes_sent
-from nvmelab.kernel_tests.passthrough import CONFINED, OK, PASSTHROUGH, fate, part
+from nvmelab.kernel_tests.passthrough import CONFINED, OK, PASSTHROUGH, outcome_of, part
 from nvmelab.needs import on_bench
 from nvmelab.paths.base import UNTOUCHED
 from nvmelab.wire import Status
@@ -34,9 +34,10 @@ def is_copied(witness, ns, ng, send):
     """
 
     def probe(*pieces):
+        """Whether Linux copies the buffers."""
         lba, data = ns.fill(blocks=1)
         read = ng.request(ns.read_command(lba, 1), *pieces)
-        assert fate(witness, read, send) == OK
+        assert outcome_of(witness, read, send) == OK
         received = read.data()
         assert received[: len(data)] == data
         (rest,) = set(received[len(data) :])
@@ -53,8 +54,8 @@ def test_passthrough_takes_any_address(witness, root, ns, transfer, send, sgls):
     room = root.reserve(3 * PAGE)
     read = transfer(READ, lba, part(room, 3, len(data)))
 
-    assert fate(witness, write, send) == OK
-    assert fate(witness, read, send) == OK
+    assert outcome_of(witness, write, send) == OK
+    assert outcome_of(witness, read, send) == OK
     assert root.load(room) == (bytes(3) + data).ljust(room.size, b"\0")
 
 
@@ -81,7 +82,7 @@ def test_buffer_that_is_too_short(linux, witness, root, ns, ng, send, sgls):
     write = ns.write_command(ns.place(2), ns.pattern(2))
 
     # The controller only reads past the buffer, and stays in its page.
-    result = fate(witness, ng.request(write, root.reserve(ns.block_size)), send)
+    result = outcome_of(witness, ng.request(write, root.reserve(ns.block_size)), send)
 
     assert result == (linux.expects(SHORT_BUFFER) if sgls else OK)
 

@@ -9,7 +9,7 @@ from nvmelab.agent.outcome import Errno
 from nvmelab.agent.passthrough import Request
 from nvmelab.agent.ring import Op
 from nvmelab.kernel_tests.limits.support import sizes_sent
-from nvmelab.kernel_tests.passthrough import CONFINED, OK, block_sqe, fate, outcomes
+from nvmelab.kernel_tests.passthrough import CONFINED, OK, block_sqe, outcome_of, outcomes
 from nvmelab.needs import on_bench
 from nvmelab.wire import Status, admin
 from nvmelab.wire.logs import Lid
@@ -33,8 +33,10 @@ def test_passthrough_of_exactly_mdts(witness, root, ns, transfer, send, offset):
     lba, data = ns.place(256), ns.pattern(256)
     read = transfer(READ, lba, root.reserve(MDTS, offset))
 
-    assert fate(witness, transfer(WRITE, lba, root.reserve(MDTS, offset), data=data), send) == OK
-    assert fate(witness, read, send) == OK
+    assert (
+        outcome_of(witness, transfer(WRITE, lba, root.reserve(MDTS, offset), data=data), send) == OK
+    )
+    assert outcome_of(witness, read, send) == OK
     assert sizes_sent(witness, ns, lba, MDTS) == [MDTS]
     assert read.data() == data
 
@@ -43,22 +45,22 @@ def test_passthrough_beyond_mdts_is_refused(witness, root, ns, transfer, send):
     """One block more is invalid in either direction: Linux never splits a passthrough command."""
     buffer = root.reserve(MDTS + ns.block_size)
 
-    assert fate(witness, transfer(READ, 0, buffer), send) == Errno.EINVAL
-    assert fate(witness, transfer(WRITE, 0, buffer), send) == Errno.EINVAL
+    assert outcome_of(witness, transfer(READ, 0, buffer), send) == Errno.EINVAL
+    assert outcome_of(witness, transfer(WRITE, 0, buffer), send) == Errno.EINVAL
 
 
 def test_iovecs_count_together(witness, root, ns, transfer, send):
     """Pieces that each fit are refused if their sum does not."""
     halves = [root.reserve(MDTS // 2) for _ in range(2)]
 
-    assert fate(witness, transfer(READ, 0, *halves), send) == OK
-    assert fate(witness, transfer(READ, 0, *halves, root.reserve(512)), send) == Errno.EINVAL
+    assert outcome_of(witness, transfer(READ, 0, *halves), send) == OK
+    assert outcome_of(witness, transfer(READ, 0, *halves, root.reserve(512)), send) == Errno.EINVAL
 
 
 def test_copied_buffer_beyond_mdts_is_refused(witness, root, ns, transfer, send):
     """The limit is the same for an unaligned buffer, which goes through kernel pages."""
-    assert fate(witness, transfer(READ, 0, root.reserve(MDTS, 1)), send) == OK
-    assert fate(witness, transfer(READ, 0, root.reserve(MDTS + 512, 1)), send) == Errno.EINVAL
+    assert outcome_of(witness, transfer(READ, 0, root.reserve(MDTS, 1)), send) == OK
+    assert outcome_of(witness, transfer(READ, 0, root.reserve(MDTS + 512, 1)), send) == Errno.EINVAL
 
 
 def test_fixed_buffer_beyond_mdts_is_refused(witness, root, ring, ns, transfer):
@@ -74,30 +76,30 @@ def test_submit_io_beyond_mdts_is_refused(witness, root, ns, transfer):
     """SUBMIT_IO, for which Linux knows the layout, does not split either."""
     largest, beyond = (transfer(READ, 0, root.reserve(size)) for size in (MDTS, MDTS + 512))
 
-    assert fate(witness, largest, Request.submit_io) == OK
-    assert fate(witness, beyond, Request.submit_io) == Errno.EINVAL
+    assert outcome_of(witness, largest, Request.submit_io) == OK
+    assert outcome_of(witness, beyond, Request.submit_io) == Errno.EINVAL
 
 
 def test_admin_command_beyond_mdts_is_refused(witness, ctrl, send):
     """The admin queue has the same limit."""
     largest, beyond = (ctrl.request(admin.get_log(Lid.ERROR, n)) for n in (MDTS, MDTS + PAGE))
 
-    assert fate(witness, largest, send) == OK
-    assert fate(witness, beyond, send) == Errno.EINVAL
+    assert outcome_of(witness, largest, send) == OK
+    assert outcome_of(witness, beyond, send) == Errno.EINVAL
 
 
 def test_linux_limits_the_buffer_and_not_the_command(witness, ns, ng, send):
     """A block count beyond MDTS with a small buffer is sent, for the controller to refuse."""
     read = ng.request(replace(ns.read_command(0, 1), cdw12=MDTS // ns.block_size))
 
-    assert fate(witness, read, send) == Status.INVALID_FIELD
+    assert outcome_of(witness, read, send) == Status.INVALID_FIELD
 
 
 def test_command_without_data_may_exceed_mdts(witness, ns, ng, send):
     """Write Zeroes of eight times MDTS is one command."""
     zeroes = ng.request(ns.zeroes_command(0, 8 * MDTS // ns.block_size))
 
-    assert fate(witness, zeroes, send) == OK
+    assert outcome_of(witness, zeroes, send) == OK
     assert sizes_sent(witness, ns, 0, 8 * MDTS) == [8 * MDTS]
 
 
@@ -136,6 +138,6 @@ def test_max_sectors_kb_binds_only_the_block_path(guest, witness, root, ns, dire
     try:
         assert direct(0, buffer) == MDTS
         assert sizes_sent(witness, ns, 0, MDTS) == [32 << 10] * 4
-        assert fate(witness, transfer(READ, 0, buffer), send) == OK
+        assert outcome_of(witness, transfer(READ, 0, buffer), send) == OK
     finally:
         root.write_file(setting, b"%d" % (MDTS >> 10))

@@ -4,7 +4,7 @@ from nvmelab.agent.batch import PAGE
 from nvmelab.agent.outcome import Errno
 from nvmelab.kernel_tests.expectations import ByVersion
 from nvmelab.kernel_tests.limits.support import sizes_sent
-from nvmelab.kernel_tests.passthrough import OK, PASSTHROUGH, fate, outcomes, part
+from nvmelab.kernel_tests.passthrough import OK, PASSTHROUGH, outcome_of, outcomes, part
 from nvmelab.needs import on_bench
 from nvmelab.wire.nvm import NvmOpcode
 
@@ -36,7 +36,7 @@ def test_passthrough_with_the_most_segments(witness, ns, limits, huge, transfer,
     lba, data = ns.fill(blocks=8 * len(pages))
     read = transfer(READ, lba, *pages)
 
-    assert fate(witness, read, send) == OK
+    assert outcome_of(witness, read, send) == OK
     assert read.data() == data
 
 
@@ -44,8 +44,8 @@ def test_passthrough_with_a_segment_too_many(witness, limits, huge, transfer, se
     """One page more is refused, though it is far below MDTS. Adjacent pages of that size pass."""
     pages = apart(huge, limits["max_segments"] + 1)
 
-    assert fate(witness, transfer(READ, 0, *pages), send) == Errno.EINVAL
-    assert fate(witness, transfer(READ, 0, part(huge, 0, len(pages) * PAGE)), send) == OK
+    assert outcome_of(witness, transfer(READ, 0, *pages), send) == Errno.EINVAL
+    assert outcome_of(witness, transfer(READ, 0, part(huge, 0, len(pages) * PAGE)), send) == OK
 
 
 def test_block_io_with_a_segment_too_many(witness, root, ns, limits, huge, direct):
@@ -72,15 +72,15 @@ def test_huge_page_carries_mdts_in_one_command(witness, root, ns, huge, transfer
     for at, mark in marks.items():
         root.store(source.address + at, mark)
 
-    assert fate(witness, write, send) == OK
-    assert fate(witness, read, send) == OK
+    assert outcome_of(witness, write, send) == OK
+    assert outcome_of(witness, read, send) == OK
     assert sizes_sent(witness, ns, lba, MDTS) == [MDTS]
     assert {at: root.load(part(destination, at, 512)) for at in marks} == marks
 
 
 def test_huge_pages_do_not_lift_mdts(witness, huge, transfer, send):
     """Two segments are refused if they hold a block too many."""
-    assert fate(witness, transfer(READ, 0, part(huge, 0, MDTS + 512)), send) == Errno.EINVAL
+    assert outcome_of(witness, transfer(READ, 0, part(huge, 0, MDTS + 512)), send) == Errno.EINVAL
 
 
 def test_registered_huge_page(linux, witness, ring, huge, transfer):

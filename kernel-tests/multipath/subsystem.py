@@ -49,6 +49,7 @@ class Subsystem:
         }
 
     def ana_states(self, nsid):
+        """The ANA states that sysfs shows for the paths."""
         return [self.read(path / "ana_state") for _, path in sorted(self.paths(nsid).items())]
 
     def set_states(self, *states, nsid=1):
@@ -113,5 +114,5 @@ def route(commands):
 
 
 def outcomes(commands):
-    """How many commands had each controller and status. One that never completed has None."""
+    """The count of commands by controller and status. One that never completed has None."""
     return Counter((command.controller, command.status) for command in commands)

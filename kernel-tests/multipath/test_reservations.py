@@ -12,7 +12,7 @@ import pytest
 
 from nvmelab.agent.passthrough import OpenNode
 from nvmelab.agent.process import Process
-from nvmelab.device.reservations import VACANT, ReservableNamespace, Standing
+from nvmelab.device.reservations import VACANT, ReservableNamespace, ReservationStatus
 from nvmelab.kernel_tests.disk import Disk
 from nvmelab.kernel_tests.expectations import ByVersion, since
 from nvmelab.kernel_tests.kernel_log import FAILED_IO, may_log
@@ -54,10 +54,12 @@ NOBODY = 65534
 
 
 def register(disk, key):
+    """The result of IOC_PR_REGISTER."""
     return disk.ioctl(IOC_PR_REGISTER, struct.pack("<QQ8x", 0, key))
 
 
 def reserve(disk, key, kind, code=IOC_PR_RESERVE):
+    """The result of the reservation ioctl."""
     return disk.ioctl(code, struct.pack("<QI4x", key, kind))
 
 
@@ -108,13 +110,13 @@ def device(guest, controller, ns, hosts, through):
 def test_register_reserve_release_clear(disk, device):
     """Each ioctl has its effect on the device, and registering asks for persistence."""
     assert register(disk, OURS) == 0
-    assert (device.standing(), device.report().persists) == (Standing(0, {OURS}, set()), 1)
+    assert (device.standing(), device.report().persists) == (ReservationStatus(0, {OURS}, set()), 1)
 
     assert reserve(disk, OURS, EA) == 0
-    assert device.standing() == Standing(EA, {OURS}, {OURS})
+    assert device.standing() == ReservationStatus(EA, {OURS}, {OURS})
 
     assert reserve(disk, OURS, EA, IOC_PR_RELEASE) == 0
-    assert device.standing() == Standing(0, {OURS}, set())
+    assert device.standing() == ReservationStatus(0, {OURS}, set())
 
     assert disk.ioctl(IOC_PR_CLEAR, struct.pack("<Q8x", OURS)) == 0
     assert device.standing() == VACANT
@@ -129,7 +131,7 @@ def test_preempt(disk, device, through, code):
 
     assert disk.ioctl(code, struct.pack("<QQI4x", OURS, THEIRS, EA)) == 0
 
-    assert device.standing() == Standing(EA, {OURS}, {OURS})
+    assert device.standing() == ReservationStatus(EA, {OURS}, {OURS})
 
 
 def test_conflict_of_an_ioctl(linux, disk):

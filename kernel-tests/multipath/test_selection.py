@@ -28,6 +28,7 @@ ALTERNATING = ([FIRST, SECOND] * 3, [SECOND, FIRST] * 3)
 
 
 def route_of_reads(disk, witness):
+    """The controller that each Read reached."""
     witness.forget()
     for lba in range(6):
         disk.read(lba)

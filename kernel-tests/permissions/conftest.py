@@ -7,7 +7,7 @@ import pytest
 from nvmelab.agent.outcome import Errno
 from nvmelab.agent.passthrough import OpenNode
 from nvmelab.agent.process import Syscall
-from nvmelab.kernel_tests.passthrough import fate
+from nvmelab.kernel_tests.passthrough import outcome_of
 from nvmelab.kernel_tests.passthrough_fixtures import *  # noqa: F403
 from nvmelab.kernel_tests.permissions.rules import UNPRIVILEGED, USER
 
@@ -72,7 +72,7 @@ def assert_needs_writing(linux, witness, user_ng, send):
 
     def check(command):
         reader, writer = user_ng(command.nsid, os.O_RDONLY), user_ng(command.nsid, os.O_RDWR)
-        assert fate(witness, reader.request(command), send) == Errno.EACCES
-        assert fate(witness, writer.request(command), send) == linux.expects(UNPRIVILEGED)
+        assert outcome_of(witness, reader.request(command), send) == Errno.EACCES
+        assert outcome_of(witness, writer.request(command), send) == linux.expects(UNPRIVILEGED)
 
     return check

@@ -7,7 +7,7 @@ from nvmelab.kernel_tests.passthrough import OK
 USER = 1000
 
 UNPRIVILEGED = ByVersion(Errno.EACCES, {"6.2": OK})
-"""The fate of a command that is harmless, or that the open mode covers."""
+"""The outcome of a command that is harmless, or that the open mode covers."""
 MALFORMED = ByVersion(Errno.EACCES, {"6.2": Errno.EINVAL})
 """Of one that nobody may send. At first the privilege was checked before anything else."""
 UNCHECKED_SUBMIT_IO = ByVersion(OK, {"6.12.110": Errno.EACCES, "6.13": OK, "7.3": Errno.EACCES})

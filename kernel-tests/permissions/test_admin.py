@@ -9,7 +9,7 @@ from nvmelab.agent.outcome import Errno
 from nvmelab.agent.passthrough import Request
 from nvmelab.agent.process import Syscall
 from nvmelab.command import Command
-from nvmelab.kernel_tests.passthrough import OK, PASSTHROUGH, PLAIN, ZONED, fate
+from nvmelab.kernel_tests.passthrough import OK, PASSTHROUGH, PLAIN, ZONED, outcome_of
 from nvmelab.kernel_tests.permissions.rules import DRIVER_FEATURES_ARE_RESERVED, UNPRIVILEGED
 from nvmelab.needs import on_bench
 from nvmelab.wire import Status, admin
@@ -39,7 +39,7 @@ def test_user_identifies_what_io_needs(linux, witness, controller, user, open_as
 
     for cns, nsid in OPEN_STRUCTURES.items():
         identify = node.request(admin.identify(cns, nsid))
-        result = fate(witness, identify, send)
+        result = outcome_of(witness, identify, send)
 
         assert result == linux.expects(UNPRIVILEGED)
         assert (identify.data() == controller.identify(cns, nsid)) == (result == OK)
@@ -49,7 +49,9 @@ def test_other_identify_structures_need_privilege(witness, user_ctrl, send):
     """Every other CNS is refused: the namespace lists and the descriptors among them."""
     others = [cns for cns in Cns if cns not in OPEN_STRUCTURES]
 
-    fates = {cns: fate(witness, user_ctrl.request(admin.identify(cns)), send) for cns in others}
+    fates = {
+        cns: outcome_of(witness, user_ctrl.request(admin.identify(cns)), send) for cns in others
+    }
 
     assert fates == dict.fromkeys(others, Errno.EACCES)
 
@@ -63,15 +65,15 @@ def test_user_identifies_through_a_namespace_node(
     node = open_as(user, paths[kind], os.O_RDONLY)
     foreign, listing = admin.identify(Cns.NAMESPACE, ZONED), admin.identify(Cns.ACTIVE_NAMESPACES)
 
-    assert fate(witness, node.request(foreign), ioctl) == linux.expects(UNPRIVILEGED)
-    assert fate(witness, node.request(listing), ioctl) == Errno.EACCES
+    assert outcome_of(witness, node.request(foreign), ioctl) == linux.expects(UNPRIVILEGED)
+    assert outcome_of(witness, node.request(listing), ioctl) == Errno.EACCES
 
 
 def test_logs_and_features_need_privilege(witness, ctrl, user_ctrl, send):
     """A user cannot read even the SMART log or a feature. Root can."""
     for command in (admin.get_log(Lid.SMART, 512), admin.get_features(Fid.ARBITRATION)):
-        assert fate(witness, user_ctrl.request(command), send) == Errno.EACCES
-        assert fate(witness, ctrl.request(command), send) == OK
+        assert outcome_of(witness, user_ctrl.request(command), send) == Errno.EACCES
+        assert outcome_of(witness, ctrl.request(command), send) == OK
 
 
 def test_writable_controller_node_allows_no_change(witness, ns, user_ctrl, send):
@@ -83,7 +85,7 @@ def test_writable_controller_node_allows_no_change(witness, ns, user_ctrl, send)
         admin.set_features(Fid.VOLATILE_WRITE_CACHE, 1),
     ]
 
-    fates = [fate(witness, user_ctrl.request(command), send) for command in commands]
+    fates = [outcome_of(witness, user_ctrl.request(command), send) for command in commands]
 
     assert fates == [Errno.EACCES] * len(commands)
 
@@ -92,15 +94,15 @@ def test_vendor_admin_opcode_needs_privilege(witness, ctrl, user_ctrl, send):
     """A vendor's admin command reaches the controller only from root."""
     command = Command(VENDOR_OPCODE)
 
-    assert fate(witness, user_ctrl.request(command, admin=True), send) == Errno.EACCES
-    assert fate(witness, ctrl.request(command, admin=True), send) == Status.INVALID_OPCODE
+    assert outcome_of(witness, user_ctrl.request(command, admin=True), send) == Errno.EACCES
+    assert outcome_of(witness, ctrl.request(command, admin=True), send) == Status.INVALID_OPCODE
 
 
 def test_root_sets_an_ordinary_feature(witness, controller, ctrl, send):
     """Set Features is sent for a feature that the driver does not manage."""
     unchanged = admin.set_features(Fid.ARBITRATION, controller.feature(Fid.ARBITRATION))
 
-    assert fate(witness, ctrl.request(unchanged), send) == OK
+    assert outcome_of(witness, ctrl.request(unchanged), send) == OK
 
 
 def test_features_that_the_driver_manages(linux, witness, controller, ctrl, send):
@@ -111,7 +113,7 @@ def test_features_that_the_driver_manages(linux, witness, controller, ctrl, send
     commands.append(admin.set_host_behavior(controller.host_behavior()))
     answers = [*[Status.INVALID_FIELD] * len(lacking), Status.COMMAND_SEQUENCE_ERROR, OK]
 
-    fates = [fate(witness, ctrl.request(command), send) for command in commands]
+    fates = [outcome_of(witness, ctrl.request(command), send) for command in commands]
 
     reserved = linux.expects(DRIVER_FEATURES_ARE_RESERVED)
     assert fates == ([Errno.EACCES] * len(commands) if reserved else answers)

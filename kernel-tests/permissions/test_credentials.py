@@ -10,7 +10,7 @@ from nvmelab.agent.passthrough import OpenNode
 from nvmelab.agent.process import CAP_DAC_OVERRIDE, CAP_SYS_ADMIN, CAP_SYS_RAWIO, Syscall
 from nvmelab.agent.ring import Flag, Register, Ring, Setup
 from nvmelab.kernel_tests.expectations import ByVersion, file_has, since
-from nvmelab.kernel_tests.passthrough import OK, PASSTHROUGH, fate, setup_outcome, through
+from nvmelab.kernel_tests.passthrough import OK, PASSTHROUGH, outcome_of, setup_outcome, through
 from nvmelab.kernel_tests.permissions.rules import UNPRIVILEGED, USER
 from nvmelab.needs import on_bench
 from nvmelab.wire import admin
@@ -34,8 +34,8 @@ def test_cap_sys_admin_is_enough(witness, ns, spawn, open_as, paths, send):
     process.become(USER, capabilities=[CAP_SYS_ADMIN])
     ctrl, ng = (open_as(process, paths[kind], os.O_RDONLY) for kind in ("ctrl", "ng"))
 
-    assert fate(witness, ctrl.request(PRIVILEGED), send) == OK
-    assert fate(witness, ng.request(ns.write_command(0, ns.pattern(1))), send) == OK
+    assert outcome_of(witness, ctrl.request(PRIVILEGED), send) == OK
+    assert outcome_of(witness, ng.request(ns.write_command(0, ns.pattern(1))), send) == OK
 
 
 def test_cap_sys_admin_does_not_open_the_node(spawn, paths):
@@ -52,8 +52,10 @@ def test_root_without_cap_sys_admin_is_a_user(linux, witness, ns, spawn, paths, 
     process.become(0, capabilities=[CAP_SYS_RAWIO, CAP_DAC_OVERRIDE])
     ctrl, ng = (OpenNode.open(process, paths[kind]) for kind in ("ctrl", "ng"))
 
-    assert fate(witness, ctrl.request(PRIVILEGED), send) == Errno.EACCES
-    assert fate(witness, ng.request(ns.read_command(0, 1)), send) == linux.expects(UNPRIVILEGED)
+    assert outcome_of(witness, ctrl.request(PRIVILEGED), send) == Errno.EACCES
+    assert outcome_of(witness, ng.request(ns.read_command(0, 1)), send) == linux.expects(
+        UNPRIVILEGED
+    )
 
 
 def test_capability_in_a_user_namespace_does_not_count(
@@ -65,7 +67,7 @@ def test_capability_in_a_user_namespace_does_not_count(
     (status,) = guest.agent.read_files(f"/proc/{user.pid}/status").values()
     assert int(status.partition("CapEff:")[2].split()[0], 16) >> CAP_SYS_ADMIN & 1
 
-    assert fate(witness, user_ctrl.request(PRIVILEGED), send) == Errno.EACCES
+    assert outcome_of(witness, user_ctrl.request(PRIVILEGED), send) == Errno.EACCES
 
 
 def test_privilege_is_checked_at_each_command(linux, witness, ns, spawn, paths, send):
@@ -73,12 +75,12 @@ def test_privilege_is_checked_at_each_command(linux, witness, ns, spawn, paths, 
     process = spawn()
     ctrl, ng = (OpenNode.open(process, paths[kind]) for kind in ("ctrl", "ng"))
     write = ng.request(ns.write_command(0, ns.pattern(1)))
-    assert fate(witness, ctrl.request(PRIVILEGED), send) == OK
+    assert outcome_of(witness, ctrl.request(PRIVILEGED), send) == OK
 
     process.become(USER)
 
-    assert fate(witness, ctrl.request(PRIVILEGED), send) == Errno.EACCES
-    assert fate(witness, write, send) == linux.expects(UNPRIVILEGED)
+    assert outcome_of(witness, ctrl.request(PRIVILEGED), send) == Errno.EACCES
+    assert outcome_of(witness, write, send) == linux.expects(UNPRIVILEGED)
 
 
 @pytest.mark.parametrize("flags", [0, Flag.ASYNC], ids=["inline", "worker"])
@@ -87,11 +89,11 @@ def test_ring_made_by_root_confers_nothing(witness, spawn, paths, flags):
     process = spawn()
     request = OpenNode.open(process, paths["ctrl"]).request(PRIVILEGED)
     send = through(Ring(process), flags=flags)
-    assert fate(witness, request, send) == OK
+    assert outcome_of(witness, request, send) == OK
 
     process.become(USER)
 
-    assert fate(witness, request, send) == Errno.EACCES
+    assert outcome_of(witness, request, send) == Errno.EACCES
 
 
 def test_sqpoll_ring_keeps_the_credentials_of_its_maker(witness, spawn, paths):
@@ -103,8 +105,8 @@ def test_sqpoll_ring_keeps_the_credentials_of_its_maker(witness, spawn, paths):
     process.become(USER)
 
     made_by_user = Ring(process, Setup.BIG | Setup.SQPOLL, idle_ms=1)
-    assert fate(witness, request, through(made_by_root)) == OK
-    assert fate(witness, request, through(made_by_user)) == Errno.EACCES
+    assert outcome_of(witness, request, through(made_by_root)) == OK
+    assert outcome_of(witness, request, through(made_by_user)) == Errno.EACCES
 
 
 def test_registered_personality_lends_its_privilege(witness, spawn, paths):
@@ -116,8 +118,8 @@ def test_registered_personality_lends_its_privilege(witness, spawn, paths):
 
     process.become(USER)
 
-    assert fate(witness, request, through(ring, personality=personality)) == OK
-    assert fate(witness, request, through(ring)) == Errno.EACCES
+    assert outcome_of(witness, request, through(ring, personality=personality)) == OK
+    assert outcome_of(witness, request, through(ring)) == Errno.EACCES
 
 
 def test_fixed_file_keeps_its_open_mode(linux, witness, ns, user, user_ng):
@@ -127,8 +129,8 @@ def test_fixed_file_keeps_its_open_mode(linux, witness, ns, user, user_ng):
     send = through(ring, descriptor=0, flags=Flag.FIXED_FILE)
     read, write = ns.read_command(0, 1), ns.write_command(0, ns.pattern(1))
 
-    assert fate(witness, node.request(read), send) == linux.expects(UNPRIVILEGED)
-    assert fate(witness, node.request(write), send) == Errno.EACCES
+    assert outcome_of(witness, node.request(read), send) == linux.expects(UNPRIVILEGED)
+    assert outcome_of(witness, node.request(write), send) == Errno.EACCES
 
 
 def test_read_only_disk_does_not_stop_passthrough(
@@ -139,8 +141,10 @@ def test_read_only_disk_does_not_stop_passthrough(
     root.call(Syscall.IOCTL, block.descriptor, BLKROSET, struct.pack("<i", 1))
     try:
         assert root.attempt(Syscall.PWRITE, block.descriptor, write.data, 512, 0) == Errno.EPERM
-        assert fate(witness, ng.request(write), send) == OK
-        assert fate(witness, user_ng(ns.nsid).request(write), send) == linux.expects(UNPRIVILEGED)
+        assert outcome_of(witness, ng.request(write), send) == OK
+        assert outcome_of(witness, user_ng(ns.nsid).request(write), send) == linux.expects(
+            UNPRIVILEGED
+        )
     finally:
         root.call(Syscall.IOCTL, block.descriptor, BLKROSET, struct.pack("<i", 0))
 

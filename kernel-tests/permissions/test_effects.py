@@ -17,7 +17,7 @@ from nvmelab.kernel_tests.passthrough import (
     OK,
     PASSTHROUGH,
     ZONED,
-    fate,
+    outcome_of,
 )
 from nvmelab.kernel_tests.permissions.rules import UNPRIVILEGED
 from nvmelab.needs import on_bench
@@ -50,7 +50,7 @@ def test_csupp_alone_makes_a_read(linux, witness, key, user_ng, send):
     node = user_ng(KEY_VALUE, os.O_RDONLY)
 
     for command in (kv.retrieve(KEY_VALUE, key, 16), kv.exist(KEY_VALUE, key)):
-        assert fate(witness, node.request(command), send) == linux.expects(UNPRIVILEGED)
+        assert outcome_of(witness, node.request(command), send) == linux.expects(UNPRIVILEGED)
 
 
 def test_opcode_without_csupp_needs_privilege(witness, controller, ns, ng, user_ng, send):
@@ -58,8 +58,8 @@ def test_opcode_without_csupp_needs_privilege(witness, controller, ns, ng, user_
     verify = ns.verify_command(0, 1)
     assert not controller.effects().io[NvmOpcode.VERIFY].supported
 
-    assert fate(witness, user_ng(ns.nsid).request(verify), send) == Errno.EACCES
-    assert fate(witness, ng.request(verify), send) == Status.INVALID_OPCODE
+    assert outcome_of(witness, user_ng(ns.nsid).request(verify), send) == Errno.EACCES
+    assert outcome_of(witness, ng.request(verify), send) == Status.INVALID_OPCODE
 
 
 def test_each_command_set_has_its_own_log(linux, witness, ns, user_ng, send):
@@ -67,8 +67,8 @@ def test_each_command_set_has_its_own_log(linux, witness, ns, user_ng, send):
     on_zoned = user_ng(ZONED, os.O_RDONLY).request(zns.receive(ZONED, 0, 4096))
     on_plain = user_ng(ns.nsid, os.O_RDONLY).request(zns.receive(ns.nsid, 0, 4096))
 
-    assert fate(witness, on_zoned, send) == linux.expects(UNPRIVILEGED)
-    assert fate(witness, on_plain, send) == Errno.EACCES
+    assert outcome_of(witness, on_zoned, send) == linux.expects(UNPRIVILEGED)
+    assert outcome_of(witness, on_plain, send) == Errno.EACCES
 
 
 def test_linux_knows_that_nvm_write_zeroes_writes(controller, ns, assert_needs_writing):
@@ -83,7 +83,7 @@ def test_linux_trusts_the_log_of_another_set(linux, witness, controller, open_ng
     assert not controller.effects(Csi.ZONED).io[NvmOpcode.WRITE_ZEROES].lbcc
     zeroes = nvm.transfer(NvmOpcode.WRITE_ZEROES, ZONED, 0, 1)
 
-    result = fate(witness, user_ng(ZONED, os.O_RDONLY).request(zeroes), send)
+    result = outcome_of(witness, user_ng(ZONED, os.O_RDONLY).request(zeroes), send)
 
     assert open_ng(ZONED).request(zns.send(ZONED, 0, zns.Action.RESET)).ioctl() == OK
     assert result == linux.expects(UNPRIVILEGED)
@@ -97,7 +97,7 @@ def test_intrusive_effect_needs_privilege(witness, controller, user_ng, send):
 
     listing = user_ng(KEY_VALUE).request(kv.list_keys(KEY_VALUE, b"a", 4096))
 
-    assert fate(witness, listing, send) == Errno.EACCES
+    assert outcome_of(witness, listing, send) == Errno.EACCES
 
 
 @may_log(UNUSUAL)
@@ -108,7 +108,7 @@ def test_harmless_effects_need_no_privilege(linux, witness, controller, user_ng,
 
     read = user_ng(MEMORY, os.O_RDONLY).request(memory.read(memory.Span(MEMORY, 0, 64)))
 
-    assert fate(witness, read, send) == linux.expects(UNPRIVILEGED)
+    assert outcome_of(witness, read, send) == linux.expects(UNPRIVILEGED)
 
 
 def test_csupp_does_not_open_a_vendor_opcode(linux, witness, controller, user_ng, send):
@@ -116,5 +116,7 @@ def test_csupp_does_not_open_a_vendor_opcode(linux, witness, controller, user_ng
     entries, node = controller.effects(Csi.COMPUTE).io, user_ng(COMPUTE)
     assert entries[VENDOR_READ] == entries[NvmOpcode.FLUSH]
 
-    assert fate(witness, node.request(nvm.flush(COMPUTE)), send) == linux.expects(UNPRIVILEGED)
-    assert fate(witness, node.request(Command(VENDOR_READ, COMPUTE)), send) == Errno.EACCES
+    assert outcome_of(witness, node.request(nvm.flush(COMPUTE)), send) == linux.expects(
+        UNPRIVILEGED
+    )
+    assert outcome_of(witness, node.request(Command(VENDOR_READ, COMPUTE)), send) == Errno.EACCES

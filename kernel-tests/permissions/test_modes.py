@@ -9,7 +9,7 @@ from nvmelab.agent.outcome import Errno
 from nvmelab.agent.passthrough import OpenNode, Request
 from nvmelab.agent.process import Syscall
 from nvmelab.agent.ring import Ring
-from nvmelab.kernel_tests.passthrough import OK, PASSTHROUGH, fate, outcomes
+from nvmelab.kernel_tests.passthrough import OK, PASSTHROUGH, outcome_of, outcomes
 from nvmelab.kernel_tests.permissions.rules import UNCHECKED_SUBMIT_IO, UNPRIVILEGED, USER
 from nvmelab.needs import on_bench
 from nvmelab.wire.nvm import NvmOpcode
@@ -32,8 +32,8 @@ def test_readable_node_gives_reads_only(linux, witness, ns, user, paths, chmod, 
     read, write = ns.read_command(0, 1), ns.write_command(0, ns.pattern(1))
 
     assert user.attempt(Syscall.OPEN, paths["ng"], os.O_RDWR) == Errno.EACCES
-    assert fate(witness, node.request(read), send) == linux.expects(UNPRIVILEGED)
-    assert fate(witness, node.request(write), send) == Errno.EACCES
+    assert outcome_of(witness, node.request(read), send) == linux.expects(UNPRIVILEGED)
+    assert outcome_of(witness, node.request(write), send) == Errno.EACCES
 
 
 def test_group_gives_access_to_its_members(linux, witness, ns, spawn, user, paths, chmod, send):
@@ -44,7 +44,7 @@ def test_group_gives_access_to_its_members(linux, witness, ns, spawn, user, path
 
     write = OpenNode.open(member, paths["ng"]).request(ns.write_command(0, ns.pattern(1)))
 
-    assert fate(witness, write, send) == linux.expects(UNPRIVILEGED)
+    assert outcome_of(witness, write, send) == linux.expects(UNPRIVILEGED)
     assert user.attempt(Syscall.OPEN, paths["ng"], os.O_RDONLY) == Errno.EACCES
 
 
@@ -55,7 +55,7 @@ def test_file_mode_matters_only_at_open(linux, witness, ns, user_ng, paths, chmo
 
     write = node.request(ns.write_command(0, ns.pattern(1)))
 
-    assert fate(witness, write, send) == linux.expects(UNPRIVILEGED)
+    assert outcome_of(witness, write, send) == linux.expects(UNPRIVILEGED)
 
 
 def test_user_reads_data(linux, witness, ns, user_ng, send):
@@ -64,7 +64,7 @@ def test_user_reads_data(linux, witness, ns, user_ng, send):
     read = user_ng(ns.nsid, os.O_RDONLY).request(ns.read_command(lba, 8))
     before = read.data()
 
-    result = fate(witness, read, send)
+    result = outcome_of(witness, read, send)
 
     assert result == linux.expects(UNPRIVILEGED)
     assert read.data() == (data if result == OK else before)
@@ -75,7 +75,7 @@ def test_user_writes_data(linux, witness, ns, user_ng, send, flags):
     """A user with the node open for writing changes the blocks, unless the kernel refuses."""
     (lba, old), new = ns.fill(blocks=8), ns.pattern(8)
 
-    result = fate(witness, user_ng(ns.nsid, flags).request(ns.write_command(lba, new)), send)
+    result = outcome_of(witness, user_ng(ns.nsid, flags).request(ns.write_command(lba, new)), send)
 
     assert result == linux.expects(UNPRIVILEGED)
     assert ns.read(lba, 8) == (new if result == OK else old)
@@ -86,7 +86,7 @@ def test_write_needs_a_writable_descriptor(witness, ns, user_ng, send):
     lba, data = ns.fill(blocks=1)
     write = user_ng(ns.nsid, os.O_RDONLY).request(ns.write_command(lba, ns.pattern(1)))
 
-    assert fate(witness, write, send) == Errno.EACCES
+    assert outcome_of(witness, write, send) == Errno.EACCES
     assert ns.read(lba, 1) == data
 
 
@@ -94,7 +94,7 @@ def test_read_needs_no_readable_descriptor(linux, witness, ns, user_ng, send):
     """Linux never checks for read access: a write-only descriptor can send Read."""
     read = user_ng(ns.nsid, os.O_WRONLY).request(ns.read_command(0, 1))
 
-    assert fate(witness, read, send) == linux.expects(UNPRIVILEGED)
+    assert outcome_of(witness, read, send) == linux.expects(UNPRIVILEGED)
 
 
 def test_vectored_commands_follow_the_open_mode(linux, witness, ns, user_ng, send):
@@ -103,8 +103,8 @@ def test_vectored_commands_follow_the_open_mode(linux, witness, ns, user_ng, sen
     read = node.request(ns.read_command(0, 1), vectored=True)
     write = node.request(ns.write_command(0, ns.pattern(1)), vectored=True)
 
-    assert fate(witness, read, send) == linux.expects(UNPRIVILEGED)
-    assert fate(witness, write, send) == Errno.EACCES
+    assert outcome_of(witness, read, send) == linux.expects(UNPRIVILEGED)
+    assert outcome_of(witness, write, send) == Errno.EACCES
 
 
 @pytest.mark.parametrize("ioctl", [Request.ioctl, Request.old_ioctl], ids=["IO64_CMD", "IO_CMD"])
@@ -116,9 +116,9 @@ def test_every_io_ioctl_follows_the_open_mode(
     reader, writer = (open_as(user, paths[kind], flags) for flags in (os.O_RDONLY, os.O_RDWR))
     read, write = ns.read_command(0, 1), ns.write_command(0, ns.pattern(1))
 
-    assert fate(witness, reader.request(read), ioctl) == linux.expects(UNPRIVILEGED)
-    assert fate(witness, reader.request(write), ioctl) == Errno.EACCES
-    assert fate(witness, writer.request(write), ioctl) == linux.expects(UNPRIVILEGED)
+    assert outcome_of(witness, reader.request(read), ioctl) == linux.expects(UNPRIVILEGED)
+    assert outcome_of(witness, reader.request(write), ioctl) == Errno.EACCES
+    assert outcome_of(witness, writer.request(write), ioctl) == linux.expects(UNPRIVILEGED)
 
 
 def test_submit_io_reads_for_a_user(witness, ns, user_ng):
@@ -126,7 +126,7 @@ def test_submit_io_reads_for_a_user(witness, ns, user_ng):
     lba, data = ns.fill(blocks=2)
     read = user_ng(ns.nsid, os.O_RDONLY).request(ns.read_command(lba, 2))
 
-    assert fate(witness, read, Request.submit_io) == OK
+    assert outcome_of(witness, read, Request.submit_io) == OK
     assert read.data() == data
 
 
@@ -134,7 +134,7 @@ def test_submit_io_write_on_a_read_only_descriptor(linux, witness, ns, user_ng):
     """SUBMIT_IO ignores the open mode, until the kernels that check it like the other ioctls."""
     write = user_ng(ns.nsid, os.O_RDONLY).request(ns.write_command(0, ns.pattern(1)))
 
-    assert fate(witness, write, Request.submit_io) == linux.expects(UNCHECKED_SUBMIT_IO)
+    assert outcome_of(witness, write, Request.submit_io) == linux.expects(UNCHECKED_SUBMIT_IO)
 
 
 def test_each_command_of_a_batch_is_judged_alone(linux, witness, ns, user, user_ng):

@@ -9,7 +9,7 @@ from nvmelab.agent.outcome import Errno
 from nvmelab.command import Command
 from nvmelab.device import BlockNamespace
 from nvmelab.kernel_tests.kernel_log import may_log
-from nvmelab.kernel_tests.passthrough import PASSTHROUGH, ZONED, fate
+from nvmelab.kernel_tests.passthrough import PASSTHROUGH, ZONED, outcome_of
 from nvmelab.kernel_tests.permissions.rules import MALFORMED, UNPRIVILEGED
 from nvmelab.needs import on_bench
 from nvmelab.wire import Status, zns
@@ -25,7 +25,7 @@ def test_flush_needs_no_writable_descriptor(linux, witness, ns, user_ng, send):
     """Flush has an even opcode and changes no block, so a reader may send it."""
     flush = user_ng(ns.nsid, os.O_RDONLY).request(ns.flush_command())
 
-    assert fate(witness, flush, send) == linux.expects(UNPRIVILEGED)
+    assert outcome_of(witness, flush, send) == linux.expects(UNPRIVILEGED)
 
 
 def test_compare_counts_as_a_write(controller, ns, assert_needs_writing):
@@ -62,8 +62,8 @@ def test_vendor_and_fabrics_opcodes_need_privilege(witness, ns, ng, user_ng, sen
     """A user cannot send them even through a writable descriptor. Root can."""
     command = Command(opcode, ns.nsid)
 
-    assert fate(witness, user_ng(ns.nsid).request(command), send) == Errno.EACCES
-    assert fate(witness, ng.request(command), send) == Status.INVALID_OPCODE
+    assert outcome_of(witness, user_ng(ns.nsid).request(command), send) == Errno.EACCES
+    assert outcome_of(witness, ng.request(command), send) == Status.INVALID_OPCODE
 
 
 @may_log(NSID_MISMATCH)
@@ -73,7 +73,7 @@ def test_user_cannot_name_another_namespace(linux, witness, ns, user_ng, send):
 
     for nsid in (ZONED, 0, ALL_NAMESPACES):
         flush = node.request(replace(ns.flush_command(), nsid=nsid))
-        assert fate(witness, flush, send) == linux.expects(MALFORMED)
+        assert outcome_of(witness, flush, send) == linux.expects(MALFORMED)
 
 
 @may_log(NSID_MISMATCH)
@@ -81,7 +81,7 @@ def test_root_cannot_name_another_namespace(witness, kernel_log, ns, ng, send):
     """An I/O command with a foreign NSID is invalid whatever the privilege, and is logged."""
     read = ng.request(replace(ns.read_command(0, 1), nsid=ZONED))
 
-    assert fate(witness, read, send) == Errno.EINVAL
+    assert outcome_of(witness, read, send) == Errno.EINVAL
     assert len(kernel_log.matching(NSID_MISMATCH)) == 1
 
 
@@ -89,4 +89,4 @@ def test_user_cannot_set_command_flags(linux, witness, ns, user_ng, send):
     """A command that asks to be fused is refused."""
     read = replace(user_ng(ns.nsid).request(ns.read_command(0, 1)), flags=1)
 
-    assert fate(witness, read, send) == linux.expects(MALFORMED)
+    assert outcome_of(witness, read, send) == linux.expects(MALFORMED)

@@ -16,7 +16,7 @@ from nvmelab.kernel_tests.passthrough import (
     block_sqe,
     by_ioctl,
     by_uring,
-    fate,
+    outcome_of,
 )
 from nvmelab.kernel_tests.permissions.rules import (
     OLD_IOCTL_ON_A_PARTITION,
@@ -64,28 +64,28 @@ def test_user_reads_a_partition_but_cannot_pass_through(witness, ns, user, owned
 
     assert user.attempt(Syscall.PREAD, owned.descriptor, buffer, buffer.size, 0) == buffer.size
     assert [seen.fields["lba"] for seen in witness.io()] == [FIRST]
-    assert fate(witness, owned.request(ns.read_command(FIRST, 1)), by_ioctl) == Errno.EACCES
+    assert outcome_of(witness, owned.request(ns.read_command(FIRST, 1)), by_ioctl) == Errno.EACCES
 
 
 def test_vectored_ioctl_on_a_partition(witness, ns, owned):
     """IO64_CMD_VEC is refused too."""
     read = owned.request(ns.read_command(FIRST, 1), vectored=True)
 
-    assert fate(witness, read, by_ioctl) == Errno.EACCES
+    assert outcome_of(witness, read, by_ioctl) == Errno.EACCES
 
 
 def test_old_ioctl_on_a_partition(linux, witness, ns, owned):
     """IO_CMD is refused, except by the kernels that leave the partition out of its check."""
     read = owned.request(ns.read_command(FIRST, 1))
 
-    assert fate(witness, read, Request.old_ioctl) == linux.expects(OLD_IOCTL_ON_A_PARTITION)
+    assert outcome_of(witness, read, Request.old_ioctl) == linux.expects(OLD_IOCTL_ON_A_PARTITION)
 
 
 def test_submit_io_on_a_partition(linux, witness, ns, owned):
     """SUBMIT_IO is refused by the kernels that check it at all."""
     read = owned.request(ns.read_command(FIRST, 1))
 
-    assert fate(witness, read, Request.submit_io) == linux.expects(UNCHECKED_SUBMIT_IO)
+    assert outcome_of(witness, read, Request.submit_io) == linux.expects(UNCHECKED_SUBMIT_IO)
 
 
 def test_io_uring_block_io_stays_within_a_partition(witness, ns, user, owned):
@@ -108,7 +108,7 @@ def test_partition_takes_no_uring_commands(linux, witness, ns, partition, owned,
         for command in (ns.read_command(FIRST, 1), admin.identify(Cns.CONTROLLER)):
             for vectored in (False, True):
                 request = node.request(command, vectored=vectored)
-                assert fate(witness, request, by_uring) == linux.expects(ON_THE_BLOCK_NODE)
+                assert outcome_of(witness, request, by_uring) == linux.expects(ON_THE_BLOCK_NODE)
         assert process.attempt(Syscall.OPEN, partition.replace("nvme", "ng"), 0) == Errno.ENOENT
 
 
@@ -116,7 +116,7 @@ def test_user_identifies_through_a_partition(linux, witness, owned):
     """The rule for partitions does not cover admin commands."""
     identify = owned.request(admin.identify(Cns.CONTROLLER))
 
-    assert fate(witness, identify, by_ioctl) == linux.expects(UNPRIVILEGED)
+    assert outcome_of(witness, identify, by_ioctl) == linux.expects(UNPRIVILEGED)
 
 
 def test_root_passes_through_a_partition_without_its_offset(witness, ns, partition, spawn):
@@ -127,5 +127,5 @@ def test_root_passes_through_a_partition_without_its_offset(witness, ns, partiti
     with spawn() as process:
         read = OpenNode.open(process, partition).request(ns.read_command(0, 1))
 
-        assert fate(witness, read, by_ioctl) == OK
+        assert outcome_of(witness, read, by_ioctl) == OK
         assert read.data() == data

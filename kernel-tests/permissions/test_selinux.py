@@ -12,7 +12,7 @@ from nvmelab.kernel_tests.passthrough import (
     block_sqe,
     by_ioctl,
     by_uring,
-    fate,
+    outcome_of,
     outcomes,
     setup_outcome,
 )
@@ -57,8 +57,8 @@ def test_granted_domain_sends_commands(witness, ns, confined):
     node, lba, data = confined("granted_t"), ns.place(1), ns.pattern(1)
     read = node.request(ns.read_command(lba, 1))
 
-    assert fate(witness, node.request(ns.write_command(lba, data)), by_uring) == OK
-    assert fate(witness, read, by_uring) == OK
+    assert outcome_of(witness, node.request(ns.write_command(lba, data)), by_uring) == OK
+    assert outcome_of(witness, read, by_uring) == OK
     assert read.data() == data
 
 
@@ -66,24 +66,24 @@ def test_denied_domain_sends_nothing(witness, ns, confined):
     """Without it, even root's Read is refused before it reaches the driver."""
     read = confined("denied_t").request(ns.read_command(0, 1))
 
-    assert fate(witness, read, by_uring) == Errno.EACCES
+    assert outcome_of(witness, read, by_uring) == Errno.EACCES
 
 
 def test_permissive_mode_lets_a_denied_command_pass(witness, ns, root, confined):
     """The refusal is SELinux's: it ends when the policy is no longer enforced."""
     read = confined("denied_t").request(ns.read_command(0, 1))
-    assert fate(witness, read, by_uring) == Errno.EACCES
+    assert outcome_of(witness, read, by_uring) == Errno.EACCES
 
     selinux.enforce(root, False)
 
-    assert fate(witness, read, by_uring) == OK
+    assert outcome_of(witness, read, by_uring) == OK
 
 
 def test_permission_is_for_one_type_of_node(witness, confined):
     """A grant for the namespace's node does not cover the controller's."""
     identify = confined("granted_t", "ctrl").request(admin.identify(Cns.CONTROLLER))
 
-    assert fate(witness, identify, by_uring) == Errno.EACCES
+    assert outcome_of(witness, identify, by_uring) == Errno.EACCES
 
 
 def test_hook_runs_at_each_command(witness, ns, root, paths, confined):
@@ -96,20 +96,20 @@ def test_hook_runs_at_each_command(witness, ns, root, paths, confined):
     def send(request):
         return ring.run(request.sqe(Flag.FIXED_FILE))[0].res
 
-    assert fate(witness, flush, send) == OK
+    assert outcome_of(witness, flush, send) == OK
     selinux.label(root, paths["ng"], "system_t")
-    assert fate(witness, flush, send) == Errno.EACCES
+    assert outcome_of(witness, flush, send) == Errno.EACCES
 
 
 def test_hook_does_not_cover_ioctls(witness, ns, confined):
     """A policy that denies only `io_uring cmd` leaves passthrough by ioctl open."""
     read = confined("denied_t").request(ns.read_command(0, 1))
 
-    assert fate(witness, read, by_ioctl) == OK
+    assert outcome_of(witness, read, by_ioctl) == OK
 
 
 def test_hook_does_not_cover_block_io(witness, ns, confined):
-    """Nor does it stop an ordinary read through the same kind of ring."""
+    """A policy that denies only `io_uring cmd` does not stop an ordinary read through a ring."""
     node = confined("denied_t", "block")
     buffer = node.process.reserve(4096)
     witness.forget()

@@ -36,7 +36,7 @@ def test_polled_passthrough_raises_no_interrupt(witness, root, ns, ng):
 
 
 def test_polled_block_io_raises_no_interrupt(witness, root, ns, block):
-    """So do a direct write and read of the block node."""
+    """A polled direct write and read of the block node land on a poll queue, with no interrupt."""
     ring, offset, data = Ring(root, Setup.IOPOLL), ns.place(1) * ns.block_size, ns.pattern(1)
     buffer = root.reserve(len(data))
     witness.forget()

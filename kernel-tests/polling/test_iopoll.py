@@ -17,7 +17,7 @@ from nvmelab.kernel_tests.passthrough import (
     PROTECTED,
     block_sqe,
     completions,
-    fate,
+    outcome_of,
     outcomes,
     reads_of,
     setup_outcome,
@@ -65,7 +65,7 @@ def test_polled_error_has_its_status(witness, polled, ns, ng):
     """An NVMe error is reaped like a success."""
     beyond = ng.request(ns.read_command(ns.blocks, 1))
 
-    assert fate(witness, beyond, through(polled)) == Status.LBA_OUT_OF_RANGE
+    assert outcome_of(witness, beyond, through(polled)) == Status.LBA_OUT_OF_RANGE
     assert_polled(witness, 1)
 
 
@@ -74,7 +74,7 @@ def test_polled_vectored_command(witness, root, polled, ns, ng):
     lba, data = ns.fill(blocks=16)
     read = ng.request(ns.read_command(lba, 16), root.reserve(4096), root.reserve(4096))
 
-    assert fate(witness, read, through(polled)) == OK
+    assert outcome_of(witness, read, through(polled)) == OK
     assert_polled(witness, 1)
     assert read.data() == data
 
@@ -100,7 +100,7 @@ def test_polled_command_with_metadata(witness, controller, root, polled, open_ng
     protected.write(0, blocks, UNCHECKED)
     read = open_ng(PROTECTED).request(protected.read_command(0, 2, UNCHECKED))
 
-    assert fate(witness, read, through(polled)) == OK
+    assert outcome_of(witness, read, through(polled)) == OK
     assert_polled(witness, 1)
     assert protected.layout.unpack(read.data(), root.load(read.metadata)) == blocks
 
@@ -122,7 +122,7 @@ def test_command_without_data_is_polled(linux, witness, polled, ns, ng):
     """Flush goes to the poll queue as well."""
     linux.avoid(POLLS_BY_THE_BIO, "this kernel sends it by interrupt, and may then oops in a poll")
 
-    assert fate(witness, ng.request(ns.flush_command()), through(polled)) == OK
+    assert outcome_of(witness, ng.request(ns.flush_command()), through(polled)) == OK
     assert_polled(witness, 1)
 
 
@@ -138,7 +138,7 @@ def test_polled_chain(witness, polled, ns, ng):
 
 def test_admin_command_on_a_polled_ring(linux, witness, polled, ctrl):
     """The admin queue is never polled: the command is refused, or later completes by interrupt."""
-    result = fate(witness, ctrl.request(admin.identify(Cns.CONTROLLER)), through(polled))
+    result = outcome_of(witness, ctrl.request(admin.identify(Cns.CONTROLLER)), through(polled))
 
     assert result == linux.expects(POLLED_ADMIN_COMMAND)
     assert witness.interrupts() == ({0: 1} if result == OK else {})

@@ -45,7 +45,7 @@ def test_quick_command_overtakes_a_slow_one(witness, hold, root, ns, ng, setup):
 
 
 def test_quick_block_write_overtakes_a_slow_polled_read(witness, hold, root, ns, block):
-    """The same holds for polled I/O on the block node."""
+    """On the block node, a polled write completes while the controller has the read before it."""
     read = block_sqe(block, Op.READ, root.reserve(4096), 0)
     write = block_sqe(block, Op.WRITE, root.place(ns.pattern(8)), 1 << 20)
 

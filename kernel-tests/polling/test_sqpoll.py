@@ -52,7 +52,7 @@ def test_sqpoll_submits_without_system_calls(witness, root, ns, ng, without_syst
 
 
 def test_sqpoll_sends_admin_commands(witness, controller, ctrl, without_system_calls):
-    """So is an admin command."""
+    """With SQPOLL, an admin command is sent and reaped through memory alone."""
     identify = ctrl.request(admin.identify(Cns.CONTROLLER))
 
     assert outcomes(without_system_calls(Setup.BIG, identify.sqe())) == [OK]

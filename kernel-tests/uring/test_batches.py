@@ -70,6 +70,7 @@ def test_more_commands_than_tags(witness, hold, root, ns, ng):
     witness.forget()
 
     def deepest():
+        """The largest number of commands on one queue."""
         return max(Counter(seen.sqid for seen in witness.io()).values(), default=0)
 
     with hold(NvmOpcode.READ):

@@ -16,7 +16,7 @@ from nvmelab.kernel_tests.passthrough import (
     PASSTHROUGH,
     PROTECTED,
     by_uring,
-    fate,
+    outcome_of,
     outcomes,
     part,
     through,
@@ -70,9 +70,9 @@ def test_fixed_buffer_carries_data_both_ways(witness, ns, ng, fixed, from_fixed)
     """Write takes its data from a registered buffer, and Read fills it."""
     lba, data = ns.place(32), ns.pattern(32)
 
-    assert fate(witness, ng.request(ns.write_command(lba, data), fixed), from_fixed) == OK
+    assert outcome_of(witness, ng.request(ns.write_command(lba, data), fixed), from_fixed) == OK
     read = ng.request(ns.read_command(lba, 32), fixed)
-    assert fate(witness, read, from_fixed) == OK
+    assert outcome_of(witness, read, from_fixed) == OK
     assert read.data() == ns.read(lba, 32) == data
 
 
@@ -84,7 +84,7 @@ def test_part_of_a_fixed_buffer(witness, root, ns, ng, fixed, from_fixed):
 
     read = ng.request(ns.read_command(lba, 2), part(fixed, start, len(data)))
 
-    assert fate(witness, read, from_fixed) == OK
+    assert outcome_of(witness, read, from_fixed) == OK
     assert root.load(fixed) == (bytes(start) + data).ljust(fixed.size, b"\0")
 
 
@@ -94,8 +94,8 @@ def test_fixed_buffer_is_the_pages_that_were_registered(witness, root, ns, ng, f
     write = ng.request(ns.write_command(lba, data), fixed)
     root.call(Syscall.MUNMAP, fixed, fixed.size)
 
-    assert fate(witness, write, by_uring) == Errno.EFAULT
-    assert fate(witness, write, from_fixed) == OK
+    assert outcome_of(witness, write, by_uring) == Errno.EFAULT
+    assert outcome_of(witness, write, from_fixed) == OK
     assert ns.read(lba, 32) == data
 
 
@@ -103,7 +103,7 @@ def test_fixed_buffer_for_an_admin_command(witness, controller, ctrl, fixed, fro
     """Identify fills a registered buffer."""
     identify = ctrl.request(admin.identify(Cns.CONTROLLER), part(fixed, 0, PAGE))
 
-    assert fate(witness, identify, from_fixed) == OK
+    assert outcome_of(witness, identify, from_fixed) == OK
     assert identify.data() == controller.identify(Cns.CONTROLLER)
 
 
@@ -111,7 +111,7 @@ def test_range_outside_the_fixed_buffer(witness, ns, ng, fixed, from_fixed):
     """A range that starts before the buffer, or ends after it, is refused."""
     for start in (-512, fixed.size - 512):
         read = ng.request(ns.read_command(0, 2), part(fixed, start, 1024))
-        assert fate(witness, read, from_fixed) == Errno.EFAULT
+        assert outcome_of(witness, read, from_fixed) == Errno.EFAULT
 
 
 def test_index_of_no_fixed_buffer(witness, ring, ns, ng, fixed, from_fixed):
@@ -121,7 +121,7 @@ def test_index_of_no_fixed_buffer(witness, ring, ns, ng, fixed, from_fixed):
     assert outcomes(ring.run(read.sqe(fixed_buffer=2))) == [Errno.EFAULT]
     assert witness.io() == []
     ring.register(Register.NO_BUFFERS)
-    assert fate(witness, read, from_fixed) == Errno.EFAULT
+    assert outcome_of(witness, read, from_fixed) == Errno.EFAULT
 
 
 def test_small_transfer_from_a_large_fixed_buffer(linux, witness, root, ring, ns, ng, from_fixed):
@@ -135,8 +135,8 @@ def test_small_transfer_from_a_large_fixed_buffer(linux, witness, root, ring, ns
         for start in (0, large.size - PAGE)
     )
 
-    assert fate(witness, last, from_fixed) == OK
-    assert fate(witness, first, from_fixed) == linux.expects(START_OF_A_LARGE_FIXED_BUFFER)
+    assert outcome_of(witness, last, from_fixed) == OK
+    assert outcome_of(witness, first, from_fixed) == linux.expects(START_OF_A_LARGE_FIXED_BUFFER)
 
 
 def test_iovecs_within_a_fixed_buffer(linux, witness, root, ns, ng, fixed, from_fixed):
@@ -147,8 +147,8 @@ def test_iovecs_within_a_fixed_buffer(linux, witness, root, ns, ng, fixed, from_
     inside = ng.request(command, page, part(fixed, PAGE, PAGE))
     outside = ng.request(command, page, root.reserve(PAGE))
 
-    assert fate(witness, outside, from_fixed) == linux.expects(FIXED_IOVEC_OUTSIDE)
-    result = fate(witness, inside, from_fixed)
+    assert outcome_of(witness, outside, from_fixed) == linux.expects(FIXED_IOVEC_OUTSIDE)
+    result = outcome_of(witness, inside, from_fixed)
     assert result == linux.expects(FIXED_AND_VECTORED)
     assert (inside.data() == data) == (result == OK)
 
@@ -160,9 +160,11 @@ def test_fixed_file_outlives_its_descriptor(witness, root, ring, ns, ng, ctrl):
         root.call(Syscall.CLOSE, node.descriptor)
     send = through(ring, flags=Flag.FIXED_FILE)
 
-    assert fate(witness, OpenNode(root, 0).request(admin.identify(Cns.CONTROLLER)), send) == OK
-    assert fate(witness, OpenNode(root, 1).request(ns.flush_command()), send) == OK
-    assert fate(witness, ng.request(ns.flush_command()), through(ring)) == Errno.EBADF
+    assert (
+        outcome_of(witness, OpenNode(root, 0).request(admin.identify(Cns.CONTROLLER)), send) == OK
+    )
+    assert outcome_of(witness, OpenNode(root, 1).request(ns.flush_command()), send) == OK
+    assert outcome_of(witness, ng.request(ns.flush_command()), through(ring)) == Errno.EBADF
 
 
 def test_index_of_no_fixed_file(witness, root, ring, ns, ng):
@@ -171,7 +173,7 @@ def test_index_of_no_fixed_file(witness, root, ring, ns, ng):
 
     for index in (1, 2):
         flush = OpenNode(root, index).request(ns.flush_command())
-        assert fate(witness, flush, through(ring, flags=Flag.FIXED_FILE)) == Errno.EBADF
+        assert outcome_of(witness, flush, through(ring, flags=Flag.FIXED_FILE)) == Errno.EBADF
 
 
 def test_fixed_file_and_buffer_together(witness, root, ring, ns, ng, fixed):
@@ -192,8 +194,8 @@ def test_most_iovecs(witness, root, ns, ng):
     buffer = root.reserve(len(data), offset=1)
     read, words = ng.request(ns.read_command(lba, 8), buffer), in_words(buffer)
 
-    assert fate(witness, read.over([*words, part(buffer, 0, 0)]), by_uring) == Errno.EINVAL
-    assert fate(witness, read.over(words), by_uring) == OK
+    assert outcome_of(witness, read.over([*words, part(buffer, 0, 0)]), by_uring) == Errno.EINVAL
+    assert outcome_of(witness, read.over(words), by_uring) == OK
     assert read.data() == data
 
 
@@ -201,7 +203,7 @@ def test_more_aligned_iovecs_than_segments(linux, witness, ns, ng):
     """Kernels that map small iovecs in place refuse what earlier ones copied."""
     read = ng.request(ns.read_command(0, 8))
 
-    result = fate(witness, read.over(in_words(read.pointer)), by_uring)
+    result = outcome_of(witness, read.over(in_words(read.pointer)), by_uring)
 
     assert result == linux.expects(MORE_IOVECS_THAN_SEGMENTS)
 
@@ -215,14 +217,14 @@ def test_unmapped_memory(witness, root, ns, ng):
         read.over([root.reserve(PAGE), Buffer(UNMAPPED, PAGE)]),
     ]
 
-    assert [fate(witness, request, by_uring) for request in requests] == [Errno.EFAULT] * 3
+    assert [outcome_of(witness, request, by_uring) for request in requests] == [Errno.EFAULT] * 3
 
 
 def test_null_address_with_a_length(linux, witness, ns, ng):
     """Earlier kernels send such a Write with a data pointer of zero."""
     write = ng.request(ns.write_command(ns.place(1), ns.pattern(1)))
 
-    result = fate(witness, replace(write, pointer=Buffer(0, 512)), by_uring)
+    result = outcome_of(witness, replace(write, pointer=Buffer(0, 512)), by_uring)
 
     assert result == linux.expects(NULL_ADDRESS)
 
@@ -234,8 +236,8 @@ def test_metadata_buffer_both_ways(witness, root, protected, open_ng, vectored):
     write = node.request(protected.write_command(lba, blocks, UNCHECKED), vectored=vectored)
     read = node.request(protected.read_command(lba, 4, UNCHECKED), vectored=vectored)
 
-    assert fate(witness, write, by_uring) == OK
-    assert fate(witness, read, by_uring) == OK
+    assert outcome_of(witness, write, by_uring) == OK
+    assert outcome_of(witness, read, by_uring) == OK
     assert (read.data(), root.load(read.metadata)) == (write.command.data, write.command.metadata)
     assert protected.read_blocks(lba, 4) == blocks
 
@@ -247,7 +249,7 @@ def test_metadata_beside_a_fixed_buffer(witness, root, protected, open_ng, fixed
     read = open_ng(PROTECTED).request(protected.read_command(lba, 4, UNCHECKED), fixed)
     odd = root.place(bytes([UNTOUCHED]) * read.metadata.size, offset=PAGE - 5)
 
-    assert fate(witness, replace(read, metadata=odd), from_fixed) == OK
+    assert outcome_of(witness, replace(read, metadata=odd), from_fixed) == OK
     assert protected.layout.unpack(read.data(), root.load(odd)) == blocks
 
 
@@ -258,7 +260,7 @@ def test_controller_checks_the_callers_protection(witness, protected, open_ng):
 
     checked = open_ng(PROTECTED).request(replace(write, cdw12=write.cdw12 | check_guard))
 
-    assert fate(witness, checked, by_uring) == Status.GUARD_CHECK_ERROR
+    assert outcome_of(witness, checked, by_uring) == Status.GUARD_CHECK_ERROR
 
 
 def test_metadata_for_a_format_without_any(linux, witness, ns, ng):
@@ -266,4 +268,4 @@ def test_metadata_for_a_format_without_any(linux, witness, ns, ng):
     linux.avoid(LEAKS_REFUSED_REQUESTS, LEAK)
     read = ng.request(replace(ns.read_command(0, 1), receive_metadata=8))
 
-    assert fate(witness, read, by_uring) == Errno.EINVAL
+    assert outcome_of(witness, read, by_uring) == Errno.EINVAL

@@ -17,7 +17,7 @@ from nvmelab.kernel_tests.passthrough import (
     ON_THE_BLOCK_NODE,
     PASSTHROUGH,
     by_uring,
-    fate,
+    outcome_of,
     outcomes,
     setup_outcome,
     through,
@@ -38,8 +38,8 @@ def test_io_op(witness, ns, ng):
     lba, data = ns.place(16), ns.pattern(16)
     read = ng.request(ns.read_command(lba, 16))
 
-    assert fate(witness, ng.request(ns.write_command(lba, data)), by_uring) == OK
-    assert fate(witness, read, by_uring) == OK
+    assert outcome_of(witness, ng.request(ns.write_command(lba, data)), by_uring) == OK
+    assert outcome_of(witness, read, by_uring) == OK
     assert read.data() == ns.read(lba, 16) == data
 
 
@@ -49,8 +49,8 @@ def test_vectored_io_op(witness, root, ns, ng):
     sources = [root.reserve(size) for size in (4096, 8192, 4096)][::-1]
     read = ng.request(ns.read_command(lba, 32), root.reserve(12288), root.reserve(4096))
 
-    assert fate(witness, ng.request(ns.write_command(lba, data), *sources), by_uring) == OK
-    assert fate(witness, read, by_uring) == OK
+    assert outcome_of(witness, ng.request(ns.write_command(lba, data), *sources), by_uring) == OK
+    assert outcome_of(witness, read, by_uring) == OK
     assert read.data() == ns.read(lba, 32) == data
 
 
@@ -58,7 +58,7 @@ def test_admin_op(witness, controller, ctrl):
     """NVME_URING_CMD_ADMIN goes to the admin queue, and returns what the ioctl does."""
     identify = ctrl.request(IDENTIFY)
 
-    assert fate(witness, identify, by_uring) == OK
+    assert outcome_of(witness, identify, by_uring) == OK
     assert identify.data() == controller.identify(Cns.CONTROLLER)
 
 
@@ -66,7 +66,7 @@ def test_vectored_admin_op(witness, root, controller, ctrl):
     """NVME_URING_CMD_ADMIN_VEC scatters a structure over uneven pieces."""
     identify = ctrl.request(IDENTIFY, *(root.reserve(size) for size in (64, 1000, 3032)))
 
-    assert fate(witness, identify, by_uring) == OK
+    assert outcome_of(witness, identify, by_uring) == OK
     assert identify.data() == controller.identify(Cns.CONTROLLER)
 
 
@@ -75,7 +75,7 @@ def test_dwords_arrive_as_given(witness, ns, ng):
     dwords = {f"cdw{number}": ns.random.getrandbits(32) | 1 for number in range(10, 16)}
     vendor = ng.request(Command(0x80, ns.nsid, **dwords))
 
-    assert fate(witness, vendor, by_uring) == Status.INVALID_OPCODE
+    assert outcome_of(witness, vendor, by_uring) == Status.INVALID_OPCODE
     assert witness.io()[0].fields == dwords
 
 
@@ -84,8 +84,8 @@ def test_ring_needs_both_big_entries(witness, root, ns, ng, ctrl, setup):
     """A ring that lacks big SQEs or big CQEs carries neither I/O nor admin commands."""
     send = through(Ring(root, setup))
 
-    assert fate(witness, ng.request(ns.flush_command()), send) == Errno.EOPNOTSUPP
-    assert fate(witness, ctrl.request(IDENTIFY), send) == Errno.EOPNOTSUPP
+    assert outcome_of(witness, ng.request(ns.flush_command()), send) == Errno.EOPNOTSUPP
+    assert outcome_of(witness, ctrl.request(IDENTIFY), send) == Errno.EOPNOTSUPP
 
 
 def test_mixed_cq_stands_in_for_big_cqes(linux, witness, root, ns, ng):
@@ -110,8 +110,8 @@ def test_mixed_sq_stands_in_for_big_sqes(linux, witness, root, ns, ng):
     assert made == linux.expects(MIXED_SQES)
     if made == OK:
         ring = Ring(root, setup)
-        assert fate(witness, read, through(ring)) == Errno.EOPNOTSUPP
-        assert fate(witness, read, through(ring, opcode=Op.URING_CMD128)) == OK
+        assert outcome_of(witness, read, through(ring)) == Errno.EOPNOTSUPP
+        assert outcome_of(witness, read, through(ring, opcode=Op.URING_CMD128)) == OK
         assert read.data() == data
 
 
@@ -125,7 +125,7 @@ def test_ring_that_runs_its_task_work_late(witness, root, ns, ng, setup):
     lba, data = ns.fill(blocks=1)
     read = ng.request(ns.read_command(lba, 1))
 
-    assert fate(witness, read, through(Ring(root, Setup.BIG | setup))) == OK
+    assert outcome_of(witness, read, through(Ring(root, Setup.BIG | setup))) == OK
     assert read.data() == data
 
 
@@ -137,14 +137,14 @@ def test_each_op_has_its_own_node(witness, ns, ng, ctrl, vectored):
         ctrl.request(ns.read_command(0, 1), vectored=vectored),
     ]
 
-    assert [fate(witness, request, by_uring) for request in misplaced] == [Errno.ENOTTY] * 2
+    assert [outcome_of(witness, request, by_uring) for request in misplaced] == [Errno.ENOTTY] * 2
 
 
 def test_ioctl_number_is_no_op(witness, ring, ns, ng):
     """An unknown cmd_op, such as the number of the ioctl, is refused."""
     send = through(ring, offset=uapi.NVME_IOCTL_IO64_CMD)
 
-    assert fate(witness, ng.request(ns.flush_command()), send) == Errno.ENOTTY
+    assert outcome_of(witness, ng.request(ns.flush_command()), send) == Errno.ENOTTY
 
 
 def test_block_node_takes_no_nvme_ops(linux, witness, ns, block):
@@ -152,14 +152,14 @@ def test_block_node_takes_no_nvme_ops(linux, witness, ns, block):
     for command in (ns.read_command(0, 1), IDENTIFY):
         for vectored in (False, True):
             request = block.request(command, vectored=vectored)
-            assert fate(witness, request, by_uring) == linux.expects(ON_THE_BLOCK_NODE)
+            assert outcome_of(witness, request, by_uring) == linux.expects(ON_THE_BLOCK_NODE)
 
 
 def test_path_descriptor_takes_no_commands(guest, witness, root, ns):
     """A descriptor that was opened with O_PATH, which needs no access, is no way in."""
     node = OpenNode.open(root, guest.nodes.namespace(ns.nsid).generic, os.O_PATH)
 
-    assert fate(witness, node.request(ns.flush_command()), by_uring) == Errno.EBADF
+    assert outcome_of(witness, node.request(ns.flush_command()), by_uring) == Errno.EBADF
 
 
 def test_command_flags_are_refused(witness, ns, ng):
@@ -168,7 +168,7 @@ def test_command_flags_are_refused(witness, ns, ng):
     fused_first, fused_second, sgl = 0x01, 0x02, 0x40
 
     for flags in (fused_first, fused_second, sgl):
-        assert fate(witness, replace(read, flags=flags), by_uring) == Errno.EINVAL
+        assert outcome_of(witness, replace(read, flags=flags), by_uring) == Errno.EINVAL
 
 
 def test_reserved_parts_of_the_sqe_are_refused(witness, ring, ns, ng):
@@ -176,7 +176,7 @@ def test_reserved_parts_of_the_sqe_are_refused(witness, ring, ns, ng):
     flush = ng.request(ns.flush_command())
 
     for fields in ({"offset": 1 << 32 | flush.sqe().offset}, {"options": 1 << 7}):
-        assert fate(witness, flush, through(ring, **fields)) == Errno.EINVAL
+        assert outcome_of(witness, flush, through(ring, **fields)) == Errno.EINVAL
 
 
 def test_reserved_parts_of_the_command_are_ignored(witness, ring, ns, ng):
@@ -185,14 +185,14 @@ def test_reserved_parts_of_the_command_are_ignored(witness, ring, ns, ng):
     command = bytearray(flush.sqe().command)
     command[2:4], command[68:72] = b"\xff" * 2, b"\xff" * 4
 
-    assert fate(witness, flush, through(ring, command=bytes(command))) == OK
+    assert outcome_of(witness, flush, through(ring, command=bytes(command))) == OK
 
 
 def test_command_without_a_length_has_no_buffer(witness, ns, ng):
     """With data_len 0 the address is not looked at."""
     flush = replace(ng.request(ns.flush_command()), pointer=Buffer(0x1000, 0))
 
-    assert fate(witness, flush, by_uring) == OK
+    assert outcome_of(witness, flush, by_uring) == OK
 
 
 def test_command_forced_to_a_worker(witness, ring, ns, ng):
@@ -200,7 +200,7 @@ def test_command_forced_to_a_worker(witness, ring, ns, ng):
     lba, data = ns.place(8), ns.pattern(8)
     write = ng.request(ns.write_command(lba, data))
 
-    assert fate(witness, write, through(ring, flags=Flag.ASYNC)) == OK
+    assert outcome_of(witness, write, through(ring, flags=Flag.ASYNC)) == OK
     assert ns.read(lba, 8) == data
 
 

@@ -15,6 +15,7 @@ WRITE, FLUSH, READ = NvmOpcode.WRITE, NvmOpcode.FLUSH, NvmOpcode.READ
 
 
 def opcodes(witness):
+    """The opcodes of the commands that reached the drive."""
     return [seen.opcode for seen in witness.io()]
 
 

@@ -228,7 +228,7 @@ class Ring:
         limit = struct.pack("<16xQ", self.process.place(timespec(1)).address)
         found: list[Cqe] = []
         while len(found) < count:
-            assert not deadline.passed(), f"only {len(found)} of {count} CQEs came: {found}"
+            assert not deadline.passed(), f"only {len(found)} of {count} CQEs came"
             arguments = (0, count - len(found), _GETEVENTS | _EXT_ARG, limit, len(limit))
             result = self.process.attempt(Syscall.IO_URING_ENTER, self.descriptor, *arguments)
             if result not in (-errno.ETIME, -errno.EINTR):

@@ -50,7 +50,7 @@ class Guest(Closing):
 
     `share` is a host directory to mount at SHARE. `companion` is the process that serves the
     device: when it dies the guest is lost at once, and its logs join the guest's.
-    `kernel_options` come last on Linux's command line, and so override the bench's own.
+    `kernel_options` come last on Linux's command line, and so override nvmelab's own.
     `setup` is a program that makes the controller in the guest, if the arguments do not.
     """
 

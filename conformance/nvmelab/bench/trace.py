@@ -10,7 +10,7 @@ ADMIN_QUEUE = 0
 
 
 @dataclass
-class Seen:
+class TracedCommand:
     """A command that the controller fetched."""
 
     sqid: int
@@ -56,26 +56,28 @@ class CommandTrace:
     def close(self) -> None:
         self._control("trace", enable=False)
 
-    def commands(self) -> list[Seen]:
+    def commands(self) -> list[TracedCommand]:
         """Every command, in the order fetched."""
-        commands: list[Seen] = []
-        latest: dict[tuple[int, int, int], Seen] = {}
+        commands: list[TracedCommand] = []
+        latest: dict[tuple[int, int, int], TracedCommand] = {}
         for entry in self._entries():
             controller = entry.get("controller", 0)
             key = controller, entry["sqid"], entry["cid"]
             if entry["event"] == "command":
                 names = ("sqid", "cid", "nsid", "opcode", "name", "detail", "time_us")
-                latest[key] = Seen(**{name: entry[name] for name in names}, controller=controller)
+                latest[key] = TracedCommand(
+                    **{name: entry[name] for name in names}, controller=controller
+                )
                 commands.append(latest[key])
             elif command := latest.pop(key, None):
                 command.status, command.completed_us = entry["status"], entry["time_us"]
         return commands
 
-    def io(self, opcode: int | None = None) -> list[Seen]:
+    def io(self, opcode: int | None = None) -> list[TracedCommand]:
         """The I/O commands, or those with this opcode."""
         return [c for c in self.commands() if c.sqid != ADMIN_QUEUE and opcode in (None, c.opcode)]
 
-    def admin(self, opcode: int | None = None) -> list[Seen]:
+    def admin(self, opcode: int | None = None) -> list[TracedCommand]:
         """The admin commands, or those with this opcode."""
         return [c for c in self.commands() if c.sqid == ADMIN_QUEUE and opcode in (None, c.opcode)]
 
@@ -115,7 +117,7 @@ def assert_polled(trace: CommandTrace, count: int) -> None:
     """This many I/O commands came, all on poll queues, and no vector fired."""
     queues, polled = [seen.sqid for seen in trace.io()], trace.poll_queues()
     assert len(queues) == count, f"{len(queues)} commands came, not {count}"
-    assert set(queues) <= polled, f"queues {set(queues)} were used, and {polled or 'none'} polled"
+    assert set(queues) <= polled, f"queues {sorted(set(queues) - polled)} were used, but not polled"
     assert not trace.interrupts(), f"interrupts were raised, by vector: {trace.interrupts()}"
 
 
@@ -124,4 +126,4 @@ def assert_interrupted(trace: CommandTrace, count: int) -> None:
     vectors = trace.vectors()
     used = [vectors[seen.sqid] for seen in trace.io()]
     assert len(used) == count, f"{len(used)} commands came, not {count}"
-    assert set(used) <= trace.interrupts().keys(), f"not all of the vectors {set(used)} fired"
+    assert set(used) <= trace.interrupts().keys(), f"not all of the vectors {used} fired"

@@ -164,7 +164,7 @@ def value_size(answer: Completion) -> int:
 
 
 def value_of(answer: Completion) -> bytes:
-    """As much of the value as a Retrieve returned."""
+    """The value retrieved, or as much of it as the Retrieve returned."""
     return answer.data[: value_size(answer)]
 
 

@@ -67,7 +67,7 @@ def fixes_storage_tags(controller: Controller) -> bool:
 
 
 def setting_of(controller: Controller, nsid: int) -> FormatSetting:
-    """If the namespace says that a format is in progress, its setting once that has ended."""
+    """The namespace's format. If it says that a Format NVM is in progress, once that has ended."""
 
     def identify() -> IdentifyNamespace:
         return IdentifyNamespace(controller.identify(Cns.NAMESPACE, nsid))

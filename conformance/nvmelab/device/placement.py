@@ -74,6 +74,7 @@ class EnduranceGroup:
         old = [event.raw for event in self.event_log(host=host).events]
 
         def news() -> list[Event]:
+            """The FDP events that were logged meanwhile."""
             events = self.event_log(host=host).events
             raws = [event.raw for event in events]
             sizes = range(len(old), 0, -1)
@@ -136,9 +137,13 @@ class PlacedNamespace(DirectedNamespace):
         """Empty every unit. The function returns the blocks used since, where there are any."""
         self.update(self.pids)
         before = self.available()
-        return lambda: {
-            pid: before[pid] - left for pid, left in self.available().items() if left != before[pid]
-        }
+
+        def used() -> dict[int, int]:
+            """The fall in RUAMW by placement identifier."""
+            now = self.available()
+            return {pid: before[pid] - left for pid, left in now.items() if left != before[pid]}
+
+        return used
 
     def put(self, pid: int, blocks: int | None = None) -> None:
         """Write this many blocks, by default a page, in as many commands as it takes."""

@@ -27,7 +27,7 @@ from nvmelab.wire.text import require_success
 _LONGEST_QUEUE = 4096
 
 
-class Standing(NamedTuple):
+class ReservationStatus(NamedTuple):
     """What a report says, without who the hosts are."""
 
     kind: int
@@ -37,7 +37,7 @@ class Standing(NamedTuple):
     """Their keys."""
 
 
-VACANT = Standing(0, set(), set())
+VACANT = ReservationStatus(0, set(), set())
 
 
 def name_host(controller: Controller, name: bytes, size: int | None = None) -> bytes:
@@ -136,10 +136,10 @@ class ReservableNamespace(BlockNamespace):
         answer = self.controller.submit(command)
         return not answer.status and bool(answer.result & 1)
 
-    def standing(self) -> Standing:
+    def standing(self) -> ReservationStatus:
         report = self.report()
         holders = {each.key for each in report.registrants if each.holds}
-        return Standing(report.kind, {each.key for each in report.registrants}, holders)
+        return ReservationStatus(report.kind, {each.key for each in report.registrants}, holders)
 
     def vacate(self, persistence: int = Persistence.UNCHANGED) -> None:
         """Remove every registration and any reservation, whoever made them."""

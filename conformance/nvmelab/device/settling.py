@@ -8,13 +8,15 @@ from typing import ParamSpec, TypeVar
 
 from nvmelab import limits
 from nvmelab.errors import DeviceLacks
+from nvmelab.wire.layout import fields_of
+from nvmelab.wire.text import Mismatch
 
 P = ParamSpec("P")
 T = TypeVar("T")
 _remeasuring = ContextVar("remeasuring", default=False)
 
 
-class WrongChange(AssertionError):
+class WrongChange(Mismatch):
     """Either the drive is wrong, or a gauge's first reading still lacked earlier work."""
 
 
@@ -41,7 +43,10 @@ class Gauge:
         self._read, self._field, self._optional = read, field, optional
         if _remeasuring.get():
             limits.comes_true(f"{field} to settle", lambda: False)
-        self.before = self.now()
+        first = read()
+        self.before = int(getattr(first, field))
+        wired = fields_of(type(first)).get(field)
+        self._name = wired.describe(type(first)) if wired else field.replace("_", " ")
 
     def now(self) -> int:
         return int(getattr(self._read(), self._field))
@@ -55,9 +60,12 @@ class Gauge:
             raise DeviceLacks(f"the controller does not report {self._field.replace('_', ' ')}")
         if not least <= value - self.before <= top:
             span = {least: "", math.inf: " or more"}.get(top, f" to {top:+}")
+            due = f"{least:+}{span}"
+            change = f"{value - self.before:+}, from {self.before} to {value}"
             raise WrongChange(
-                f"expected {self._field} to change by {least:+}{span}, "
-                f"got {value - self.before:+}, from {self.before} to {value}"
+                f"expected {self._name} to change by {due}, got {change}",
+                f"{self._name} changes by {due}",
+                f"it changed by {change}",
             )
 
 

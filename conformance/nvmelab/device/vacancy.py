@@ -19,7 +19,7 @@ from nvmelab.wire.text import require_success
 
 
 @dataclass(frozen=True)
-class _Blueprint:
+class _SavedNamespace:
     """What it takes to make a namespace again."""
 
     create: Command
@@ -40,7 +40,7 @@ class _Blueprint:
         )
         return cls(create, Directive.PLACEMENT in ns.directives().enabled)
 
-    def build(self, controller: Controller) -> None:
+    def recreate(self, controller: Controller) -> None:
         nsid = run_destructive(controller, self.create).result & 0xFFFF_FFFF
         run_destructive(controller, management.attach(nsid, [controller.id.cntlid]))
         PlacedNamespace(controller, nsid).switch(Directive.PLACEMENT, self.placing)
@@ -63,7 +63,7 @@ def vacated(group: EnduranceGroup) -> Iterator[None]:
             "namespaces are deleted only if all are private, attached and writable NVM namespaces "
             "of one endurance group, numbered from 1"
         )
-    mode, blueprints = group.mode(), [_Blueprint.of(ns) for ns in own]
+    mode, saved = group.mode(), [_SavedNamespace.of(ns) for ns in own]
     with controller.extended_formats():
         _delete_all(controller)
         try:
@@ -72,8 +72,8 @@ def vacated(group: EnduranceGroup) -> Iterator[None]:
             _delete_all(controller)
             if group.mode() != mode:
                 group.set_mode(mode)
-            for blueprint in blueprints:
-                blueprint.build(controller)
+            for namespace in saved:
+                namespace.recreate(controller)
 
 
 def _delete_all(controller: Controller) -> None:

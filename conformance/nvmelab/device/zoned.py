@@ -31,14 +31,14 @@ _SMALLEST_PAGE = 4096
 _TRIES = 256
 
 
-class Standing(NamedTuple):
+class ZoneStatus(NamedTuple):
     """A zone's state, and the blocks before its write pointer if the state has one."""
 
     state: State
     written: int | None = None
 
     @classmethod
-    def of(cls, zone: Descriptor) -> "Standing":
+    def of(cls, zone: Descriptor) -> "ZoneStatus":
         if zone.state not in list(State):
             raise AssertionError(f"the zone at {zone.start:#x} is in state {zone.state:X}h")
         written = zone.pointer - zone.start if zone.state in zns.WRITABLE else None
@@ -137,11 +137,11 @@ class ZonedNamespace(BlockNamespace):
         return self.adjacent_zones(1)[0]
 
     def empty_zones(self, count: int) -> list["Zone"]:
-        """Likewise, in ascending order."""
+        """So many of `empty_zone`, in ascending order."""
         return sorted((self.empty_zone() for _ in range(count)), key=lambda zone: zone.start)
 
     def adjacent_zones(self, count: int) -> list["Zone"]:
-        """Likewise, one after another. Raises `DeviceLacks` if there are none."""
+        """So many of `empty_zone`, side by side. Raises `DeviceLacks` if there are none."""
         firsts = range(self.zone_count - count + 1)
         for first in self.random.sample(firsts, min(len(firsts), _TRIES)):
             indexes = range(first, first + count)
@@ -212,8 +212,8 @@ class Zone:
             raise AssertionError(f"asked for the zone at {self.start}, and got {report.starts}")
         return report.zones[0]
 
-    def standing(self) -> Standing:
-        return Standing.of(self.describe())
+    def standing(self) -> ZoneStatus:
+        return ZoneStatus.of(self.describe())
 
     def command(self, action: int, **flags: bool) -> Command:
         """Set Zone Descriptor Extension gets seeded data."""

@@ -9,7 +9,7 @@ from nvmelab.explain import glossary
 from nvmelab.explain.differences import Comparer, membership
 from nvmelab.explain.finding import Finding, Subject
 from nvmelab.explain.scope import UNKNOWN, Scope, is_plain
-from nvmelab.explain.subjects import is_constant, key_of, subject_of
+from nvmelab.explain.subjects import comprehension_of, documented, is_constant, key_of, subject_of
 from nvmelab.explain.values import entries, like, show, words
 from nvmelab.wire import Status
 from nvmelab.wire.layout import Field
@@ -59,6 +59,8 @@ def findings(scope: Scope, node: ast.expr, wanted: bool = True) -> list[Finding]
             return _chain(scope, node, wanted)
         case ast.Call(func=ast.Name(id="bool"), args=[inner]):
             return findings(scope, inner, wanted)
+        case ast.IfExp() if is_plain(choice := scope.value(node.test)):
+            return findings(scope, node.body if choice else node.orelse, wanted)
         case ast.Call(func=ast.Name(id="all" | "any" as quantifier), args=[group]):
             return _quantified(scope, group, quantifier == "all", wanted)
         case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name), args=[awaited, *_]) if (
@@ -113,7 +115,11 @@ def _relate(
     if actual is UNKNOWN or due is UNKNOWN:
         bound = _RELATIONS[relation] + (other.text if due is UNKNOWN else show(due))
         return [Finding.of_claim(f"{subject.text} is {bound}", f"{subject.text} is not {bound}")]
+    if isinstance(left, ast.Compare) and relation is ast.Eq and isinstance(due, bool):
+        return findings(scope, left, due)
     actual, due = _typed(scope, left, actual), _typed(scope, left, due)
+    if relation is ast.Eq and due in ([], set()) and (picked := _picked(scope, left, actual)):
+        return [picked]
     earlier = _is_earlier(scope, right, left)
     source = ""
     if other.is_precise and other != subject and not (earlier or is_constant(right)):
@@ -155,6 +161,19 @@ def _relate(
     finding = Finding.of(subject, have, f"{_RELATIONS[relation]}{want}{source}", sentence)
     # That something changed, or did not, means little without what was done meanwhile.
     return [replace(finding, is_evident=False) if sentence else finding]
+
+
+def _picked(scope: Scope, node: ast.expr, picked: Any) -> Finding | None:
+    """For a comprehension that picks out what is wrong, and so should have found nothing."""
+    group = comprehension_of(scope, node)
+    if not (group and (filters := group.generators[-1].ifs) and isinstance(picked, list | Set)):
+        return None
+    wrong, right = (
+        " and ".join(found.expected for found in findings(scope, filters[-1], holds))
+        for holds in (True, False)
+    )
+    actual = f"for {entries(picked)}, {wrong}"
+    return Finding(actual, f"in every case {right}", actual)
 
 
 def _of_cases(scope: Scope, node: ast.ListComp, actual: list[Any], due: Any) -> list[Finding]:
@@ -271,6 +290,10 @@ def _truth(scope: Scope, node: ast.expr, wanted: bool) -> Finding:
         return Finding.of_claim(*glossary.CLAIMS[key][:: 1 if wanted else -1])
     if isinstance(node, ast.Call) and (found := _by_method(scope, node, wanted)):
         return found
+    if claim := documented(scope.definition(named), "Whether"):
+        return Finding.of_claim(*[claim, f"it is not so that {claim}"][:: 1 if wanted else -1])
+    if not wanted and (picked := _picked(scope, node, value)):
+        return picked
     field = scope.definition(node) if isinstance(node, ast.Attribute) else None
     if (isinstance(field, Field) and field.is_one_bit) or subject.text.startswith("bit "):
         return Finding.of(subject, str(int(not wanted)), str(int(wanted)))
@@ -283,7 +306,8 @@ def _truth(scope: Scope, node: ast.expr, wanted: bool) -> Finding:
         return Finding.of_claim(*(claims if wanted else claims[::-1]))
     nothing = "0" if isinstance(value, int | float) else "absent" if value is None else "empty"
     if wanted:
-        return Finding.of(subject, nothing, f"not {nothing}", f"is {nothing}, and should not be")
+        found = Finding.of(subject, nothing, f"not {nothing}", f"is {nothing}, and should not be")
+        return replace(found, has_values=False)
     return Finding.of(subject, show(value), nothing)
 
 

@@ -25,6 +25,11 @@ _SIGNS: dict[type[ast.AST], str] = {
     ast.LShift: "shifted left by",
     ast.RShift: "shifted right by",
 }
+_SET_OPERATIONS: dict[type[ast.AST], str] = {
+    ast.BitAnd: "what {} has in common with {}",
+    ast.BitXor: "the difference between {} and {}",
+    ast.Sub: "what {} has and {} lacks",
+}
 _CONVERSIONS = {
     "set",
     "frozenset",
@@ -39,6 +44,7 @@ _CONVERSIONS = {
 }
 _VIEWS = {"keys", "values", "items", "decode", "strip", "rstrip", "splitlines", "raw", "name"}
 _AGGREGATES = {"max": "the largest of {}", "min": "the least of {}", "sum": "the total of {}"}
+_Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp
 UNNAMED = Subject("the value")
 
 
@@ -56,7 +62,10 @@ def is_constant(node: ast.AST) -> bool:
 def key_of(scope: Scope, node: ast.AST, table: Any) -> str | None:
     """The entry of a glossary's table for a function, a method or an attribute."""
     if isinstance(node, ast.Attribute):
-        owners = getattr(scope.kind(node.value), "__mro__", ())
+        owner = scope.value(node.value)
+        owners = getattr(
+            owner if isinstance(owner, type) else scope.kind(node.value), "__mro__", ()
+        )
         keys = [f"{owner.__name__}.{node.attr}" for owner in owners]
     else:
         keys = [getattr(scope.definition(node), "__name__", "")]
@@ -132,6 +141,8 @@ def _attribute(scope: Scope, node: ast.Attribute) -> Subject:
         return _phrase(scope, key, node, {})
     if isinstance(kind := scope.kind(node), type) and issubclass(kind, Structure | Word):
         return Subject(title_of(kind), True)
+    if node.attr == "reserved" and isinstance(owner, type) and issubclass(owner, Word):
+        return Subject(f"the reserved part of {title_of(owner)}", True)
     if node.attr in _VIEWS:
         return subject_of(scope, node.value)
     noun = _noun(node.attr, scope.value(node))
@@ -153,6 +164,10 @@ def _call(scope: Scope, node: ast.Call) -> Subject:
         if name == "len":
             is_data = isinstance(scope.value(node.args[0]), bytes)
             return first.within("the length of {}" if is_data else "the number of entries in {}")
+        if name == "getattr" and isinstance(field := scope.value(node.args[1]), str):
+            return subject_of(scope, ast.Attribute(node.args[0], field, ast.Load()))
+        if name == "map" and node.args[1:]:
+            return subject_of(scope, ast.Call(node.args[0], [], []))
         if name in _AGGREGATES:
             return subject_of(scope, ast.Tuple(node.args, ast.Load())).within(_AGGREGATES[name])
         if name in _CONVERSIONS or isinstance(definition, enum.EnumType):
@@ -160,18 +175,33 @@ def _call(scope: Scope, node: ast.Call) -> Subject:
     if isinstance(function, ast.Attribute):
         if name in _VIEWS:
             return subject_of(scope, function.value)
+        if name == "join" and node.args and (pieces := comprehension_of(scope, node.args[0])):
+            return subject_of(scope, pieces.elt)
         if name in ("from_bytes", "split", "join") and node.args:
             return subject_of(scope, node.args[0])
         if name == "get" and node.args:
             return _part(scope, ast.Subscript(function.value, node.args[0], ast.Load()))
     if isinstance(kind := scope.kind(node), type) and issubclass(kind, Structure | Word):
         return Subject(title_of(kind), True)
-    documented = inspect.getdoc(definition) if inspect.isfunction(definition) else None
-    if phrase := re.match(r"The ([^.,;:`]+)(?:[.,;:]|$)", documented or ""):
-        text = " ".join(phrase[1].split())
-        head = re.split(r" (?:of|that|in|for|from|on|which|to|with|whose|a|an|the) ", text)[0]
+    if text := documented(definition, "The"):
+        head = re.split(
+            r" (?:of|that|in|for|from|on|which|to|with|whose|about|by|a|an|the) ", text
+        )[0]
         return Subject(f"the {'list of ' * is_plural(head)}{text}", True)
     return Subject(f'the result of "{words(name)}"') if name else UNNAMED
+
+
+def comprehension_of(scope: Scope, node: ast.AST) -> _Comprehension | None:
+    """The comprehension that an expression is, or that a variable was assigned."""
+    found = scope.origin(node) if isinstance(node, ast.Name) else node
+    return found if isinstance(found, _Comprehension) else None
+
+
+def documented(definition: Any, opening: str) -> str | None:
+    """The rest of the first clause of a function's docstring, if that starts with this word."""
+    text = inspect.getdoc(definition) if inspect.isfunction(definition) else None
+    clause = re.match(rf"{opening} ([^.,;:`]+)(?:[.,;:]|$)", text or "")
+    return " ".join(clause[1].split()) if clause else None
 
 
 def _arguments(definition: Any, call: ast.Call) -> dict[str, ast.expr]:
@@ -235,6 +265,9 @@ def _arithmetic(scope: Scope, node: ast.BinOp) -> Subject:
             label = getattr(mask, "name", None) or getattr(node.right, "id", "")
             label = f" ({label})" if label.isupper() else ""
             return left.within(f"bit {mask.bit_length() - 1}{label} of {{}}")
+    if isinstance(scope.value(node), set | frozenset) and type(node.op) in _SET_OPERATIONS:
+        text = _SET_OPERATIONS[type(node.op)].format(left.text, right.text)
+        return Subject(text, left.is_precise and right.is_precise)
     text = f"{left.text} {_SIGNS.get(type(node.op), 'with')} {right.text}"
     return Subject(text, left.is_precise and right.is_precise)
 
@@ -245,10 +278,8 @@ def _collected(
     loop = node.generators[0]
     member = subject_of(scope, node.value if isinstance(node, ast.DictComp) else node.elt)
     source = subject_of(scope, loop.iter)
+    if member.is_precise:
+        return member.within("the list of values of {}")
     if loop.ifs:
         return Subject("the list of those that the test picks out")
-    if member.is_precise:
-        return member.within(
-            "the list of each {}" if member.text[0].isupper() else "the list with {}"
-        )
     return source if source.is_precise else Subject("the list that the test gathers")

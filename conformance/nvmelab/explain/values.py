@@ -95,7 +95,9 @@ def show(value: Any, *, brief: bool = False) -> str:
         case Completion():
             return describe_completion(value)
         case Structure():
-            return f"one {title_of(type(value))}"
+            numbers = {k: v for k, v in (parts(value) or {}).items() if type(v) is int and v}
+            held = listing([f"{name} {_number(each, True)}" for name, each in numbers.items()])
+            return title_of(type(value)) + (f" with {held}" if held else "")
         case range():
             return f"{value.start} to {value.stop - 1}"
         case re.Match():

@@ -167,7 +167,7 @@ class ExtendedReport(Report):
         return [Registrant(key, bool(held & 1), host, id) for id, held, key, host in entries]
 
 
-class Notified(IntEnum):
+class NotificationType(IntEnum):
     """Types of notification. Each is also the number of its bit in the mask (Figure 440)."""
 
     REGISTRATION_PREEMPTED = 1

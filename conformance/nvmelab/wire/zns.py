@@ -54,7 +54,7 @@ class Action(IntEnum):
     FLUSH_ZRWA = 0x11
 
 
-class Listing(IntEnum):
+class ReportingOption(IntEnum):
     """The Reporting Options (Figure 34)."""
 
     ALL = 0

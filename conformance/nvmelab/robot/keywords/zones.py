@@ -1,6 +1,6 @@
 """The Zoned Namespace Command Set."""
 
-from nvmelab.device.zoned import Standing, Zone, ZonedNamespace
+from nvmelab.device.zoned import Zone, ZonedNamespace, ZoneStatus
 from nvmelab.explain import require_equal
 from nvmelab.needs import APPEND
 from nvmelab.paths.base import Feature
@@ -53,7 +53,7 @@ class Zones(Keywords):
     def zone_should_be(self, zone: Zone, state: State, written: int | None = None) -> None:
         """Fails unless the zone is in this state, with ``written`` blocks before its pointer."""
         found = zone.standing()
-        wanted = Standing(state, found.written if written is None else written)
+        wanted = ZoneStatus(state, found.written if written is None else written)
         require_equal(f"the zone at LBA {zone.start}", found, wanted)
 
     @keyword

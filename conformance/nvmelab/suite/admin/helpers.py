@@ -125,8 +125,12 @@ def mark(ns):
         expect_success(answer)
         return marks[lba] in answer.data
 
-    return lambda: [is_left(lba) for lba in marks]
+    def left():
+        """The data that was written to the first and the last block."""
+        return ["kept" if is_left(lba) else "erased" for lba in marks]
+
+    return left
 
 
-KEPT, ERASED = [True, True], [False, False]
+KEPT, ERASED = ["kept", "kept"], ["erased", "erased"]
 """What the function from `mark` returns."""

@@ -44,7 +44,7 @@ FIRST_VENDOR_ADMIN, FIRST_VENDOR_IO = 0xC0, 0x80
 
 
 def accepted_though_unlisted(entries, submit, nsid):
-    """Send each opcode that the log leaves out; return those not refused as invalid opcodes."""
+    """The opcodes that the log leaves out and that are not refused as invalid. Sends each."""
     unlisted = [op for op, entry in enumerate(entries) if not entry.supported]
     answers = {
         op: submit(Command(op, nsid, receive=4096)) for op in unlisted if op != Admin.FABRICS

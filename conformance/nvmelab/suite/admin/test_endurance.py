@@ -31,7 +31,7 @@ def log_of(ns):
 
 
 def groups(controller, start=0):
-    """Skips unless the controller has this optional list."""
+    """The Endurance Group List. Skips unless the controller has it, since it is optional."""
     if controller.submit(admin.identify(Cns.ENDURANCE_GROUPS)).status == Status.INVALID_FIELD:
         pytest.skip("the controller does not list its endurance groups")
     return identifier_list(controller.identify(Cns.ENDURANCE_GROUPS, which=start))

@@ -45,7 +45,7 @@ THRESHOLD = Fid.TEMPERATURE_THRESHOLD
 
 
 def reads_back(controller, fid, value, selector=0, nsid=0):
-    """Set a feature, and return what Get Features then says."""
+    """The value that Get Features returns after Set Features."""
     with controller.preserving(fid, selector, nsid=nsid):
         controller.set_feature(fid, value, nsid=nsid)
         return controller.feature(fid, selector, nsid=nsid)
@@ -282,6 +282,7 @@ def test_set_changes_only_the_current_value(controller):
     """Setting a feature without Save changes neither its default nor its saved value."""
 
     def stored():
+        """The pair of the default and the saved value."""
         return [controller.feature(THRESHOLD, select=s) for s in (Select.DEFAULT, Select.SAVED)]
 
     before = stored()

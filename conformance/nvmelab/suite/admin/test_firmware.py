@@ -61,6 +61,7 @@ def original(driver, controller):
 
 
 def stored(controller, slot):
+    """The slot's revision in the Firmware Slot Information log."""
     return controller.firmware_slots().revisions[slot]
 
 

@@ -180,7 +180,7 @@ def test_namespaces_have_unique_identifiers(namespaces):
         kinds = {Nidt.EUI64, Nidt.NGUID, Nidt.UUID}
         own = {(kind, value) for kind, value in descriptors_of(ns) if kind in kinds}
 
-        assert own, f"{ns} has no identifier"
+        assert own, f"namespace {ns.nsid} has no identifier"
         assert not own & seen
         seen |= own
 

@@ -244,6 +244,7 @@ def test_allocated_structure_of_all_namespaces(controller, cns):
 
 
 def controllers(controller, cns, nsid=0, start=0):
+    """The Controller List."""
     return identifier_list(controller.identify(cns, nsid, cntid=start))
 
 

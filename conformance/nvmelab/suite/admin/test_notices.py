@@ -27,6 +27,7 @@ pytestmark = needs(TRANSPORT, NOTICES)
 
 
 def changed(controller, lid=Lid.CHANGED_NAMESPACES, **options):
+    """The Changed Namespace List."""
     return namespace_list(controller.log(lid, 4096, **options))
 
 

@@ -34,6 +34,7 @@ class Saveable:
         self.of_a_namespace = bool(nsid)
 
     def get(self, select=Select.CURRENT):
+        """The value that Get Features returns."""
         return self._controller.feature(self._fid, self._selector, nsid=self._nsid, select=select)
 
     def set(self, value, save=False):

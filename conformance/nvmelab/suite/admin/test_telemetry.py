@@ -36,6 +36,7 @@ def captured(controller):
 
 
 def data(controller, size):
+    """The telemetry data."""
     return controller.log(Lid.HOST_TELEMETRY, size, offset=BLOCK)
 
 

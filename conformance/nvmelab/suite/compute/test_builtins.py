@@ -31,6 +31,7 @@ def run(ours):
 
 
 def result(answer):
+    """The program's result."""
     expect(answer, Status.SUCCESS)
     return answer.result
 

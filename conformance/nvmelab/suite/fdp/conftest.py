@@ -45,7 +45,7 @@ def several(ns):
     return ns
 
 
-class Vacancy:
+class EmptyGroup:
     """Configures and populates an endurance group that has no namespaces."""
 
     def __init__(self, group, setting, seed):
@@ -78,7 +78,7 @@ class Vacancy:
         return PlacedNamespace(controller, nsid, self._seed)
 
     def placing(self, handles, blocks=SMALL_BLOCKS):
-        """Likewise, with the Data Placement directive enabled."""
+        """An attached namespace with the Data Placement directive enabled."""
         ns = self.create(handles, blocks=blocks)
         ns.switch(Directive.PLACEMENT, True)
         return ns
@@ -92,7 +92,7 @@ def vacancy(controller, first, group, seed):
     """Every namespace is deleted, and made again after the test."""
     setting = setting_of(controller, first.nsid)
     with vacated(group):
-        yield Vacancy(group, setting, seed)
+        yield EmptyGroup(group, setting, seed)
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ pytestmark = needs(PASSTHROUGH)
 
 
 def received(ns, size):
+    """The data of I/O Management Receive."""
     return ns.run(fdp.receive(ns.nsid, size)).data
 
 

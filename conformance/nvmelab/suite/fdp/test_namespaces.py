@@ -19,6 +19,7 @@ BAD_LIST = Status.INVALID_PLACEMENT_HANDLE_LIST
 
 
 def in_use(group):
+    """The usage of each reclaim unit handle that is in use."""
     return {handle: usage for handle, usage in enumerate(group.usage()) if usage}
 
 

@@ -19,6 +19,7 @@ def placed(command, pid):
 
 
 def placement_handles(ns, used):
+    """The set of placement handles that took blocks."""
     return {ns.configuration.split(pid)[0] for pid in used}
 
 

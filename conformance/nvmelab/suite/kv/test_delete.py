@@ -21,6 +21,7 @@ CONFIG = Fid.KEY_VALUE_CONFIG
 
 
 def configuration(ns, select=Select.CURRENT):
+    """The Key Value Configuration feature."""
     return ns.controller.feature(CONFIG, nsid=ns.nsid, select=select)
 
 

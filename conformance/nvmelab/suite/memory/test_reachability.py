@@ -27,6 +27,7 @@ each_log = pytest.mark.parametrize("lid", [GROUPS, ASSOCIATIONS], ids=["groups",
 
 
 def members(controller, lid, parameter=0):
+    """The membership that the reachability log gives."""
     descriptors = reachability_log(controller, lid, parameter).descriptors
     return {each.identifier: each.members for each in descriptors}
 

@@ -29,6 +29,7 @@ pytestmark = needs(PASSTHROUGH)
 
 
 def members(controller):
+    """The NSIDs in the ANA log."""
     return sorted(nsid for group in ana_log(controller).groups for nsid in group.nsids)
 
 

@@ -33,6 +33,7 @@ pytestmark = needs(MULTIPLE_CONTROLLERS)
 
 
 def attached_to(controller, nsid):
+    """The controllers that the namespace is attached to."""
     return identifier_list(controller.identify(Cns.ATTACHED_CONTROLLERS, nsid))
 
 

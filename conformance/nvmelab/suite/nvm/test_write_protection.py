@@ -39,6 +39,7 @@ def set_state(ns, state):
 
 
 def state_of(ns):
+    """The Write Protection State."""
     return ns.controller.feature(Fid.WRITE_PROTECTION, nsid=ns.nsid)
 
 

@@ -31,7 +31,7 @@ def sq(driver):
 
 
 def comes_at_once(driver, sq, flush, commands):
-    """Whether completions raise their vector with no delay. Either way, they must raise it."""
+    """Whether the interrupt comes with no delay. Either way, it must come."""
     sq.submit_copies(flush, commands)
     for _ in range(commands):
         sq.cq.take()

@@ -14,7 +14,7 @@ pytestmark = needs(SHADOW_DOORBELLS)
 
 
 def completes(driver, sq, command, count=1):
-    """Whether a batch completes in time. A stall here is a lost doorbell, not a dead device."""
+    """Whether the commands complete in time. A stall is a lost doorbell, not a dead device."""
     sq.submit_copies(command, count)
     for _ in range(count):
         if not driver.happens(sq.cq.has_new):

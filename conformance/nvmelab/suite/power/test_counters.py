@@ -5,6 +5,7 @@ from nvmelab.wire.registers import Cc
 
 
 def counts(controller):
+    """The pair of Power Cycles and Unexpected Power Losses."""
     log = controller.smart()
     return log.power_cycles, log.unsafe_shutdowns
 

@@ -1,6 +1,6 @@
 """Zones and pairs across a loss of power."""
 
-from nvmelab.device.zoned import Standing
+from nvmelab.device.zoned import ZoneStatus
 from nvmelab.needs import on_drive, provisional, spec
 from nvmelab.wire.zns import State
 
@@ -17,7 +17,7 @@ def test_flushed_zone_keeps_its_write_pointer(zone, cut_power):
 
     cut_power()
 
-    assert zone.standing() == Standing(State.CLOSED, 8)
+    assert zone.standing() == ZoneStatus(State.CLOSED, 8)
     assert zone.read(0, 8) == data
 
 

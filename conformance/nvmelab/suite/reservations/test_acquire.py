@@ -3,7 +3,7 @@
 import pytest
 
 from nvmelab.device.expect import expect, expect_refusal
-from nvmelab.device.reservations import VACANT, Standing
+from nvmelab.device.reservations import VACANT, ReservationStatus
 from nvmelab.needs import PASSTHROUGH, RESERVATIONS, needs, spec
 from nvmelab.suite.reservations.support import EA, EA_ALL, WE, WE_ALL, WE_REGISTRANTS, kinds
 from nvmelab.wire import Status, reservations
@@ -17,11 +17,11 @@ pytestmark = needs(PASSTHROUGH, RESERVATIONS)
 def test_acquire_and_release(ns, kind):
     """A registrant holds the reservation that it acquires, and stays registered after release."""
     ns.reserve(kind)
-    assert ns.standing() == Standing(kind, {ns.key}, {ns.key})
+    assert ns.standing() == ReservationStatus(kind, {ns.key}, {ns.key})
 
     ns.run(ns.release_command(kind))
 
-    assert ns.standing() == Standing(0, {ns.key}, set())
+    assert ns.standing() == ReservationStatus(0, {ns.key}, set())
 
 
 @spec("Base 2.2", "7.8", "8.1.22.1")
@@ -33,7 +33,7 @@ def test_who_holds(ns, rival, kind):
     rival.register()
 
     both = {ns.key, rival.key}
-    expected = Standing(kind, both, both if kind.is_held_by_all else {ns.key})
+    expected = ReservationStatus(kind, both, both if kind.is_held_by_all else {ns.key})
     assert ns.standing() == rival.standing() == expected
 
 
@@ -67,7 +67,7 @@ def test_key_of_another_host(ns, rival):
     expect(rival.submit(rival.release_command(WE, ns.key)), Status.RESERVATION_CONFLICT)
     expect(rival.submit(rival.clear_command(ns.key)), Status.RESERVATION_CONFLICT)
 
-    assert ns.standing() == Standing(WE, {ns.key, rival.key}, {ns.key})
+    assert ns.standing() == ReservationStatus(WE, {ns.key, rival.key}, {ns.key})
 
 
 @spec("Base 2.2", "8.1.22.5")
@@ -78,7 +78,7 @@ def test_holder_acquires_again(ns):
     ns.run(ns.acquire_command(WE))
     expect(ns.submit(ns.acquire_command(EA)), Status.RESERVATION_CONFLICT)
 
-    assert ns.standing() == Standing(WE, {ns.key}, {ns.key})
+    assert ns.standing() == ReservationStatus(WE, {ns.key}, {ns.key})
 
 
 @spec("Base 2.2", "8.1.22.5")
@@ -150,7 +150,7 @@ def test_release_of_nothing(ns):
 
     ns.run(ns.release_command(WE))
 
-    assert ns.standing() == Standing(0, {ns.key}, set())
+    assert ns.standing() == ReservationStatus(0, {ns.key}, set())
 
 
 @spec("Base 2.2", "8.1.22.6")
@@ -162,7 +162,7 @@ def test_release_by_a_registrant_that_does_not_hold(ns, rival, kind):
 
     rival.run(rival.release_command(kind))
 
-    assert ns.standing() == Standing(kind, {ns.key, rival.key}, {ns.key})
+    assert ns.standing() == ReservationStatus(kind, {ns.key, rival.key}, {ns.key})
 
 
 @spec("Base 2.2", "8.1.22.1", "8.1.22.6")
@@ -174,7 +174,7 @@ def test_any_registrant_releases(ns, rival, kind):
 
     rival.run(rival.release_command(kind))
 
-    assert ns.standing() == Standing(0, {ns.key, rival.key}, set())
+    assert ns.standing() == ReservationStatus(0, {ns.key, rival.key}, set())
 
 
 @spec("Base 2.2", "8.1.22.1", "8.1.22.8")
@@ -185,7 +185,7 @@ def test_stranger_cannot_release_or_clear(ns, rival):
     expect(rival.submit(rival.release_command(WE, ns.key)), Status.RESERVATION_CONFLICT)
     expect(rival.submit(rival.clear_command(ns.key)), Status.RESERVATION_CONFLICT)
 
-    assert ns.standing() == Standing(WE, {ns.key}, {ns.key})
+    assert ns.standing() == ReservationStatus(WE, {ns.key}, {ns.key})
 
 
 @spec("Base 2.2", "8.1.22.8")

@@ -3,7 +3,7 @@
 import pytest
 
 from nvmelab.device.expect import expect
-from nvmelab.device.reservations import Standing, name_host
+from nvmelab.device.reservations import ReservationStatus, name_host
 from nvmelab.needs import RESERVATIONS, TRANSPORT, Capability, needs, spec, version, without
 from nvmelab.suite.reservations.support import EA, OURS, THEIRS, WE, restart
 from nvmelab.wire import Status, reservations
@@ -130,7 +130,7 @@ def test_reset_ends_a_reservation_without_an_identifier(controller, nameless):
 
     controller.path.restore()
 
-    assert nameless.standing() == Standing(0, set(), set())
+    assert nameless.standing() == ReservationStatus(0, set(), set())
 
 
 @spec("Base 2.2", "7.8")
@@ -156,7 +156,7 @@ def test_rights_on_every_controller_of_a_host(ns, twin):
     twin.run(twin.release_command(EA))
 
     assert ns.read(lba, 1) == data
-    assert ns.standing() == Standing(0, {ns.key}, set())
+    assert ns.standing() == ReservationStatus(0, {ns.key}, set())
 
 
 @spec("Base 2.2", "8.1.22.3")
@@ -169,7 +169,7 @@ def test_one_key_on_every_controller_of_a_host(ns, twin):
     twin.run(twin.replace_command(new))
 
     ns.run(ns.acquire_command(WE, new))
-    assert ns.standing() == Standing(WE, {new}, {new})
+    assert ns.standing() == ReservationStatus(WE, {new}, {new})
 
 
 @spec("Base 2.2", "7.8")

@@ -18,7 +18,7 @@ from nvmelab.suite.reservations.support import (
 )
 from nvmelab.wire.admin import ALL_NAMESPACES
 from nvmelab.wire.features import Fid
-from nvmelab.wire.reservations import LOG_AVAILABLE, Notified
+from nvmelab.wire.reservations import LOG_AVAILABLE, NotificationType
 
 pytestmark = needs(PASSTHROUGH, RESERVATIONS)
 
@@ -29,9 +29,9 @@ def provoke(ns, rival, wanted):
     """Have `ns` cause one notification for `rival`, and leave the namespace vacant."""
     ns.reserve(WE_REGISTRANTS)
     rival.register()
-    if wanted == Notified.REGISTRATION_PREEMPTED:
+    if wanted == NotificationType.REGISTRATION_PREEMPTED:
         ns.run(ns.preempt_command(rival.key, WE_REGISTRANTS))
-    elif wanted == Notified.RESERVATION_RELEASED:
+    elif wanted == NotificationType.RESERVATION_RELEASED:
         ns.run(ns.release_command(WE_REGISTRANTS))
         rival.run(rival.unregister_command())
     ns.run(ns.clear_command())
@@ -46,7 +46,9 @@ def test_release(ns, rival, kind):
 
     ns.run(ns.release_command(kind))
 
-    assert heard(rival) == ([Notified.RESERVATION_RELEASED] if kind.admits_registrants else [])
+    assert heard(rival) == (
+        [NotificationType.RESERVATION_RELEASED] if kind.admits_registrants else []
+    )
     assert heard(ns) == []
 
 
@@ -60,7 +62,7 @@ def test_holder_unregisters(ns, rival, kind):
     ns.run(ns.unregister_command())
 
     told = kind in (WE_REGISTRANTS, EA_REGISTRANTS)
-    assert heard(rival) == ([Notified.RESERVATION_RELEASED] if told else [])
+    assert heard(rival) == ([NotificationType.RESERVATION_RELEASED] if told else [])
     assert heard(ns) == []
 
 
@@ -72,7 +74,7 @@ def test_preempted_holder(ns, rival):
 
     ns.run(ns.preempt_command(rival.key, EA))
 
-    assert (heard(rival), heard(ns)) == ([Notified.REGISTRATION_PREEMPTED], [])
+    assert (heard(rival), heard(ns)) == ([NotificationType.REGISTRATION_PREEMPTED], [])
 
 
 @spec("Base 2.2", "8.1.22.7")
@@ -84,7 +86,7 @@ def test_preemption_that_leaves_a_registrant(ns, rival, kind):
 
     ns.run(ns.preempt_command(ns.key, kind))
 
-    assert heard(rival) == ([] if kind == WE else [Notified.RESERVATION_RELEASED])
+    assert heard(rival) == ([] if kind == WE else [NotificationType.RESERVATION_RELEASED])
     assert heard(ns) == []
 
 
@@ -96,7 +98,7 @@ def test_clear(ns, rival):
 
     ns.run(ns.clear_command())
 
-    assert (heard(rival), heard(ns)) == ([Notified.RESERVATION_PREEMPTED], [])
+    assert (heard(rival), heard(ns)) == ([NotificationType.RESERVATION_PREEMPTED], [])
 
 
 @spec("Base 2.2", "8.1.22.6", "8.1.22.8")
@@ -124,12 +126,12 @@ def test_host_does_not_hear_itself(ns, twin):
 @spec("Base 2.2", "5.1.12.1.32")
 def test_queue(ns, rival):
     """Notifications are read once each, oldest first, numbered, and with how many remain."""
-    for each in Notified:
+    for each in NotificationType:
         provoke(ns, rival, each)
 
     pages = notifications(rival.controller)
 
-    assert [page.type for page in pages] == list(Notified)
+    assert [page.type for page in pages] == list(NotificationType)
     assert [(page.count, page.more) for page in pages] == [(1, 2), (2, 1), (3, 0)]
 
 
@@ -138,7 +140,8 @@ def test_count(ns, rival):
     """The count goes on after the queue has been emptied, and starts again after a reset."""
 
     def next_count():
-        provoke(ns, rival, Notified.RESERVATION_PREEMPTED)
+        """The Log Page Count of the next notification."""
+        provoke(ns, rival, NotificationType.RESERVATION_PREEMPTED)
         return next_notification(rival.controller).count
 
     assert [next_count(), next_count()] == [1, 2]
@@ -153,29 +156,29 @@ def test_event(ns, rival):
     """A notification raises an event, and another only once the log has been read."""
     driver = rival.controller.path.driver
     driver.request_event()
-    provoke(ns, rival, Notified.RESERVATION_PREEMPTED)
+    provoke(ns, rival, NotificationType.RESERVATION_PREEMPTED)
     assert next_event(driver) == LOG_AVAILABLE
 
     driver.request_event()
-    provoke(ns, rival, Notified.RESERVATION_PREEMPTED)
+    provoke(ns, rival, NotificationType.RESERVATION_PREEMPTED)
     assert driver.events_so_far() == []
 
     notifications(rival.controller)
-    provoke(ns, rival, Notified.RESERVATION_PREEMPTED)
+    provoke(ns, rival, NotificationType.RESERVATION_PREEMPTED)
     assert next_event(driver) == LOG_AVAILABLE
 
 
 @spec("Base 2.2", "5.1.25.1.29")
-@pytest.mark.parametrize("masked", Notified, ids=lambda each: each.name.lower())
+@pytest.mark.parametrize("masked", NotificationType, ids=lambda each: each.name.lower())
 def test_mask(ns, rival, masked):
     """A masked type makes no log page, and the other types still do."""
     with rival.controller.preserving(MASK, nsid=ns.nsid):
         rival.controller.set_feature(MASK, 1 << masked, nsid=ns.nsid)
 
-        for each in Notified:
+        for each in NotificationType:
             provoke(ns, rival, each)
 
-    assert heard(rival) == [each for each in Notified if each != masked]
+    assert heard(rival) == [each for each in NotificationType if each != masked]
 
 
 @spec("Base 2.2", "5.1.25.1.29")

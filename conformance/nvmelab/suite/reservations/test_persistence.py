@@ -3,7 +3,7 @@
 import pytest
 
 from nvmelab.device.expect import expect
-from nvmelab.device.reservations import VACANT, Standing
+from nvmelab.device.reservations import VACANT, ReservationStatus
 from nvmelab.needs import PASSTHROUGH, RESERVATIONS, foundation, needs, spec
 from nvmelab.suite.reservations.support import EA, THEIRS, restart
 from nvmelab.wire import Status
@@ -16,7 +16,7 @@ PTPL = Fid.RESERVATION_PERSISTENCE
 
 
 def persists(ns):
-    """As both the feature and the report say."""
+    """Whether reservations persist through power loss, as both the feature and the report say."""
     state = ns.controller.feature(PTPL, nsid=ns.nsid)
     assert ns.report().persists == state
     return state
@@ -27,7 +27,7 @@ def held(driver, ns):
     """The standing of `ns` once a host with an identifier has reserved it."""
     restart(ns.controller)
     ns.reserve(EA)
-    return Standing(EA, {ns.key}, {ns.key})
+    return ReservationStatus(EA, {ns.key}, {ns.key})
 
 
 @spec("Base 2.2", "5.1.25.1.30", "7.6")

@@ -3,7 +3,7 @@
 import pytest
 
 from nvmelab.device.expect import expect
-from nvmelab.device.reservations import Standing
+from nvmelab.device.reservations import ReservationStatus
 from nvmelab.direct.pointers import pages_of, prp_pointer
 from nvmelab.needs import PASSTHROUGH, RESERVATIONS, needs, spec
 from nvmelab.suite.reservations.support import EA, EA_ALL, EA_REGISTRANTS, WE, WE_ALL, kinds
@@ -20,7 +20,7 @@ def test_preempt_the_holder(ns, rival, abort):
 
     ns.run(ns.preempt_command(rival.key, WE, abort=abort))
 
-    assert ns.standing() == Standing(WE, {ns.key}, {ns.key})
+    assert ns.standing() == ReservationStatus(WE, {ns.key}, {ns.key})
     write = rival.write_command(rival.place(1), rival.pattern(1))
     expect(rival.submit(write), Status.RESERVATION_CONFLICT)
 
@@ -44,7 +44,7 @@ def test_preempt_a_registrant(ns, rival):
 
     ns.run(ns.preempt_command(rival.key, EA))
 
-    assert ns.standing() == Standing(WE, {ns.key}, {ns.key})
+    assert ns.standing() == ReservationStatus(WE, {ns.key}, {ns.key})
 
 
 def test_preempt_without_a_reservation(ns, rival):
@@ -54,7 +54,7 @@ def test_preempt_without_a_reservation(ns, rival):
 
     ns.run(ns.preempt_command(rival.key, WE))
 
-    assert ns.standing() == Standing(0, {ns.key}, set())
+    assert ns.standing() == ReservationStatus(0, {ns.key}, set())
 
 
 def test_holder_preempts_itself(ns):
@@ -63,7 +63,7 @@ def test_holder_preempts_itself(ns):
 
     ns.run(ns.preempt_command(ns.key, EA))
 
-    assert ns.standing() == Standing(EA, {ns.key}, {ns.key})
+    assert ns.standing() == ReservationStatus(EA, {ns.key}, {ns.key})
 
 
 def test_preempt_key_zero(ns):
@@ -72,7 +72,7 @@ def test_preempt_key_zero(ns):
 
     expect(ns.submit(ns.preempt_command(0, EA)), Status.INVALID_FIELD)
 
-    assert ns.standing() == Standing(WE, {ns.key}, {ns.key})
+    assert ns.standing() == ReservationStatus(WE, {ns.key}, {ns.key})
 
 
 @kinds(WE_ALL, EA_ALL)
@@ -83,7 +83,7 @@ def test_preempt_all_registrants(ns, rival, kind):
 
     ns.run(ns.preempt_command(0, EA))
 
-    assert ns.standing() == Standing(EA, {ns.key}, {ns.key})
+    assert ns.standing() == ReservationStatus(EA, {ns.key}, {ns.key})
 
 
 def test_preempt_one_of_all_registrants(ns, rival):
@@ -93,7 +93,7 @@ def test_preempt_one_of_all_registrants(ns, rival):
 
     ns.run(ns.preempt_command(rival.key, EA))
 
-    assert ns.standing() == Standing(WE_ALL, {ns.key}, {ns.key})
+    assert ns.standing() == ReservationStatus(WE_ALL, {ns.key}, {ns.key})
 
 
 def test_preempt_none_of_all_registrants(ns):
@@ -102,7 +102,7 @@ def test_preempt_none_of_all_registrants(ns):
 
     expect(ns.submit(ns.preempt_command(ns.new_key(), EA)), Status.RESERVATION_CONFLICT)
 
-    assert ns.standing() == Standing(WE_ALL, {ns.key}, {ns.key})
+    assert ns.standing() == ReservationStatus(WE_ALL, {ns.key}, {ns.key})
 
 
 def test_only_a_registrant_preempts(ns, rival):
@@ -113,7 +113,7 @@ def test_only_a_registrant_preempts(ns, rival):
     ns.register()
     expect(ns.submit(ns.preempt_command(rival.key, WE, rival.key)), Status.RESERVATION_CONFLICT)
 
-    assert ns.standing() == Standing(WE, {ns.key, rival.key}, {rival.key})
+    assert ns.standing() == ReservationStatus(WE, {ns.key, rival.key}, {rival.key})
 
 
 @pytest.mark.parametrize("stall", [{"hold": True}, {"delay": "200ms"}], ids=["held", "delayed"])

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from nvmelab.device.expect import expect, expect_refusal
-from nvmelab.device.reservations import VACANT, ReservableNamespace, Standing
+from nvmelab.device.reservations import VACANT, ReservableNamespace, ReservationStatus
 from nvmelab.needs import IO_SPARE_ROOM, PASSTHROUGH, RESERVATIONS, TRANSPORT, needs, spec
 from nvmelab.paths.base import UNTOUCHED
 from nvmelab.suite.reservations.support import EA, WE, WE_ALL, kinds
@@ -69,7 +69,7 @@ def test_replace(ns):
 
     ns.run(ns.replace_command(new))
 
-    assert ns.standing() == Standing(WE, {new}, {new})
+    assert ns.standing() == ReservationStatus(WE, {new}, {new})
     expect(ns.submit(ns.release_command(WE)), Status.RESERVATION_CONFLICT)
     ns.run(ns.release_command(WE, new))
 
@@ -139,7 +139,11 @@ def test_holder_unregisters(ns, rival, kind):
     ns.run(ns.unregister_command())
 
     left = {rival.key}
-    expected = Standing(kind, left, left) if kind.is_held_by_all else Standing(0, left, set())
+    expected = (
+        ReservationStatus(kind, left, left)
+        if kind.is_held_by_all
+        else ReservationStatus(0, left, set())
+    )
     assert rival.standing() == expected
 
 
@@ -159,10 +163,10 @@ def test_others_come_and_go(ns, rival):
     ns.reserve(EA)
 
     rival.register()
-    assert rival.standing() == Standing(EA, {ns.key, rival.key}, {ns.key})
+    assert rival.standing() == ReservationStatus(EA, {ns.key, rival.key}, {ns.key})
     rival.run(rival.unregister_command())
 
-    assert rival.standing() == Standing(EA, {ns.key}, {ns.key})
+    assert rival.standing() == ReservationStatus(EA, {ns.key}, {ns.key})
 
 
 @spec("Base 2.2", "7.6")

@@ -23,6 +23,7 @@ COMMANDS = {
 
 
 def seconds(action, *arguments):
+    """The time in seconds that the command took."""
     start = time.monotonic()
     action(*arguments)
     return time.monotonic() - start

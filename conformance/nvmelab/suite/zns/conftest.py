@@ -104,7 +104,7 @@ def writing(request, controller):
 
 @pytest.fixture(params=[*WRITERS, "append"])
 def adding(request, controller):
-    """Likewise, or a Zone Append, which has no use for the offset."""
+    """As `writing`, and also builds a Zone Append, which has no use for the offset."""
     if request.param in WRITERS:
         return _builder(controller, *WRITERS[request.param])
     require(controller, APPEND)

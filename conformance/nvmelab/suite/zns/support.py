@@ -35,11 +35,12 @@ def standing_after_put(state):
 
 
 def standings(zones):
+    """The states and write pointers of the zones."""
     return [zone.standing() for zone in zones]
 
 
 def is_blank(ns, data):
-    """Whether data reads as deallocated blocks do."""
+    """Whether the data reads as deallocated blocks do."""
     return any(data == bytes([byte]) * len(data) for byte in deallocated_bytes(ns))
 
 

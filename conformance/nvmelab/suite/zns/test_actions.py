@@ -14,7 +14,7 @@ from nvmelab.suite.zns.support import (
     zns,
 )
 from nvmelab.wire import Status
-from nvmelab.wire.zns import ACTIVE, OPENED, WRITABLE, Action, Listing, State, send
+from nvmelab.wire.zns import ACTIVE, OPENED, WRITABLE, Action, ReportingOption, State, send
 
 FAILED = [State.READ_ONLY, State.OFFLINE]
 ON_ONE_ZONE = [Action.CLOSE, Action.FINISH, Action.OPEN, Action.RESET, Action.OFFLINE]
@@ -192,7 +192,7 @@ def check_select_all(ns, zones, action):
     taken, destination = ALL_MOVES[action]
     if action == Action.OFFLINE:
         ours = [zones[State.READ_ONLY].start] if State.READ_ONLY in zones else []
-        if ns.report(0, 2, listing=Listing.READ_ONLY).starts != ours:
+        if ns.report(0, 2, listing=ReportingOption.READ_ONLY).starts != ours:
             pytest.skip("the namespace has read-only zones, whose data would be lost for good")
 
     ns.run(ns.all_command(action))

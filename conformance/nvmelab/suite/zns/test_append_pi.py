@@ -45,6 +45,7 @@ def zones_of_type(controller, seed, stack):
 
 
 def stored(zone, sample):
+    """The blocks read from the zone."""
     return zone.ns.read_blocks(zone.start + AHEAD, len(sample))
 
 

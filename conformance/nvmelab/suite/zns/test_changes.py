@@ -11,7 +11,7 @@ from nvmelab.suite.zns.support import WRITTEN, each, zns
 from nvmelab.wire import Status
 from nvmelab.wire.features import Fid
 from nvmelab.wire.identify import Notice
-from nvmelab.wire.zns import ACTIVE, ZONE_CHANGED, Action, ChangedZones, Listing, State
+from nvmelab.wire.zns import ACTIVE, ZONE_CHANGED, Action, ChangedZones, ReportingOption, State
 
 NOTICES = Capability("send notices of changed zones", lambda c: c.id.oaes & Notice.ZONE_CHANGED)
 EVENT, LOG = zns("4.1.1"), zns("4.1.4.1")
@@ -114,7 +114,7 @@ def test_implicit_closing_is_not_announced(driver, ns_with):
 
     if any(answer.status == Status.TOO_MANY_OPEN_ZONES for answer in answers):
         pytest.skip("the controller chose not to close a zone")
-    assert ns.report(0, 1, listing=Listing.CLOSED).count
+    assert ns.report(0, 1, listing=ReportingOption.CLOSED).count
     assert driver.events_so_far() == []
     assert ns.changed_zones().count == 0
 
@@ -163,7 +163,7 @@ def test_log_at_its_size(ns_with, befall, count):
     ns = ns_with(lambda ns: ns.zone_count > 2 * count, f"more than {2 * count} zones")
     zones = [
         ns.zone(start // ns.zone_size)
-        for start in ns.report(0, count, listing=Listing.EMPTY, partial=True).starts
+        for start in ns.report(0, count, listing=ReportingOption.EMPTY, partial=True).starts
     ]
     for zone in zones:
         befall(zone, "offline")
@@ -215,7 +215,7 @@ def test_finished_zone_is_listed_until_it_is_reset(restless, befall):
     zone = restless.empty_zone()
     zone.write(0, 1)
     befall(zone, "finished")
-    assert restless.report(0, 4, listing=Listing.ATTENTION).starts == [zone.start]
+    assert restless.report(0, 4, listing=ReportingOption.ATTENTION).starts == [zone.start]
 
     zone.act(Action.RESET)
 

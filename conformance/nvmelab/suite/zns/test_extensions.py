@@ -6,7 +6,7 @@ from nvmelab.device.expect import expect
 from nvmelab.needs import PASSTHROUGH, needs
 from nvmelab.suite.zns.support import zns
 from nvmelab.wire import Status
-from nvmelab.wire.zns import Action, Listing, Report, State, receive, send
+from nvmelab.wire.zns import Action, Report, ReportingOption, State, receive, send
 
 pytestmark = needs(PASSTHROUGH)
 
@@ -22,6 +22,7 @@ def bare(ns_with):
 
 
 def extension_of(zone):
+    """The Zone Descriptor Extension, or None if the zone has none."""
     descriptor = zone.describe(extended=True)
     return descriptor.extension if descriptor.has_extension else None
 
@@ -111,7 +112,7 @@ def test_extended_report_with_a_filter(ns):
     zones = ns.empty_zones(2)
     expected = [(zone.start, zone.extend()) for zone in zones]
 
-    report = ns.report(0, 4, extended=True, listing=Listing.CLOSED)
+    report = ns.report(0, 4, extended=True, listing=ReportingOption.CLOSED)
 
     assert [(each.start, each.extension) for each in report.zones] == expected
 

@@ -15,8 +15,8 @@ from nvmelab.wire.zns import (
     WRITABLE,
     Action,
     Descriptor,
-    Listing,
     Report,
+    ReportingOption,
     State,
     receive,
 )
@@ -70,7 +70,7 @@ def test_full_report_counts_the_rest(ns, zone):
 
     assert (report.count, report.starts) == (ns.zone_count - zone.index, [zone.start])
     for state in State:
-        assert ns.report(0, 1, listing=Listing[state.name]).count == states.count(state)
+        assert ns.report(0, 1, listing=ReportingOption[state.name]).count == states.count(state)
 
 
 @REPORT
@@ -126,7 +126,7 @@ def test_filter(ns, one_of_each, state):
     """Each Reporting Option lists exactly the zones in its state."""
     ours = one_of_each(sorted({*HOST_STATES, state}))[state]
     expected = [zone.start for zone in ns.descriptors() if zone.state == state]
-    listing = Listing[state.name]
+    listing = ReportingOption[state.name]
 
     assert ours.start in expected
     assert [zone.start for zone in ns.descriptors(listing=listing)] == expected
@@ -140,7 +140,7 @@ def test_filter_from_an_address(ns):
     for zone in zones:
         zone.act(Action.FINISH)
 
-    report = ns.report(zones[0].start + ns.zone_size, 4, listing=Listing.FULL)
+    report = ns.report(zones[0].start + ns.zone_size, 4, listing=ReportingOption.FULL)
 
     assert (report.count, report.starts) == (2, [zone.start for zone in zones[1:]])
 
@@ -153,7 +153,7 @@ def test_partial_report_with_a_filter(ns):
     for zone in zones:
         zone.act(Action.FINISH)
 
-    report = ns.report(0, 2, listing=Listing.FULL, partial=True)
+    report = ns.report(0, 2, listing=ReportingOption.FULL, partial=True)
 
     assert (report.count, report.starts) == (2, [zone.start for zone in zones[:2]])
 
@@ -162,7 +162,7 @@ def test_partial_report_with_a_filter(ns):
 @needs(PASSTHROUGH)
 def test_filter_that_matches_nothing(ns):
     """A report in which no zone matches succeeds, with a count of 0."""
-    assert ns.report(0, 4, listing=Listing.CLOSED).count == 0
+    assert ns.report(0, 4, listing=ReportingOption.CLOSED).count == 0
 
 
 @zns("3.4.2")
@@ -172,7 +172,7 @@ def test_filter_by_attribute(ns, zone):
     zone.act(Action.FINISH)
     expected = [each.start for each in ns.descriptors() if each.needs_attention]
 
-    assert [each.start for each in ns.descriptors(listing=Listing.ATTENTION)] == expected
+    assert [each.start for each in ns.descriptors(listing=ReportingOption.ATTENTION)] == expected
     assert not zone.describe().finished_by_controller
 
 
