@@ -40,11 +40,12 @@ def main() -> int:
         return INTERRUPTED
     except Exception as error:
         from nvmelab.errors import LabError, logs_as_text
+        from nvmelab.report.text import printable
 
         if not isinstance(error, LabError | OSError):
             raise
-        sys.stderr.write(logs_as_text(getattr(error, "logs", {})))
-        print(f"nvmelab: {error}", file=sys.stderr)
+        logs = logs_as_text(getattr(error, "logs", {}))
+        print(printable(f"{logs}nvmelab: {error}"), file=sys.stderr)
         return COULD_NOT_RUN
 
 

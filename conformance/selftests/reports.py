@@ -43,6 +43,20 @@ def run_of(tests, text="plain", **facts):
     return {"schema": 1, "verdict": outcome, "device": device, "run": run, "tests": tests}
 
 
+def drive_facts(model="plain", **lacks):
+    return {
+        "identity": {"model": model, "serial": model, "firmware": model, "version": "2.2"},
+        "capacity": 3 << 29,
+        "namespaces": [{"nsid": 1, "command_set": "NVM", "bytes": 1 << 30, "format": "512 B"}],
+        "formats": ["512 B", "4096+8 B"],
+        "lacks": lacks,
+    }
+
+
+def blocked(name, cause, **fields):
+    return result(name, "skipped", skip="blocked", blocked_by=cause, **fields)
+
+
 def finding(kind, test, detail="plain"):
     key = {name: test[name] for name in ("id", "parameters", "path", "kernel")}
     return {"kind": kind, **key, "detail": detail}

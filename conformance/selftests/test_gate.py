@@ -3,6 +3,7 @@
 import tomllib
 
 import pytest
+from reports import blocked, result, run_of
 from running import NVMELAB, finish, nvmelab_run, run_tests
 
 from nvmelab import gate, report
@@ -109,6 +110,41 @@ def test_a_known_failure_that_becomes_an_error_is_new(first, results):
     gate.apply(results, gate.Baseline.load(first / "base.toml"))
 
     assert findings(results) == {("new failure", "test_fails", "")}
+
+
+@pytest.mark.parametrize(
+    ("letter", "kinds"),
+    [
+        # If the case passes, is skipped, fails, ends in error, is blocked, or is not planned.
+        ("P", [None, "new skip", "new failure", "new failure", "new failure", "vanished"]),
+        ("S", [None, None, "new failure", "new failure", "new failure", None]),
+        ("F", ["now passes", "new skip", None, "new failure", None, "vanished"]),
+        ("E", ["now passes", "new skip", None, None, None, "vanished"]),
+        ("B", ["now passes", "new skip", None, None, None, "vanished"]),
+    ],
+)
+def test_what_meets_each_letter(tmp_path, letter, kinds):
+    (file := tmp_path / "base.toml").write_text(
+        f"""schema = 1
+        routes = ["direct"]
+        known = {{"nvm/test_read.py::test_a" = "erratum 7"}}
+        tests = {{"nvm/test_read.py" = {{test_a = "{letter}"}}}}"""
+    )
+    cases = [[result("test_a", each)] for each in ("passed", "skipped", "failed", "error")]
+    runs = [run_of([result("test_b"), *c]) for c in (*cases, [blocked("test_a", "a::b")], [])]
+
+    for run in runs:
+        gate.apply(run, gate.Baseline.load(file))
+
+    assert [next((f["kind"] for f in run["gate"]["findings"]), None) for run in runs] == kinds
+    assert list(map(gate.exit_status, runs)) == [int(bool(kind)) for kind in kinds]
+
+
+def test_a_blocked_case_has_its_letter_and_needs_no_reason(tmp_path):
+    gate.Baseline(file := tmp_path / "base.toml", {}, {}).updated([blocked("t", "a::b")]).save()
+
+    assert 't = "B"' in file.read_text()
+    assert list(gate.Baseline.load(file).outcomes.values()) == ["blocked"]
 
 
 def test_an_interrupted_run_neither_passes_nor_loses_tests(first, results):

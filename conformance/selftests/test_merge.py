@@ -4,7 +4,7 @@ import copy
 import json
 
 import pytest
-from reports import HOSTILE, finding, gated, result, run_of
+from reports import HOSTILE, blocked, drive_facts, finding, gated, result, run_of
 
 from nvmelab import report
 from nvmelab.errors import LabError
@@ -137,6 +137,30 @@ def test_a_test_on_two_profiles_is_two_results():
     runs = [run_of([result("test_a")], target_options={"profile": p}) for p in ("nvm", "zns")]
 
     assert list(map(route_of, merge(runs)["tests"])) == ["direct (nvm)", "direct (zns)"]
+
+
+def test_runs_on_the_suites_own_drives_merge_and_keep_what_they_found():
+    boot = {"guest": "6.1", "reason": "it hung", "logs": {}}
+    unplanned = [{"id": f"nvm/test_read.py::{name}"} for name in ("test_b", "test_c")]
+    first = run_of([result("test_a", drive="zns")], own_drives=True, retried_boots=[boot])
+    first |= {"drives": {"zns": drive_facts("zoned")}, "unplanned": unplanned}
+    first["device"] = first["drives"]["zns"]["identity"]
+    second = run_of([blocked("test_b", "a::b")], own_drives=True, left_changed=["a feature"])
+    second["drives"] = {"nvm": drive_facts()}
+
+    merged = merge([merge([first]), second])
+
+    assert merged["device"] == second["device"]
+    assert merged["drives"] == first["drives"] | second["drives"]
+    assert merged["tests"] == [first["tests"][0] | {"part": 0}, second["tests"][0] | {"part": 1}]
+    assert merged["unplanned"] == unplanned[1:]
+    assert (merged["run"]["retried_boots"], merged["run"]["left_changed"]) == (
+        [boot],
+        ["a feature"],
+    )
+    assert exit_status(merged) == 2
+    with pytest.raises(LabError, match="different devices"):
+        merge([first, second | {"drives": {"zns": drive_facts("another")}}])
 
 
 def test_one_runs_gate_does_not_excuse_anothers_failure():

@@ -6,10 +6,11 @@ import pypdf
 import pytest
 from browser import chromium
 from playwright.sync_api import expect
-from reports import HOSTILE, SHOWN, finding, gated, result, run_of
+from reports import HOSTILE, SHOWN, drive_facts, finding, gated, result, run_of
 
 from nvmelab import report
 from nvmelab.report.compare import compare
+from nvmelab.report.features import TABLE
 
 TESTS = [
     result("test_abort", "passed", "5.1.1"),
@@ -114,6 +115,34 @@ def test_the_keyboard_leads_from_a_search_to_the_evidence(page):
     expect(page.locator("#shown")).to_be_empty()
 
 
+def test_a_line_of_the_first_screen_leads_to_its_tests(visit, tmp_path):
+    zoned = result("test_append", id="zns/test_append.py::test_append")
+    zoned["references"].append({"document": "ZNS 1.1", "section": "3.4.1"})
+    report.write(run_of([*TESTS, zoned]), tmp_path)
+    page = visit(tmp_path / report.PAGE)
+
+    page.get_by_role("link", name="Zoned Namespaces").click()
+
+    expect(page.locator("tr code:visible")).to_have_text([zoned["id"]] * 2)
+    expect(page.locator("#shown")).to_contain_text("1 of 5 cases")
+
+
+def test_every_feature_is_on_the_first_screen_and_fits_a_phone(visit, tmp_path):
+    tests = [
+        result("test_a", id=f"{f.folder}/{f.word}.py::test_{n}", conditions=[f.condition])
+        for n, f in enumerate(TABLE)
+    ]
+    drives = {name: drive_facts() for name in ("nvm", "zns", "kv")}
+    report.write(run_of(tests) | {"drives": drives}, tmp_path)
+
+    page = visit(tmp_path / report.PAGE, viewport={"width": 1280, "height": 800})
+    phone = visit(tmp_path / report.PAGE, viewport={"width": 380, "height": 800})
+
+    expect(page.locator(".status")).to_have_text(["conforms"] * len(TABLE))
+    expect(page.locator("#features")).to_be_in_viewport(ratio=0.99)
+    assert phone.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
 def test_expanding_shows_every_test(page):
     expect_rows(page, [])
 
@@ -134,7 +163,7 @@ def test_it_can_be_read_without_its_script(visit, written):
 def test_print_has_the_verdict_first_and_every_failure_in_full(page):
     sheets = printed(page)
 
-    assert sheets[0].index("Failed plain") < sheets[0].index("By specification")
+    assert sheets[0].index("Failed plain") < sheets[0].index("by specification")
     text = " ".join(sheets)
     assert "the second evidence" in text
     assert "Controller Memory Buffer" in text

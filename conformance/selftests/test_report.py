@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import pytest
-from reports import HOSTILE, SHOWN, finding, gated, result, run_of
+from reports import HOSTILE, SHOWN, drive_facts, finding, gated, result, run_of
 
 from nvmelab import report
 from nvmelab.report import terminal
@@ -22,7 +22,12 @@ def results(text="plain", stopped=None):
         result("test_late", "skipped", "5.10", "uring", text),
         result("test_early", "error", "5.2", "uring", text),
     ]
-    return run_of(tests, text, stopped=stopped)
+    drive = drive_facts(text, zns=text)
+    drive["formats"], drive["namespaces"][0]["command_set"] = [text], text
+    boots = [{"guest": text, "reason": text, "logs": {text: text}}]
+    changes = [text] if stopped else []
+    run = run_of(tests, text, stopped=stopped, retried_boots=boots, left_changed=changes)
+    return run | {"drives": {text: drive, "other": drive}}
 
 
 class Page(HTMLParser):
@@ -69,7 +74,7 @@ def test_the_json_keeps_text_exactly(hostile):
 def test_hostile_text_cannot_steer_the_terminal(tmp_path):
     screen = io.StringIO()
 
-    terminal.summarise(results(HOSTILE + "\r\n"), tmp_path, terminal.console(screen))
+    terminal.summarise(results(HOSTILE + "\r\n", HOSTILE), tmp_path, terminal.console(screen))
 
     assert f"Device: {SHOWN}\\r\\n, serial" in screen.getvalue()
     assert screen.getvalue().replace("\n", "").isprintable()

@@ -9,48 +9,93 @@ from importlib.resources import files
 import jinja2
 from markupsafe import Markup
 
-from nvmelab.report import diagnosis, layout
+from nvmelab.report import diagnosis, drives, layout
 from nvmelab.report.compare import Comparison
+from nvmelab.report.features import OPTIONS, overview
 from nvmelab.report.outline import LEVELS, level_of
-from nvmelab.report.results import OUTCOMES, Results, exit_status, key_of, name_of, route_of, tally
+from nvmelab.report.requirements import STATE_WORDS, Requirement, blocked_by, cause_of, count
+from nvmelab.report.results import (
+    OUTCOMES,
+    Results,
+    exit_status,
+    is_blocked,
+    key_of,
+    name_of,
+    route_of,
+    tally,
+    why_incomplete,
+)
 from nvmelab.report.text import printable
+
+_TONES = {
+    "conforms": "passed",
+    "fails": "failed",
+    "not supported": "unsupported",
+    "partly tested": "untested",
+    "untested": "untested",
+}
 
 
 def render(results: Results) -> str:
-    tests = results["tests"]
-    skips = Counter(test["reason"] for test in tests if test["outcome"] == "skipped")
-    doubts = {test["id"]: test["provisional"] for test in tests if test["provisional"]}
-    levels = list(map(level_of, tests))
-    faults = diagnosis.faults(tests)
-    gravest = sorted(
-        faults, key=lambda n: ("known" in tests[n], LEVELS.index(levels[n]), name_of(tests[n]))
-    )
+    tests, found = results["tests"], overview(results)
+    requirements = found.requirements
+    skips = Counter(t["reason"] for t in tests if t["outcome"] == "skipped" and not is_blocked(t))
+    doubts = Counter(each.test["provisional"] for each in requirements if each.test["provisional"])
+    problems = sorted((each for each in requirements if each.wrong), key=_gravity)
     gate = results.get("gate")
     return _page(
         "index.html",
         verdict=results["verdict"],
         device=results["device"],
+        drives=drives.in_order(results),
         run=results["run"],
+        stopped=why_incomplete(results),
         tests=tests,
+        overview=found,
+        feature_of={
+            each.id: line.feature.name
+            for lines in found.groups.values()
+            for line in lines
+            for each in line.requirements
+        },
         parts=results.get("parts", []),
         gate=gate,
         gate_verdict=("passed", "failed", "incomplete")[exit_status(results)],
-        findings={key_of(each): each["kind"] for each in gate["findings"]} if gate else {},
+        findings={each["id"] for each in gate["findings"]} if gate else set(),
         levels={
-            level: [test for test, its in zip(tests, levels, strict=True) if its == level]
+            level: own
             for level in LEVELS
-            if level in levels
+            if (own := [each for each in requirements if each.level == level])
         },
-        faults={place: faults[place] for place in gravest},
-        chapters=layout.chapters(tests),
-        coverage=layout.coverage(tests),
+        problems=problems,
+        problem_numbers={each.id: number for number, each in enumerate(problems, start=1)},
+        blocked=blocked_by(tests),
+        places={key_of(test): place for place, test in enumerate(tests)},
+        faults=diagnosis.faults(tests),
+        untested=_untested(requirements),
+        chapters=layout.chapters(tests, requirements),
+        coverage=layout.coverage([*tests, *results.get("unplanned", [])]),
         grid=layout.grid(tests),
         paths=list(dict.fromkeys(test["path"] for test in tests)),
         kernels=list(dict.fromkeys(test["kernel"] for test in tests if test["kernel"])),
-        doubts=Counter(doubts.values()),
+        doubts=doubts,
         skips=skips,
         notes={reason: number for number, (reason, _) in enumerate(skips.most_common(), start=1)},
     )
+
+
+def _gravity(problem: Requirement) -> tuple[bool, int, str]:
+    return all("known" in test for test in problem.wrong), LEVELS.index(problem.level), problem.id
+
+
+def _untested(requirements: list[Requirement]) -> dict[tuple[str, str], list[Requirement]]:
+    """By cause and reason, from the mandatory ones."""
+    groups: dict[tuple[str, str], list[Requirement]] = {}
+    for each in sorted(requirements, key=lambda each: LEVELS.index(each.level)):
+        if each.state == "untested":
+            reason = "another test's failure" if each.cause == "blocked" else each.reason
+            groups.setdefault((each.cause, reason), []).append(each)
+    return groups
 
 
 def render_comparison(comparison: Comparison) -> str:
@@ -79,6 +124,12 @@ def _environment() -> jinja2.Environment:
         "route": route_of,
         "key": key_of,
         "tally": tally,
+        "states": count,
+        "cause": cause_of,
+        "citation": layout.citation,
+        "size": drives.size,
+        "namespaces": drives.namespaces,
+        "formats": drives.formats,
         "level": level_of,
         "mismatch": diagnosis.expected_and_actual,
         "number": "{:,}".format,
@@ -86,6 +137,9 @@ def _environment() -> jinja2.Environment:
     script = files(__package__).joinpath("templates/page.js").read_text("utf-8")
     environment.globals |= {
         "outcomes": OUTCOMES,
+        "state_words": STATE_WORDS,
+        "tones": _TONES,
+        "OPTIONS": OPTIONS,
         "words": {"passed": "pass", "failed": "FAIL", "error": "ERROR", "skipped": "skip"},
         "LINUX": layout.LINUX,
         "script": Markup(script),

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from nvmelab.report.outline import Area, Level, areas_around, level_of, specifications
-from nvmelab.report.results import WHOLE_GUEST, Result, name_of, route_of
+from nvmelab.report.outline import Area, Level, areas_around, is_of_linux, level_of, specifications
+from nvmelab.report.requirements import Requirement
+from nvmelab.report.results import WHOLE_GUEST, Result, Unplanned, name_of, route_of
 
 LINUX = "Linux, by kernel"
 UNCITED = "No specification cited"
@@ -16,8 +17,11 @@ UNCITED = "No specification cited"
 class Row:
     """One test with one set of parameters. Each cell has its result's place in the run."""
 
-    test: Result
+    test: Result | Unplanned
+    requirement: Requirement
     level: Level
+    number: int
+    """The same in each section that has the row."""
     cells: dict[str, tuple[int, Result]] = field(default_factory=dict)
 
     def differences(self, route: str) -> dict[str, str]:
@@ -35,8 +39,8 @@ class Section:
     rows: list[Row] = field(default_factory=list)
 
     @property
-    def tests(self) -> list[Result]:
-        return [test for row in self.rows for _, test in row.cells.values()]
+    def requirements(self) -> list[Requirement]:
+        return _distinct(self.rows)
 
     @property
     def level(self) -> Level:
@@ -59,8 +63,8 @@ class Chapter:
     sections: list[Section] = field(default_factory=list)
 
     @property
-    def tests(self) -> list[Result]:
-        return [test for section in self.sections for test in section.tests]
+    def requirements(self) -> list[Requirement]:
+        return _distinct(row for section in self.sections for row in section.rows)
 
 
 @dataclass
@@ -73,18 +77,22 @@ class Coverage:
     uncited: list[Area] = field(default_factory=list)
 
 
-def chapters(tests: Sequence[Result]) -> list[Chapter]:
-    """A test stands under the first section that it cites, or else under its file."""
+def chapters(tests: Sequence[Result], requirements: Sequence[Requirement]) -> list[Chapter]:
+    """A test stands under every section that it cites, or else under its file."""
+    by_id = {each.id: each for each in requirements}
     rows: dict[tuple[str, bool], Row] = {}
     for place, test in enumerate(tests):
         key = name_of(test), test["path"] == WHOLE_GUEST
         if key not in rows:
-            rows[key] = Row(test, level_of(test))
+            rows[key] = Row(test, by_id[test["id"]], level_of(test), len(rows))
         rows[key].cells[route_of(test)] = place, test
+    for each in requirements:
+        if not each.cases:
+            rows[each.id, is_of_linux(each.test)] = Row(each.test, each, each.level, len(rows))
     sections: dict[Area, Section] = {}
-    for row in sorted(rows.values(), key=lambda row: _sortable(row.test["spec"])):
-        area = _home(row.test)
-        sections.setdefault(area, Section(area)).rows.append(row)
+    for row in sorted(rows.values(), key=lambda row: _sortable(citation(row.test))):
+        for area in _homes(row.test):
+            sections.setdefault(area, Section(area)).rows.append(row)
     found: dict[str, Chapter] = {}
     for area in sorted(sections, key=_reading_order):
         known = specifications().get(name := area.document)
@@ -93,14 +101,19 @@ def chapters(tests: Sequence[Result]) -> list[Chapter]:
     return list(found.values())
 
 
-def coverage(tests: Iterable[Result]) -> dict[str, Coverage]:
+def citation(test: Result | Unplanned) -> str:
+    cited = ((each["document"], each["section"]) for each in test["references"])
+    return "; ".join(", ".join(filter(None, each)) for each in cited)
+
+
+def coverage(tests: Iterable[Result | Unplanned]) -> dict[str, Coverage]:
     """An area is tested if a test that cites it, or a part of it, passed or failed."""
     cited: set[Area] = set()
     tested: set[Area] = set()
     for test in tests:
         areas = [area for each in test["references"] for area in areas_around(each)]
         cited.update(areas)
-        if test["outcome"] in ("passed", "failed"):
+        if test.get("outcome") in ("passed", "failed"):
             tested.update(areas)
     found = {}
     for name, specification in specifications().items():
@@ -122,14 +135,18 @@ def grid(tests: Iterable[Result]) -> dict[str, dict[str, list[Result]]]:
     return lines
 
 
-def _home(test: Result) -> Area:
-    if test["references"] and test["path"] != WHOLE_GUEST:
-        return areas_around(test["references"][0])[0]
+def _distinct(rows: Iterable[Row]) -> list[Requirement]:
+    return list({row.requirement.id: row.requirement for row in rows}.values())
+
+
+def _homes(test: Result | Unplanned) -> list[Area]:
+    if test["references"] and not is_of_linux(test):
+        return list(dict.fromkeys(areas_around(each)[0] for each in test["references"]))
     file = PurePosixPath(test["id"].partition("::")[0])
     folder = "/".join(file.parent.parts[file.parts[:1] == ("kernel",) :])
     name = file.stem.removeprefix("test_").replace("_", " ")
-    document = LINUX if test["path"] == WHOLE_GUEST else UNCITED
-    return Area(document, "", f"{folder}: {name}" if folder else name)
+    document = LINUX if is_of_linux(test) else UNCITED
+    return [Area(document, "", f"{folder}: {name}" if folder else name)]
 
 
 def _reading_order(area: Area) -> tuple[int, str, str, bool, str]:

@@ -5,7 +5,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Literal, get_args
 
-from nvmelab.report.results import WHOLE_GUEST, Reference, Result
+from nvmelab.report.results import WHOLE_GUEST, Reference, Result, Unplanned
 
 Level = Literal["mandatory", "optional", "provisional", "other"]
 LEVELS: tuple[Level, ...] = get_args(Level)
@@ -55,10 +55,10 @@ def areas_around(reference: Reference) -> list[Area]:
     return around or [Area(document, section)]
 
 
-def level_of(test: Result) -> Level:
+def level_of(test: Result | Unplanned) -> Level:
     if test["provisional"]:
         return "provisional"
-    if not test["references"] or test["path"] == WHOLE_GUEST:
+    if not test["references"] or is_of_linux(test):
         return "other"
     if test.get("conditions") or test["id"].partition("/")[0] in _OPTIONAL_FOLDERS:
         return "optional"
@@ -66,6 +66,10 @@ def level_of(test: Result) -> Level:
     if any(area.level == "optional" for area in areas):
         return "optional"
     return "mandatory" if any(area.title for area in areas) else "other"
+
+
+def is_of_linux(test: Result | Unplanned) -> bool:
+    return test.get("path", test["id"].partition("/")[0]) == WHOLE_GUEST
 
 
 def _numbers(section: str) -> list[str]:

@@ -10,7 +10,9 @@ from nvmelab.report import files, strict_json
 from nvmelab.report.results import (
     SCHEMA,
     Part,
+    Result,
     Results,
+    Unplanned,
     key_of,
     name_of,
     route_of,
@@ -24,7 +26,10 @@ DATA = "results.json"
 LARGEST = 256 << 20
 """Bytes. A result takes less than a kilobyte, and a failure a few."""
 MOST_COLUMNS = 1000
-"""Of routes, of merged runs, and of the sections that a test cites. Each multiplies the page."""
+"""Of routes, and of merged runs."""
+MOST_CITATIONS = 64
+MOST_CELLS = 3_000_000
+"""The page has a row for each citation of a case, and a column for each route."""
 _IDENTITY = ("model", "serial", "firmware", "version")
 
 
@@ -84,9 +89,21 @@ def _check_tests(results: Results) -> None:
         if key_of(test) in seen:
             raise ValueError(f"it lists {name_of(test)} on {route_of(test)} twice")
         seen.add(key_of(test))
-    cited = max((len(test["references"]) for test in tests), default=0)
-    if max(len(set(map(route_of, tests))), len(parts), cited) > MOST_COLUMNS:
-        raise ValueError(f"it has more than {MOST_COLUMNS} routes, parts or citations of one test")
+    routes = len(set(map(route_of, tests)))
+    if max(routes, len(parts)) > MOST_COLUMNS:
+        raise ValueError(f"it has more than {MOST_COLUMNS} routes or parts")
+    _check_page([*tests, *results.get("unplanned", [])], routes)
+
+
+def _check_page(tests: list[Result | Unplanned], routes: int) -> None:
+    """The page repeats a case in each section that it cites, so it can dwarf the file."""
+    rows: dict[str, int] = {}
+    for test in tests:
+        rows[name_of(test)] = max(rows.get(name_of(test), 1), len(test["references"]))
+    if max(rows.values(), default=0) > MOST_CITATIONS:
+        raise ValueError(f"a test cites more than {MOST_CITATIONS} sections")
+    if sum(rows.values()) * routes > MOST_CELLS:
+        raise ValueError(f"its cases, times their citations and routes, exceed {MOST_CELLS:,}")
 
 
 def _check_verdict(results: Results) -> None:

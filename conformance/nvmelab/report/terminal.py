@@ -6,26 +6,36 @@ from pathlib import Path
 from typing import TextIO
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
-from nvmelab.report import PAGE
+from nvmelab.report import PAGE, drives
+from nvmelab.report.features import Overview, overview
+from nvmelab.report.requirements import STATE_WORDS, Requirement, blocked_by, count
 from nvmelab.report.results import (
-    OUTCOMES,
     Gate,
     Result,
     Results,
-    by_route,
     exit_status,
     name_of,
     route_of,
-    tally,
+    why_incomplete,
 )
-from nvmelab.report.text import one_line
+from nvmelab.report.text import counted, excerpt, one_line
 
-_STYLES = {"passed": "green", "failed": "red", "error": "magenta", "incomplete": "yellow"}
+_STYLES = {
+    "passed": "green",
+    "conforms": "green",
+    "failed": "red",
+    "fails": "red",
+    "error": "magenta",
+    "incomplete": "yellow",
+    "partly tested": "yellow",
+    "untested": "yellow",
+    "not supported": "dim",
+}
 _MOST_LISTED = 30
 _MOST_OF_A_KIND = 10
+_MOST_NAMED = 4
 
 
 def console(file: TextIO) -> Console:
@@ -34,37 +44,33 @@ def console(file: TextIO) -> Console:
 
 
 def headline(test: Result) -> Text:
-    outcome = test["outcome"]
-    where = one_line(f" {name_of(test)} on {route_of(test)}")
-    return Text.assemble((outcome.upper(), f"bold {_STYLES[outcome]}"), where)
+    return _led_by(test["outcome"], f" {name_of(test)} on {route_of(test)}")
 
 
 def summarise(results: Results, directory: Path | None, out: Console) -> None:
-    run, tests, verdict = results["run"], results["tests"], results["verdict"]
-    unknown = (test for test in tests if "known" not in test)
-    problems = [(test, evidence) for test in unknown if (evidence := test["evidence"])]
-    for test, evidence in problems[:_MOST_LISTED]:
+    found = overview(results)
+    paragraphs = [
+        *_problems(results, found.requirements),
+        list(_drives(results)),
+        list(_table(found)),
+        [*warnings(results), _verdict_line(results, found), *gate_summary(results)],
+    ]
+    for paragraph in filter(None, paragraphs):
         out.print()
-        out.print(headline(test))
-        out.print(f"  {one_line(test['reason'])}")
-        out.print(f"  rerun: {one_line(evidence['rerun'])}")
-    if problems[_MOST_LISTED:]:
-        out.print(f"\n{len(problems) - _MOST_LISTED} more failures and errors are in the report.")
-    out.print()
-    if device := results["device"]:
-        identity = "{model}, serial {serial}, firmware {firmware}, NVMe {version}"
-        out.print(one_line(f"Device: {identity.format_map(device)} ({run['target']})"))
-    if tests:
-        out.print(_counts(tests))
-    counts = ", ".join(f"{count} {outcome}" for outcome, count in tally(tests).items() if count)
-    ending = f"{counts or 'no results'} in {run['duration']:.1f} s"
-    if run["stopped"]:
-        ending = f"{one_line(run['stopped'])}; {len(tests)} of {run['planned']} done: {ending}"
-    out.print(Text.assemble((verdict.upper(), f"bold {_STYLES[verdict]}"), f": {ending}"))
-    for line in gate_summary(results):
-        out.print(line)
+        for line in paragraph:
+            out.print(line)
     if directory:
         out.print(f"Report: {one_line(str(directory / PAGE))}")
+
+
+def warnings(results: Results) -> Iterator[Text]:
+    """What happened to the run that no test's outcome shows."""
+    run = results["run"]
+    for boot in run.get("retried_boots", []):
+        why = excerpt(f": {boot['guest']}: {boot['reason']}")
+        yield Text.assemble(("BOOT RETRIED", "bold yellow"), why)
+    for change in run.get("left_changed", []):
+        yield Text.assemble(("LEFT CHANGED", "bold red"), one_line(f": {change}"))
 
 
 def gate_summary(results: Results) -> Iterator[Text]:
@@ -82,21 +88,86 @@ def gate_summary(results: Results) -> Iterator[Text]:
     yield _gate_line(gate, results)
 
 
+def _problems(results: Results, requirements: list[Requirement]) -> Iterator[list[Text]]:
+    """A paragraph for each requirement that went wrong, unless the baseline expects all of that."""
+    blocked = blocked_by(results["tests"])
+    unknown = ([test for test in each.wrong if "known" not in test] for each in requirements)
+    problems = list(filter(None, unknown))
+    for cases in problems[:_MOST_LISTED]:
+        first, *others = sorted(cases, key=lambda test: test["outcome"] != "failed")
+        lines = [first["reason"]]
+        if others:
+            lines.append(f"also: {_some([_beside(first, other) for other in others])}")
+        if victims := blocked.get(first["id"]):
+            lines.append(f"blocks: {_some([test['id'] for test in victims])}")
+        if evidence := first["evidence"]:
+            lines.append(f"rerun: {evidence['rerun']}")
+        yield [headline(first), *(Text(f"  {one_line(line)}") for line in lines)]
+    if more := len(problems[_MOST_LISTED:]):
+        yield [Text(f"{more} more failures and errors are in the report.")]
+
+
+def _beside(first: Result, other: Result) -> str:
+    same = other["parameters"] == first["parameters"]
+    return f"on {route_of(other)}" if same else f"[{other['parameters']}] on {route_of(other)}"
+
+
+def _some(names: list[str]) -> str:
+    names = list(dict.fromkeys(names))
+    more = f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
+
+
+def _drives(results: Results) -> Iterator[Text]:
+    run = results["run"]
+    if device := results["device"]:
+        identity = "{model}, serial {serial}, firmware {firmware}, NVMe {version}"
+        yield Text(one_line(f"Device: {identity.format_map(device)} ({run['target']})"))
+    described = drives.in_order(results)
+    for name, drive in described.items():
+        label = f"{name}: " if len(described) > 1 else ""
+        size, namespaces = drives.size(drive["capacity"]), drives.namespaces(drive)
+        facts = f"{size}; namespaces: {namespaces}; formats: {drives.formats(drive)}"
+        yield Text(one_line(f"  {label}{facts}"))
+    if selectors := run.get("selectors"):
+        yield Text(excerpt(f"Only part of the suite was chosen: {' '.join(selectors)}"))
+
+
+def _table(found: Overview) -> Iterator[Text]:
+    """A line is never wrapped, so that `grep` finds a feature with its status."""
+    lines = [line for group in found.groups.values() for line in group]
+    names = max((len(line.feature.name) for line in lines), default=0)
+    statuses = max((len(line.status) for line in lines), default=0)
+    for group, own in found.groups.items():
+        yield Text(group, "bold")
+        for line in own:
+            status = line.status.ljust(statuses), _STYLES[line.status]
+            name = line.feature.name.ljust(names)
+            yield Text.assemble(f"  {name}  ", status, f"  {excerpt(line.detail)}")
+
+
+def _verdict_line(results: Results, found: Overview) -> Text:
+    run, tests = results["run"], results["tests"]
+    counts = count(found.requirements).items()
+    ending = ", ".join(f"{n} {STATE_WORDS[state]}" for state, n in counts if n) or "no results"
+    if untested := found.untested_mandatory:
+        ending += f" ({len(untested)} mandatory)"
+    if found.requirements:
+        ending += f", of {counted(len(found.requirements), 'requirement')}"
+    ending += f" in {run['duration']:.1f} s"
+    if stopped := why_incomplete(results):
+        ending = f"{stopped}; {len(tests)} of {run['planned']} done: {ending}"
+    return _led_by(results["verdict"], f": {ending}")
+
+
 def _gate_line(gate: Gate, results: Results) -> Text:
     word = ("passed", "failed", "incomplete")[exit_status(results)]
     counts = Counter[str](finding["kind"] for finding in gate["findings"])
     counts["known failure"] = sum("known" in test for test in results["tests"])
     found = ", ".join(f"{kind}: {count}" for kind, count in counts.items() if count)
-    against = one_line(f" against {gate['baseline']}" + (f" ({found})" if found else ""))
-    return Text.assemble((f"GATE {word.upper()}", f"bold {_STYLES[word]}"), against)
+    against = f" against {gate['baseline']}" + (f" ({found})" if found else "")
+    return _led_by(word, against, "GATE ")
 
 
-def _counts(tests: list[Result]) -> Table:
-    table = Table("path", box=None, pad_edge=False)
-    for outcome in OUTCOMES:
-        table.add_column(outcome, justify="right")
-    for route, results in by_route(tests).items():
-        counts = tally(results).items()
-        cells = (Text(str(n), _STYLES.get(outcome, "") if n else "dim") for outcome, n in counts)
-        table.add_row(Text(one_line(route)), *cells)
-    return table
+def _led_by(word: str, rest: str, prefix: str = "") -> Text:
+    return Text.assemble((f"{prefix}{word.upper()}", f"bold {_STYLES[word]}"), one_line(rest))

@@ -17,3 +17,7 @@ def printable(text: str) -> str:
 def excerpt(text: str, limit: int = 400) -> str:
     """As `one_line`, but without the middle of a long text."""
     return one_line(text if len(text) <= limit else f"{text[: limit // 2]}...{text[-limit // 2 :]}")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -22,7 +22,7 @@ function index(element) {
   return {
     element,
     groups,
-    counted: "counted" in element.dataset,
+    row: element.dataset.row,
     text: text.join(" ").toLowerCase(),
     results: (cells.length ? cells : [element]).map((cell) => ({
       kernel: "none",
@@ -49,22 +49,23 @@ function filter() {
   const wanted = choices.map((select) => [select.name, select.value]);
   const active = words.length + choices.length > 0;
   const groups = new Set();
-  let matches = 0;
+  // A row stands in each section that it cites, and is counted once.
+  const rows = new Set();
   for (const item of items) {
     const match =
       words.every((word) => item.text.includes(word)) &&
       item.results.some((result) => wanted.every(([name, value]) => result[name] === value));
     item.element.toggleAttribute("hidden", !match);
     if (match) item.groups.forEach((group) => groups.add(group));
-    if (match && item.counted) matches += 1;
+    if (match && item.row) rows.add(item.row);
   }
   for (const group of all("[data-group]")) group.hidden = active && !groups.has(group);
   closeAll(opened);
-  const few = active && matches <= MOST_OPENED;
+  const few = active && rows.size <= MOST_OPENED;
   opened = few ? openAll([...groups].filter((group) => group.matches("details"))) : [];
-  const total = items.filter((item) => item.counted).length;
+  const total = new Set(items.map((item) => item.row).filter(Boolean)).size;
   const terms = [...words, ...choices.map((select) => select.value)].join(", ");
-  shown.value = active ? `${matches} of ${total} cases match: ${terms}` : "";
+  shown.value = active ? `${rows.size} of ${total} cases match: ${terms}` : "";
 }
 
 function clear() {
@@ -81,7 +82,16 @@ function filterSoon() {
 function reveal(hash) {
   const target = document.getElementById(hash.slice(1));
   if (target?.closest("[hidden]")) clear();
-  if (target?.matches("details")) target.open = true;
+  for (let up = target; (up = up?.closest("details")); up = up.parentElement) up.open = true;
+}
+
+function follow(link) {
+  if (link?.dataset.choose && form.elements.feature) {
+    form.reset();
+    form.elements.feature.value = link.dataset.choose;
+    filter();
+  }
+  reveal(link?.hash ?? "");
 }
 
 form.hidden = false;
@@ -102,7 +112,7 @@ document.addEventListener("keydown", (event) => {
     clear();
   }
 });
-document.addEventListener("click", (event) => reveal(event.target.closest("a")?.hash ?? ""));
+document.addEventListener("click", (event) => follow(event.target.closest("a")));
 addEventListener("beforeprint", () => (openedToPrint = openAll(all(".printed"))));
 addEventListener("afterprint", () => closeAll(openedToPrint));
 reveal(location.hash);

@@ -1,0 +1,35 @@
+"""Describes the drives of a run in a few words each."""
+
+from collections import Counter
+
+from nvmelab.report.results import USUAL_DRIVE, DriveFacts, Results
+
+_UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
+_MOST_FORMATS = 4
+
+
+def in_order(results: Results) -> dict[str, DriveFacts]:
+    """From the one that the head of the report describes."""
+    drives = results.get("drives", {})
+    first = sorted(
+        drives, key=lambda n: (drives[n]["identity"] != results["device"], n != USUAL_DRIVE)
+    )
+    return {name: drives[name] for name in first}
+
+
+def size(count: int) -> str:
+    power = min(max(count.bit_length() - 1, 0) // 10, len(_UNITS) - 1)
+    return f"{round(count / 1024**power, 2):g} {_UNITS[power]}"
+
+
+def namespaces(drive: DriveFacts) -> str:
+    """Such as "1 NVM, 2 Zoned"."""
+    kinds = Counter(namespace["command_set"] for namespace in drive["namespaces"])
+    return ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or "none"
+
+
+def formats(drive: DriveFacts) -> str:
+    """The first few."""
+    offered = drive["formats"]
+    more = f" and {len(offered) - _MOST_FORMATS} more" if offered[_MOST_FORMATS:] else ""
+    return ", ".join(offered[:_MOST_FORMATS]) + more or "none"
