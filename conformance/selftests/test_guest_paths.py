@@ -4,6 +4,7 @@ import dataclasses
 import errno
 import os
 import random
+from unittest import mock
 
 import pytest
 
@@ -123,6 +124,21 @@ def test_the_block_path_follows_a_format_that_linux_did_not_notice(booted):
         assert uring.io(Command(READ, REFORMATTED, cdw10=1, receive=4096)).data == data
     finally:
         uring.admin(Command(FORMAT, REFORMATTED))
+
+
+@pytest.mark.parametrize("name", ["ioctl", "uring"])
+def test_a_command_is_one_round_trip_and_no_program_finds_its_node_open(booted, name):
+    path, flush = open_path(name, booted.agent), Command(FLUSH, PLAIN)
+    channel = booted.agent.channel
+    path.io(flush)
+
+    with mock.patch.object(channel, "exchange", wraps=channel.exchange) as exchange:
+        statuses = [path.io(flush).status for _ in range(3)]
+
+    assert (statuses, exchange.call_count) == ([0, 0, 0], 3)
+    open_files = booted.agent.read_links("/proc/self/fd/*").values()
+    assert "/dev/kmsg" in open_files
+    assert not [file for file in open_files if file.startswith(("/dev/ng", "/dev/nvme"))]
 
 
 def test_a_program_that_overruns_is_killed_and_the_guest_goes_on(booted):

@@ -4,7 +4,7 @@ import contextlib
 import os
 import select
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
 from nvmelab import limits
@@ -35,6 +35,7 @@ class Channel:
 
     def __init__(self, incoming: int, outgoing: int, machine: Supervised) -> None:
         self.patience = PATIENCE_SECONDS
+        self.before_conversation: Callable[[], None] = lambda: None
         self._incoming, self._outgoing = incoming, outgoing
         self._machine = machine
         self._received, self._unsent = bytearray(), bytearray()
@@ -60,6 +61,7 @@ class Channel:
     @contextlib.contextmanager
     def conversation(self) -> Iterator[None]:
         """Requests and all their replies. One that is cut short leaves the channel unusable."""
+        self.before_conversation()
         self.check()
         self._fault = cut_short = "a request to the agent was interrupted"
         yield

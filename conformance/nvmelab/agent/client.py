@@ -43,6 +43,9 @@ class Agent:
         self.programs_run = 0
         """A program may have changed anything, so what was learnt before it is stale."""
         self._rings: dict[tuple[int, int], int] = {}
+        self._kept: dict[str, int] = {}
+        """The descriptors of `kept_open` that nothing is using now, by path."""
+        channel.before_conversation = self._close_kept
 
     def open(self, path: str, flags: int) -> int:
         try:
@@ -63,6 +66,26 @@ class Agent:
             # Trying on a broken channel would hide what broke it, such as Ctrl-C.
             if not self.channel.broken:
                 self.close(descriptor)
+
+    @contextlib.contextmanager
+    def kept_open(self, node: str) -> Iterator[int]:
+        """A character node, for reading and writing. It is closed before any other request.
+
+        So a series of commands costs one round trip each, and nothing else finds the node open.
+        """
+        kept, self._kept = self._kept, {}
+        try:
+            if node not in kept:
+                kept[node] = self.open(node, os.O_RDWR)
+            yield kept[node]
+        except OSError:
+            # The node may have gone, and another may take its name.
+            self._kept = kept
+            self._close_kept()
+            kept = {}
+            raise
+        finally:
+            self._kept = kept
 
     def ioctl(self, descriptor: int, code: int) -> int:
         """An ioctl that takes no argument. For the others, see `Batch`."""
@@ -99,6 +122,11 @@ class Agent:
     def drain(self, descriptor: int) -> bytes:
         """All that can be read without waiting."""
         return self._call(Operation.DRAIN, descriptor).data
+
+    def _close_kept(self) -> None:
+        kept, self._kept = self._kept, {}
+        if kept and not self.channel.broken:
+            self.channel.exchange([request(Operation.CLOSE, each) for each in kept.values()])
 
     def _read_all(self, pattern: str, links: bool) -> dict[str, str]:
         reply = self._call(Operation.READ_FILES, links, data=os.fsencode(pattern))

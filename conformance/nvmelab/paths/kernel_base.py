@@ -1,6 +1,5 @@
 """What the paths through Linux share: nodes, buffers, and batches on a ring."""
 
-import os
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
@@ -92,7 +91,7 @@ class PassthroughPath(KernelPath):
 
     def admin(self, command: Command) -> Completion:
         _refuse_stray_metadata([command], allowed=False)
-        with self.agent.opened(self.nodes.controller, os.O_RDWR) as node:
+        with self.agent.kept_open(self.nodes.controller) as node:
             (completion,) = self._send_in_time(node, [command], admin=True)
         if _changes_nodes(command) and not completion.status:
             self.nodes.expect_change()
@@ -101,7 +100,7 @@ class PassthroughPath(KernelPath):
     def io_batch(self, commands: Sequence[Command], via: int) -> list[Completion]:
         namespace = self.nodes.namespace(via)
         _refuse_stray_metadata(commands, allowed=namespace.separate_metadata)
-        with self.agent.opened(namespace.generic, os.O_RDWR) as node:
+        with self.agent.kept_open(namespace.generic) as node:
             return self._send_in_time(node, commands, admin=False)
 
     def _send_in_time(
