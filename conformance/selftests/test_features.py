@@ -104,6 +104,7 @@ def test_an_optional_command_has_a_line_of_its_own():
     results = run_of(
         [
             result("", id="admin/test_logs.py::test_a"),
+            result("", id="nvm/test_write_protection.py::test_a"),
             skip("not supported", id="admin/test_sanitize.py::test_a", text=reason, **needed),
         ]
     )
@@ -112,6 +113,7 @@ def test_an_optional_command_has_a_line_of_its_own():
     assert lines(results) == {
         "Admin": ("conforms", "1 passed"),
         "Sanitize": ("not supported", "does not support Sanitize"),
+        "Write protection": ("conforms", "1 passed"),
     }
 
 

@@ -73,6 +73,16 @@ def test_lowering_the_plan_too_does_not_pass_the_gate(nvmelab):
     assert (status, "VANISHED nvm/test_read.py::test_b" in output) == (1, True)
 
 
+def test_a_case_that_a_known_failure_newly_blocks_is_named(nvmelab):
+    tests = [result("test_a", "failed"), result("test_b")]
+    gate.Baseline(Path("base.toml"), {}, {}).updated(tests, "erratum 7").save()
+    tests[1] = blocked("test_b", tests[0]["id"])
+
+    status, output = nvmelab(COMMANDS[0], run_of(tests))
+
+    assert (status, "NEW FAILURE nvm/test_read.py::test_b on direct" in output) == (1, True)
+
+
 def test_a_baseline_that_is_cut_at_any_line_is_refused(nvmelab):
     lines = Path("base.toml").read_text().splitlines(keepends=True)
 
@@ -125,6 +135,7 @@ CITED = [{"document": "Base 2.2", "section": str(n)} for n in range(65)]
         (run_of(MANY_ROUTES), "exceed 3,000,000"),
         (run_of([result("test_a", references=CITED)]), "more than 64 sections"),
         (gated(run_of([result("test_a", "failed")])), "leaves out the failure"),
+        (run_of([result("test_a"), blocked("test_b", "a::b")]), "no failure to block it"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 25 else "",
 )

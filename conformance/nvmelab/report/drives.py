@@ -11,10 +11,9 @@ _MOST_FORMATS = 4
 def in_order(results: Results) -> dict[str, DriveFacts]:
     """From the one that the head of the report describes."""
     drives = results.get("drives", {})
-    first = sorted(
-        drives, key=lambda n: (drives[n]["identity"] != results["device"], n != USUAL_DRIVE)
-    )
-    return {name: drives[name] for name in first}
+    like_it = [name for name, drive in drives.items() if drive["identity"] == results["device"]]
+    first = [USUAL_DRIVE] if USUAL_DRIVE in like_it else like_it[:1]
+    return {name: drives[name] for name in (*first, *drives)}
 
 
 def size(count: int) -> str:

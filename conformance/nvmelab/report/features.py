@@ -18,13 +18,14 @@ class Feature(NamedTuple):
     folder: str
     word: str = ""
     condition: str = ""
-    """If set, it has only those tests of the folder that need this and have `word` in their id."""
+    """If set, it has only the tests that need this and have `word` in their id, and those of a
+    file that is named for `word`."""
 
     def has(self, requirement: Requirement) -> bool:
-        return requirement.folder == self.folder and (
-            not self.condition
-            or (self.word in requirement.id and self.condition in requirement.conditions)
-        )
+        if requirement.folder != self.folder or self.word not in requirement.id:
+            return False
+        in_its_file = f"/test_{self.word}.py::" in requirement.id and not requirement.is_refusal
+        return not self.condition or self.condition in requirement.conditions or in_its_file
 
 
 TABLE = (
@@ -58,7 +59,7 @@ TABLE = (
     Feature(OPTIONS, "Write Zeroes", "nvm", "zeroes", "support Write Zeroes"),
     Feature(OPTIONS, "Write Uncorrectable", "nvm", "uncorrectable", "support Write Uncorrectable"),
     Feature(OPTIONS, "Get LBA Status", "nvm", "lba_status", "support Get LBA Status"),
-    Feature(OPTIONS, "Write protection", "nvm", "protection", "support write protection"),
+    Feature(OPTIONS, "Write protection", "nvm", "write_protection", "support write protection"),
     Feature(_BESIDES, "Linux's driver", WHOLE_GUEST),
 )
 _ELSEWHERE = Feature(_BESIDES, "Outside the suite's folders", "")
@@ -106,9 +107,10 @@ def _counts_in_words(some: list[Requirement]) -> str:
 
 
 def _feature_of(requirement: Requirement) -> Feature:
-    """The narrowest that has it."""
-    having = (feature for feature in TABLE if feature.has(requirement))
-    return max(having, key=lambda f: (bool(f.condition), f.word != ""), default=_ELSEWHERE)
+    def fit(feature: Feature) -> tuple[bool, bool]:
+        return bool(feature.word), feature.condition in requirement.conditions
+
+    return max((each for each in TABLE if each.has(requirement)), key=fit, default=_ELSEWHERE)
 
 
 def _line(results: Results, feature: Feature, own: list[Requirement]) -> Line:

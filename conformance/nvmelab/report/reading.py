@@ -13,6 +13,7 @@ from nvmelab.report.results import (
     Result,
     Results,
     Unplanned,
+    is_blocked,
     key_of,
     name_of,
     route_of,
@@ -114,6 +115,8 @@ def _check_verdict(results: Results) -> None:
         raise ValueError(f"its verdict is {results['verdict']}, but its tests say {due}")
     if due == "passed" and not run["planned"] and not tests:
         raise ValueError("its verdict is passed, but it has no tests")
+    if due == "passed" and len(tests) >= run["planned"] and any(map(is_blocked, tests)):
+        raise ValueError("it has a blocked case, but no failure to block it")
     if gate := results.get("gate"):
         found = set(map(key_of, gate["findings"]))
         for test in filter(went_wrong, tests):

@@ -16,6 +16,7 @@ from nvmelab.report.results import (
     Result,
     Results,
     exit_status,
+    findings_besides_failures,
     name_of,
     route_of,
     why_incomplete,
@@ -74,11 +75,12 @@ def warnings(results: Results) -> Iterator[Text]:
 
 
 def gate_summary(results: Results) -> Iterator[Text]:
-    """New failures are only counted, since they are listed with their evidence."""
+    """A failure is only counted, since it is listed with its evidence. A blocked case is not."""
     if not (gate := results.get("gate")):
         return
-    for kind in ("nothing ran", "now passes", "new skip", "vanished"):
-        found = [finding for finding in gate["findings"] if finding["kind"] == kind]
+    unlisted = findings_besides_failures(results)
+    for kind in ("nothing ran", "now passes", "new failure", "new skip", "vanished"):
+        found = [finding for finding in unlisted if finding["kind"] == kind]
         for finding in found[:_MOST_OF_A_KIND]:
             where = f" {name_of(finding)} on {route_of(finding)}" if finding["id"] else ""
             line = one_line(f"{where}: {finding['detail']}")
