@@ -5,6 +5,7 @@ import pytest
 from nvmelab import limits
 from nvmelab.device.expect import expect_success
 from nvmelab.device.management import allocated_nsids, block_formats
+from nvmelab.errors import Inconclusive
 from nvmelab.wire.admin import Event
 from nvmelab.wire.features import FeatureCapabilities, Fid, Select
 from nvmelab.wire.identify import Cns, IdentifyController, IdentifyNamespace, Oacs
@@ -56,7 +57,7 @@ def identify_namespace(controller, nsid, cns=Cns.NAMESPACE):
 def logged_entry(controller, answer):
     """The error log's entry for the command that has just failed. Skips if none is promised."""
     if not answer.more:
-        pytest.skip("the controller did not set the More bit, so it need not log this error")
+        raise Inconclusive("the controller did not set the More bit, so it need not log this error")
     entries = [entry for entry in controller.errors() if entry.status == answer.status]
     assert entries, "the More bit was set, and the error log has no entry with that status"
     return entries[0]

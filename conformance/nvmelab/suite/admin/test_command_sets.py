@@ -8,6 +8,7 @@ from nvmelab.device.management import (
     preserving_namespaces,
     submit_destructive,
 )
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import (
     COMMAND_SETS,
     EFFECTS_LOG,
@@ -157,7 +158,7 @@ def test_lacking_set_gets_no_namespace(controller, lacking):
         answer = submit_destructive(controller, CREATE[lacking])
 
         if answer.status == Status.INVALID_OPCODE:
-            pytest.skip("the controller advertises Namespace Management, but lacks it")
+            raise Inconclusive("the controller advertises Namespace Management, but lacks it")
         expect(answer, Status.IO_COMMAND_SET_NOT_SUPPORTED)
         assert allocated_nsids(controller) == before
 

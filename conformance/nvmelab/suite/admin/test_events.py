@@ -3,6 +3,7 @@
 import pytest
 
 from nvmelab.device.expect import expect, expect_success
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import LOG_OFFSETS, needs, spec, version
 from nvmelab.suite.admin.helpers import next_event
 from nvmelab.wire import Status, admin
@@ -89,7 +90,9 @@ def test_event_waits_for_a_request(driver, enable, thermostat):
     driver.request_event()
 
     if not driver.happens(lambda: driver.admin.cq.unclaimed or driver.admin.cq.has_new()):
-        pytest.skip("keeping the event is recommended, not required, and the controller did not")
+        raise Inconclusive(
+            "keeping the event is recommended, not required, and the controller did not"
+        )
     assert next_event(driver) == TEMPERATURE_EVENT
 
 

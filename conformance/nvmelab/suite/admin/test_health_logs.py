@@ -5,6 +5,7 @@ import pytest
 from nvmelab.command import Command
 from nvmelab.device.expect import expect, expect_since_2_2, expect_success
 from nvmelab.device.settling import Gauge, remeasured, settled
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import LOG_OFFSETS, PASSTHROUGH, TRANSPORT, needs, spec, version
 from nvmelab.suite.admin.helpers import logged_entry
 from nvmelab.suite.nvm.support import refused_read
@@ -22,7 +23,7 @@ def logged_error(controller):
     """Send a command that fails. Skips unless its completion promises a log entry."""
     answer = controller.submit(RESERVED_OPCODE)
     if not answer.more:
-        pytest.skip("the controller did not set the More bit, so it need not log this error")
+        raise Inconclusive("the controller did not set the More bit, so it need not log this error")
     return answer
 
 
@@ -164,7 +165,7 @@ def test_entry_names_the_command(controller, ns, sq):
     answer = sq.run(Command(RESERVED_OPCODE.opcode, ns.nsid))
     expect(answer, Status.INVALID_OPCODE)
     if not answer.more:
-        pytest.skip("the controller did not set the More bit, so it need not log this error")
+        raise Inconclusive("the controller did not set the More bit, so it need not log this error")
 
     assert [(entry.sqid, entry.cid) for entry in controller.errors()[:1]] == [(sq.qid, answer.cid)]
 

@@ -8,6 +8,7 @@ import time
 import pytest
 
 from nvmelab.device.expect import expect, expect_refusal, expect_success
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import (
     EXTENDED_FORMATS,
     PASSTHROUGH,
@@ -59,7 +60,7 @@ def advances(controller, start):
     while (now := timestamp(controller)).milliseconds == start and time.monotonic() < deadline:
         pass
     if now.milliseconds == start and now.may_have_stopped:
-        pytest.skip("the controller's clock has stopped, as its Synch bit allows")
+        raise Inconclusive("the controller's clock has stopped, as its Synch bit allows")
     return now.milliseconds
 
 
@@ -92,7 +93,7 @@ def test_timestamp_stays_in_its_field(controller, elapsed):
     before = timestamp(controller)
 
     if advances(controller, WRAP - 1) > elapsed():
-        pytest.skip("wrapping is recommended, not required, and the controller did not")
+        raise Inconclusive("wrapping is recommended, not required, and the controller did not")
 
     assert timestamp(controller) >> 48 == before.replace(origin=Timestamp.FROM_HOST) >> 48
 

@@ -15,6 +15,7 @@ from nvmelab.device.management import (
     setting_of,
     submit_destructive,
 )
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import (
     ENDURANCE_GROUPS,
     EXTENDED_FORMATS,
@@ -57,7 +58,7 @@ def manage(controller):
     def send(command):
         answer = submit_destructive(controller, command)
         if answer.status == Status.INVALID_OPCODE:
-            pytest.skip("the controller advertises Namespace Management, but lacks it")
+            raise Inconclusive("the controller advertises Namespace Management, but lacks it")
         if lacks_a_handle(controller, answer):
             pytest.skip("the existing namespaces have every reclaim unit handle")
         return answer
@@ -222,7 +223,7 @@ def test_identifiers_run_out(controller, create):
             break
 
     if answer.status == Status.NAMESPACE_INSUFFICIENT_CAPACITY:
-        pytest.skip("capacity ran out before identifiers did")
+        raise Inconclusive("capacity ran out before identifiers did")
     expect(answer, Status.NAMESPACE_IDENTIFIER_UNAVAILABLE)
     assert len(allocated_nsids(controller)) <= limit
 
@@ -282,7 +283,7 @@ def test_storage_tag_mask(controller, create, block_namespaces):
     candidate = find_format(first, lambda each: each.storage_tag > 1, "with storage tags")
     limits = NvmNamespace(controller.identify(Cns.SET_NAMESPACE, ALL_NAMESPACES))
     if limits.qualified_formats:
-        pytest.skip("the controller may restrict masks by qualified formats")
+        raise Inconclusive("the controller may restrict masks by qualified formats")
     full = (1 << candidate.storage_tag) - 1
 
     answer = create(setting=protected(first, candidate), storage_tag_mask=full - 1)

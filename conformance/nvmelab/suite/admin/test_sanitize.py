@@ -11,6 +11,7 @@ from nvmelab.device.maintenance import (
     sanitizing,
 )
 from nvmelab.device.management import detached, submit_destructive
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import PASSTHROUGH, SANITIZE, TRANSPORT, needs, spec, version
 from nvmelab.suite.admin.helpers import ERASED, KEPT, capabilities, mark, next_event
 from nvmelab.wire import Status, admin
@@ -63,7 +64,7 @@ def during_sanitize(controller, action, **fields):
             result = action()
             if is_sanitizing(controller):
                 return result
-    pytest.skip("every sanitize operation ended too soon to be observed")
+    raise Inconclusive("every sanitize operation ended too soon to be observed")
 
 
 @spec("Base 2.2", "5.1.13.2.1")

@@ -11,6 +11,7 @@ from nvmelab.device.maintenance import (
     self_testing,
 )
 from nvmelab.device.management import formatted
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import FORMAT, PASSTHROUGH, SANITIZE, SELF_TEST, TRANSPORT, needs, spec, version
 from nvmelab.wire import Status
 from nvmelab.wire.admin import ALL_NAMESPACES
@@ -153,7 +154,7 @@ def test_reset_aborts_a_short_test(driver, controller):
         if result != (SelfTest.SHORT, SelfTestOutcome.PASSED):
             break
     else:
-        pytest.skip("every short self-test ended before the reset")
+        raise Inconclusive("every short self-test ended before the reset")
 
     assert result == (SelfTest.SHORT, SelfTestOutcome.ABORTED_BY_RESET)
 

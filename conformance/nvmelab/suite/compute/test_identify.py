@@ -1,9 +1,8 @@
 """What a compute namespace says of itself, and whom its commands may name."""
 
-import pytest
-
 from nvmelab.device.expect import expect
 from nvmelab.device.reachability import reaches
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import PASSTHROUGH, needs, provisional, spec
 from nvmelab.suite.compute.support import AGREED
 from nvmelab.wire import Status, compute
@@ -82,7 +81,7 @@ def test_commands_need_a_compute_namespace(controller, cpu, mem):
 def test_range_in_another_kind_of_namespace(controller, cpu, ns):
     """A range in blocks that the compute namespace cannot reach is Invalid Memory Namespace."""
     if reaches(controller, cpu.nsid, ns.nsid):
-        pytest.skip("the blocks are reachable, and then implementations differ")
+        raise Inconclusive("the blocks are reachable, and then implementations differ")
 
     answer = controller.submit(compute.create_set(cpu.nsid, [Span(ns.nsid, 0, 4096)]))
 

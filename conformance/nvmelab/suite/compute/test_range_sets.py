@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from nvmelab.device.expect import expect
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import PASSTHROUGH, TRANSPORT, needs
 from nvmelab.suite.compute.support import AGREED, ONE_SOURCE, OURS
 from nvmelab.wire import Status, compute
@@ -163,7 +164,7 @@ def test_too_many_ranges(cpu, spans, create):
 def test_most_sets(controller, cpu, spans, create):
     """One set more than MAXMEMRS fails with Maximum Memory Range Sets Exceeded, until one goes."""
     if not 0 < cpu.id.maxmemrs <= 1024:
-        pytest.skip("the namespace has room for too many sets to fill")
+        raise Inconclusive("the namespace has room for too many sets to fill")
     extra, *others = spans(cpu.id.maxmemrs - len(cpu.sets(NO_RANGES)) + 1)
     made = [cpu.create_set(span) for span in others]
 

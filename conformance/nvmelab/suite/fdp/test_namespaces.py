@@ -6,6 +6,7 @@ from nvmelab.device.expect import expect, expect_success
 from nvmelab.device.management import allocated_nsids, formatted, setting_of, submit_destructive
 from nvmelab.device.placement import PlacedNamespace
 from nvmelab.device.settling import Gauge, remeasured, settled
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import FORMAT, PASSTHROUGH, command_set, needs, spec
 from nvmelab.suite.admin.helpers import another_block_size
 from nvmelab.wire import Status, kv, management
@@ -239,4 +240,4 @@ def test_only_nvm_namespaces(controller, group, vacancy):
     group.set_mode(Mode.of(enabled=0))
 
     if submit_destructive(controller, create).status != Status.SUCCESS:
-        pytest.skip("the controller refuses the namespace without FDP too")
+        raise Inconclusive("the controller refuses the namespace without FDP too")

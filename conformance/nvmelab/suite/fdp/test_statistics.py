@@ -6,6 +6,7 @@ import pytest
 
 from nvmelab.device.nvm import copy_limits
 from nvmelab.device.settling import Gauge, remeasured, settled
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import (
     COPY,
     DATASET_MANAGEMENT,
@@ -55,7 +56,7 @@ def churn(ns, pids):
     Returns the contents, in pieces. Skips if that would take long, or nothing is moved.
     """
     if size(ns, ns.blocks) > LARGEST_TO_FILL.get(ns.controller.path.name, LARGEST_IN_A_GUEST):
-        pytest.skip("the namespace is too large to overwrite several times on this path")
+        raise Inconclusive("the namespace is too large to overwrite several times on this path")
     step = min(max(ns.configuration.unit_size // ns.block_size // 8, 1), ns.max_blocks)
     lbas, pieces = range(0, ns.blocks - step + 1, step), {}
 
@@ -70,7 +71,9 @@ def churn(ns, pids):
         host, media = growth(ns, *map(write, ns.random.sample(lbas, len(lbas) // 2)))
         if media > host and ns.group.statistics().erased > erased:
             return pieces
-    pytest.skip(f"the controller moved no data while the namespace was written {PASSES} times")
+    raise Inconclusive(
+        f"the controller moved no data while the namespace was written {PASSES} times"
+    )
 
 
 def isolated(ns, isolation):

@@ -6,6 +6,7 @@ import pytest
 
 from nvmelab.device.expect import expect
 from nvmelab.device.settling import Gauge, remeasured
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import PASSTHROUGH, TRANSFER_LIMIT, TRANSPORT, needs, provisional, spec
 from nvmelab.suite.kv.support import FORMAT_INDEX, contents, in_format, some_pairs
 from nvmelab.wire import Status
@@ -23,7 +24,7 @@ def fill_up(ns):
     """Store pairs until one is refused. Returns those stored, and the refused key and answer."""
     pairs, size = {}, min(ns.max_value, ns.id.nsze // 16)
     if 0 < ns.format.max_keys * size < ns.id.nsze:
-        pytest.skip("the namespace runs out of keys before it runs out of bytes")
+        raise Inconclusive("the namespace runs out of keys before it runs out of bytes")
     for _ in range(ns.id.nsze // size + 1):
         key, value = ns.key(), ns.pattern(size)
         if (answer := ns.submit(ns.store_command(key, value, StoreOption.UNCOMPRESSED))).status:

@@ -26,6 +26,7 @@ from nvmelab.needs import (
     Capability,
     command_set,
     needs,
+    on_drive,
     provisional,
     spec,
     without,
@@ -78,6 +79,7 @@ def try_to_create(controller, size, format_index=0):
 
 @CREATE
 @CAN_CREATE
+@on_drive("kv")
 def test_created_namespace_holds_pairs(controller, seed):
     """A namespace created for the command set has the bytes asked for, is empty, and works."""
     with KeyValueNamespace.created(controller, SMALL, seed=seed) as ns:
@@ -91,6 +93,7 @@ def test_created_namespace_holds_pairs(controller, seed):
 @CREATE
 @spec("Base 2.2", "5.1.13.2.17", "5.1.13.2.18")
 @CAN_CREATE
+@on_drive("kv")
 def test_unattached_namespace_is_described(controller):
     """Before it is attached, a namespace is in the set's allocated list, with its structure."""
     with scratch_from(controller, kv.create_namespace(SMALL), attached=False) as nsid:
@@ -104,6 +107,7 @@ def test_unattached_namespace_is_described(controller):
 @CREATE
 @spec("Base 2.2", "3.8", "8.1.15")
 @CAN_CREATE
+@on_drive("kv")
 def test_capacity_is_taken_and_returned(controller):
     """A namespace takes at least its size from the unallocated capacity, until it is deleted."""
     free = Gauge(lambda: identify_again(controller), "unvmcap")
@@ -116,6 +120,7 @@ def test_capacity_is_taken_and_returned(controller):
 
 @spec("Base 2.2", "5.1.21")
 @CAN_CREATE
+@on_drive("kv")
 def test_create_more_than_there_is(controller):
     """A namespace larger than the device fails with Namespace Insufficient Capacity."""
     answer = try_to_create(controller, 2 * controller.id.tnvmcap or 1 << 62)
@@ -136,6 +141,7 @@ def test_create_in_each_format(controller, ns):
 @spec("Base 2.2", "5.1.21")
 @FORMAT_INDEX
 @CAN_CREATE
+@on_drive("kv")
 def test_create_in_an_undeclared_format(controller, ns):
     """A namespace cannot be created in a format that is not declared."""
     expect(try_to_create(controller, SMALL, undeclared_index(ns)), Status.INVALID_FORMAT)

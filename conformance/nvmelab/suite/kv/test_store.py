@@ -4,6 +4,7 @@ import pytest
 
 from nvmelab.device.expect import expect, expect_success
 from nvmelab.device.kv import value_of, value_size
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import CONCURRENCY, PASSTHROUGH, needs, spec
 from nvmelab.suite.kv.support import contents, some_pairs
 from nvmelab.wire import Status
@@ -31,7 +32,7 @@ def test_value_comes_back(ns, size):
 def test_longest_value(ns):
     """A value of the format's maximum length is stored and retrieved whole."""
     if ns.format.max_value > ns.max_value:
-        pytest.skip(f"one command on this path carries only {ns.max_value} bytes")
+        raise Inconclusive(f"one command on this path carries only {ns.max_value} bytes")
 
     key, value = ns.fill(ns.format.max_value)
 

@@ -6,6 +6,7 @@ import pytest
 
 from nvmelab.device.expect import expect
 from nvmelab.device.memory import copying, not_copying
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import PASSTHROUGH, needs
 from nvmelab.suite.memory.support import AGREED, ONE_SOURCE
 from nvmelab.wire import Status, memory
@@ -69,7 +70,7 @@ def test_gathers_blocks(controller, mem, blocks, descriptor_format):
         answer = mem.submit(command)
 
     if descriptor_format == FROM_WIDE_BLOCKS and answer.status == Status.INVALID_FIELD:
-        pytest.skip("Memory Copy does not take format 3, on which implementations differ")
+        raise Inconclusive("Memory Copy does not take format 3, on which implementations differ")
     expect(answer, Status.SUCCESS)
     assert mem.read(to) == head + tail
 

@@ -4,6 +4,7 @@ import pytest
 
 from nvmelab.device.management import detached
 from nvmelab.device.reachability import reachability_log
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import NAMESPACE_MANAGEMENT, PASSTHROUGH, TRANSPORT, Capability, needs, spec
 from nvmelab.suite.admin.helpers import next_event
 from nvmelab.wire.admin import ATTACHED_NAMESPACE_CHANGED
@@ -145,7 +146,7 @@ def test_change_is_announced(driver, controller, loner, stack, lid, notices, eve
 
     with detached(controller, loner[0]):
         if lid == ASSOCIATIONS and members(controller, lid) == before:
-            pytest.skip("the associations did not change with the group")
+            raise Inconclusive("the associations did not change with the group")
         assert next_event(driver) == event
 
 

@@ -36,7 +36,7 @@ def deallocate(ns, lba, blocks):
     ns.write(lba, data)
     ns.run(ns.deallocate_command((lba, blocks)))
     if set(ns.split(data)) & set(ns.split(ns.read(lba, blocks))):
-        pytest.skip("the controller chose not to deallocate the blocks")
+        raise Inconclusive("the controller chose not to deallocate the blocks")
 
 
 def hole(ns):

@@ -7,6 +7,7 @@ import pytest
 
 from nvmelab.device.expect import expect, expect_refusal
 from nvmelab.direct.driver import NOTICE
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import (
     ADMIN_SPARE_ROOM,
     LBA_STATUS,
@@ -250,7 +251,7 @@ def alert(driver, controller, ns, spoil, stack):
         controller.set_feature(Fid.LBA_STATUS_ATTRIBUTES, StatusIntervals.of(report=0))
         seconds = StatusIntervals(controller.feature(Fid.LBA_STATUS_ATTRIBUTES)).report / 10
         if seconds > 2:
-            pytest.skip(f"the controller waits at least {seconds:g} s before an alert")
+            raise Inconclusive(f"the controller waits at least {seconds:g} s before an alert")
         read_log(controller)
         controller.set_feature(Fid.EVENT_CONFIGURATION, notices)
         driver.request_event()

@@ -3,6 +3,7 @@
 import pytest
 
 from nvmelab.device.expect import expect, expect_success, recommend
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import PASSTHROUGH, TRANSPORT, WRITE_ZEROES, Capability, needs, spec
 from nvmelab.suite.nvm.support import HOLE, deallocated_error, hole
 from nvmelab.wire import Status
@@ -16,7 +17,9 @@ NAMESPACE_ZEROES = Capability("zero a whole namespace", lambda c: c.id.oncs & On
 @pytest.fixture
 def ns(ns, path):
     if path.name == "block" and ns.layout.protection and ns.layout.spare_size:
-        pytest.skip("Linux zeroes such blocks without PRACT, and then refuses their zeroed PI")
+        raise Inconclusive(
+            "Linux zeroes such blocks without PRACT, and then refuses their zeroed PI"
+        )
     return ns
 
 

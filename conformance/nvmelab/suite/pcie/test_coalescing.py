@@ -6,6 +6,7 @@ of a round trip was not held back.
 
 import pytest
 
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import spec
 from nvmelab.wire.features import Fid, InterruptCoalescing, InterruptVector
 
@@ -48,7 +49,7 @@ def test_time_ends_the_wait(driver, flush, sq, coalesce):
     coalesce(entries=8)
 
     if all(comes_at_once(driver, sq, flush, commands=1) for _ in range(ATTEMPTS)):
-        pytest.skip("coalescing is recommended, not required, and the controller did none")
+        raise Inconclusive("coalescing is recommended, not required, and the controller did none")
 
 
 @spec("Base 2.2", "5.1.25.2.2")
@@ -57,7 +58,9 @@ def test_threshold_ends_the_wait(driver, flush, sq, coalesce):
     coalesce(entries=4)
 
     if not comes_at_once(driver, sq, flush, commands=4):
-        pytest.skip("the threshold is a recommendation, and the controller waited for longer")
+        raise Inconclusive(
+            "the threshold is a recommendation, and the controller waited for longer"
+        )
 
 
 @spec("Base 2.2", "5.1.25.2.3")

@@ -3,6 +3,7 @@
 import pytest
 
 from nvmelab.device.expect import expect_success
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import spec
 from nvmelab.wire.admin import INVALID_DOORBELL_REGISTER, INVALID_DOORBELL_VALUE, Event
 
@@ -37,7 +38,9 @@ def test_head_of_an_empty_queue(driver, sq):
     """Taking an entry from an empty completion queue raises Invalid Doorbell Write Value."""
     event = provoke(driver, sq.cq.doorbell, 1)
     if event is None:
-        pytest.skip("this is only a possible cause of the event, and the controller raised none")
+        raise Inconclusive(
+            "this is only a possible cause of the event, and the controller raised none"
+        )
 
     assert event == INVALID_DOORBELL_VALUE
 
@@ -49,7 +52,9 @@ def test_doorbell_of_a_missing_queue(driver, slot):
     """The event for a queue that was never created is Write to Invalid Doorbell Register."""
     event = provoke(driver, slot, 1)
     if event is None:
-        pytest.skip("the result of such a write is undefined, and the controller raised no event")
+        raise Inconclusive(
+            "the result of such a write is undefined, and the controller raised no event"
+        )
 
     assert event == INVALID_DOORBELL_REGISTER
 

@@ -1,9 +1,8 @@
 """Opening, listing and releasing streams."""
 
-import pytest
-
 from nvmelab.device.expect import expect, recommend
 from nvmelab.device.management import formatted, setting_of
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import CONCURRENCY, COPY, FORMAT, PASSTHROUGH, needs, spec
 from nvmelab.wire import Status, directives
 from nvmelab.wire.admin import ALL_NAMESPACES
@@ -36,7 +35,7 @@ def test_stream_write_size(controller, ns):
     assert parameters.sws > 0
     assert parameters.sgs > 0
     if mdts and parameters.sws * ns.block_size > 4096 << mdts:
-        pytest.skip("the Stream Write Size is above MDTS, which is only recommended against")
+        raise Inconclusive("the Stream Write Size is above MDTS, which is only recommended against")
 
 
 @spec("Base 2.2", "8.1.8.3.1")
@@ -116,7 +115,7 @@ def test_copy_opens_a_stream(ns):
 def test_one_stream_too_many(ns):
     """When the subsystem's resources are used up, a new stream takes the place of an old one."""
     if (available := ns.parameters().nssa) > MOST_TO_OPEN:
-        pytest.skip(f"the subsystem has more than {MOST_TO_OPEN} streams")
+        raise Inconclusive(f"the subsystem has more than {MOST_TO_OPEN} streams")
     ns.open(*range(1, available + 1))
 
     ns.open(0x7000)

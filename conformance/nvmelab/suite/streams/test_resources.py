@@ -1,11 +1,10 @@
 """Stream resources that one namespace has to itself."""
 
-import pytest
-
 from nvmelab.device.directives import StreamedNamespace
 from nvmelab.device.expect import expect
 from nvmelab.device.management import scratch_namespace, setting_of
 from nvmelab.device.nvm import write_protected
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import PASSTHROUGH, WRITE_PROTECTION, needs, spec
 from nvmelab.wire import Status, directives
 from nvmelab.wire.admin import ALL_NAMESPACES
@@ -17,7 +16,7 @@ pytestmark = needs(PASSTHROUGH)
 def allocate(ns, count):
     """Allocate just so many, or skip: a controller may grant fewer."""
     if (granted := ns.allocate(count)) < count:
-        pytest.skip(f"the controller granted {granted} of {count} stream resources")
+        raise Inconclusive(f"the controller granted {granted} of {count} stream resources")
 
 
 def holdings(ns):

@@ -3,6 +3,7 @@
 import pytest
 
 from nvmelab.device.expect import expect, expect_refusal
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import PASSTHROUGH, needs
 from nvmelab.suite.zns.support import (
     HOST_STATES,
@@ -193,7 +194,9 @@ def check_select_all(ns, zones, action):
     if action == Action.OFFLINE:
         ours = [zones[State.READ_ONLY].start] if State.READ_ONLY in zones else []
         if ns.report(0, 2, listing=ReportingOption.READ_ONLY).starts != ours:
-            pytest.skip("the namespace has read-only zones, whose data would be lost for good")
+            raise Inconclusive(
+                "the namespace has read-only zones, whose data would be lost for good"
+            )
 
     ns.run(ns.all_command(action))
 

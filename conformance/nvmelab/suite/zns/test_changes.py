@@ -6,6 +6,7 @@ import pytest
 
 from nvmelab.bench.control import ControlRefused
 from nvmelab.device.expect import expect, expect_success
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import TRANSPORT, Capability, needs, spec
 from nvmelab.suite.zns.support import WRITTEN, each, zns
 from nvmelab.wire import Status
@@ -113,7 +114,7 @@ def test_implicit_closing_is_not_announced(driver, ns_with):
     answers = ns.submit_all([ns.write_command(zone.start, ns.pattern(1)) for zone in zones])
 
     if any(answer.status == Status.TOO_MANY_OPEN_ZONES for answer in answers):
-        pytest.skip("the controller chose not to close a zone")
+        raise Inconclusive("the controller chose not to close a zone")
     assert ns.report(0, 1, listing=ReportingOption.CLOSED).count
     assert driver.events_so_far() == []
     assert ns.changed_zones().count == 0

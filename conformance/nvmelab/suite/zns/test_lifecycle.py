@@ -14,6 +14,7 @@ from nvmelab.device.management import (
     submit_destructive,
 )
 from nvmelab.device.zoned import ZonedNamespace, created_zones
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import (
     FORMAT,
     NAMESPACE_MANAGEMENT,
@@ -135,7 +136,7 @@ def test_namespace_of_part_of_a_zone(controller, ns):
         answer = submit_destructive(controller, command)
 
         if answer.status == Status.INVALID_OPCODE:
-            pytest.skip("the controller advertises Namespace Management, but lacks it")
+            raise Inconclusive("the controller advertises Namespace Management, but lacks it")
         assert answer.status != Status.SUCCESS
         assert allocated_nsids(controller) == before
 

@@ -3,6 +3,7 @@
 import pytest
 
 from nvmelab.device.expect import expect
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import PASSTHROUGH, needs, on_drive
 from nvmelab.suite.zns.support import each, standings, zns
 from nvmelab.wire import Status
@@ -218,7 +219,7 @@ def test_implicit_closing(few_open, opener):
     answer = ns.submit(write if opener == "write" else another.command(Action.OPEN))
 
     if answer.status == Status.TOO_MANY_OPEN_ZONES:
-        pytest.skip("the controller chose not to close a zone")
+        raise Inconclusive("the controller chose not to close a zone")
     expect(answer, Status.SUCCESS)
     assert another.standing().state in OPENED
     assert (implicit.standing(), implicit.read(0, 1)) == ((State.CLOSED, 1), data)
@@ -236,7 +237,7 @@ def test_writes_in_turn_keep_to_the_open_limit(few_open):
         for zone in zones:
             answer = ns.submit(ns.write_command(zone.start + offset, ns.split(data[zone])[offset]))
             if answer.status == Status.TOO_MANY_OPEN_ZONES:
-                pytest.skip("the controller chose not to close a zone")
+                raise Inconclusive("the controller chose not to close a zone")
             expect(answer, Status.SUCCESS)
 
     assert sum(each.state in OPENED for each in standings(zones)) <= ns.max_open

@@ -3,6 +3,7 @@
 import pytest
 
 from nvmelab.device.expect import expect, expect_refusal
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import APPEND, PASSTHROUGH, needs, provisional
 from nvmelab.suite.zns.support import each
 from nvmelab.wire import Status
@@ -53,7 +54,7 @@ def with_area(zone):
 def use_every_area(ns):
     """The zones that got an area, and the first that was refused one."""
     if (tries := ns.zoned_id.numzrwa + 2) > min(ns.max_open, ns.zone_count - 1):
-        pytest.skip("the namespace runs out of open zones before it runs out of areas")
+        raise Inconclusive("the namespace runs out of open zones before it runs out of areas")
     zones = ns.empty_zones(tries)
     for count, zone in enumerate(zones):
         if (answer := ns.submit(zone.command(Action.OPEN, allocate_zrwa=True))).status:
