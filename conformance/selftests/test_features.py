@@ -72,6 +72,12 @@ def test_nothing_conforms_in_a_part_of_a_run(facts):
     assert lines(run_of([result("test_a")], **facts))["NVM"][0] == "partly tested"
 
 
+def test_a_line_says_if_it_rests_on_no_specification():
+    results = run_of([result("test_a", provisional="hearsay")])
+
+    assert lines(results) == {"NVM": ("conforms", "1 passed, all provisional")}
+
+
 def test_refusing_a_feature_is_not_conforming_to_it():
     refusal = result("", id="zns/test_a.py::test_refused", conditions=["not have zones"])
 
@@ -175,5 +181,5 @@ def test_a_real_run_ends_with_the_drive_and_the_table(tmp_path):
 
     run = nvmelab_run(tmp_path, *tests, "--path=direct")
 
-    assert re.search(r"nvm: 4 TiB; namespaces: 1 NVM; formats: 512 B, 4096 B\n", run.output)
+    assert re.search(r"nvm: 4 TiB; namespaces: 1 NVM \(1 GiB\); formats: 512 B, 4096 B\n", run.output)
     assert re.findall(r"^  (\S.*?) +conforms", run.output, re.M) == ["NVM", "Zoned Namespaces"]

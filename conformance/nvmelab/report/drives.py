@@ -22,9 +22,11 @@ def size(count: int) -> str:
 
 
 def namespaces(drive: DriveFacts) -> str:
-    """Such as "1 NVM, 2 Zoned"."""
+    """Such as "1 NVM, 2 Zoned (3 GiB)"."""
     kinds = Counter(namespace["command_set"] for namespace in drive["namespaces"])
-    return ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or "none"
+    words = ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or "none"
+    total = sum(namespace["bytes"] or 0 for namespace in drive["namespaces"])
+    return f"{words} ({size(total)})" if total else words
 
 
 def formats(drive: DriveFacts) -> str:

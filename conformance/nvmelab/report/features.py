@@ -120,6 +120,8 @@ def _line(results: Results, feature: Feature, own: list[Requirement]) -> Line:
             if each.state == "untested" and not each.is_refusal:
                 each.state, each.cause, each.reason = "unsupported", "", absence
     counts, detail = count(own), _counts_in_words(own)
+    if all(each.level == "provisional" for each in own):
+        detail += ", all provisional"
     uses = [each for each in own if not each.is_refusal] or own
     if counts["failed"]:
         return Line(feature, own, "fails", detail)
