@@ -95,7 +95,7 @@ class Wait:
     limit: float
     done: float | None = None
     """The fraction that the drive reports."""
-    started: float = field(default_factory=time.monotonic)
+    started: float = field(default_factory=lambda: time.monotonic())
     _shown: float = QUIET_SECONDS - 1
 
     @property

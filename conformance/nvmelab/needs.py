@@ -45,6 +45,13 @@ def by_default_on(bench: Bench) -> pytest.MarkDecorator:
     return pytest.mark.bench(bench, by_default=True)
 
 
+lengthy = pytest.mark.lengthy
+"""The test may keep a real drive busy for minutes, so it runs there on one path only.
+
+A test that needs `FORMAT` or `SANITIZE` is taken to be such a test.
+"""
+
+
 def on_drive(name: str) -> pytest.MarkDecorator:
     """Give a test this drive in place of its folder's, unless the user chose a device."""
     return pytest.mark.drive(name)

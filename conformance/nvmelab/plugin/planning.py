@@ -9,8 +9,10 @@ from nvmelab.harness.areas import drives_of
 from nvmelab.harness.options import Options
 from nvmelab.harness.planning import NO_GUEST, Declared
 from nvmelab.harness.routes import Case, Route, SessionKey, name_in_suite
+from nvmelab.needs import FORMAT, SANITIZE
 from nvmelab.paths.base import Feature
 from nvmelab.report.results import Reference
+from nvmelab.targets.host import HostTarget
 
 ROUTE_FIXTURE = "nvmelab_route"
 _NOWHERE = Route("nowhere")
@@ -43,6 +45,8 @@ class Planning:
         declared = self._declared(metafunc.definition, metafunc.fixturenames)
         routes = [route for route in self._routes if declared.is_for(route)]
         able = [route for route in routes if not declared.obstacle(route, self._target)]
+        if isinstance(self._target, HostTarget) and _is_lengthy(metafunc.definition, declared):
+            del able[1:]
         # A test that no route carries is collected once, for selectors and for the report.
         metafunc.parametrize(ROUTE_FIXTURE, able or routes[:1] or [_NOWHERE], ids=str)
 
@@ -90,3 +94,8 @@ class Planning:
         if node.path not in self._names:
             self._names[node.path] = name_in_suite(node.path)
         return self._names[node.path]
+
+
+def _is_lengthy(node: pytest.Item, declared: Declared) -> bool:
+    erases = FORMAT in declared.needs or SANITIZE in declared.needs
+    return erases or bool(node.get_closest_marker("lengthy"))

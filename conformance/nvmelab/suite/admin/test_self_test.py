@@ -12,7 +12,17 @@ from nvmelab.device.maintenance import (
 )
 from nvmelab.device.management import formatted
 from nvmelab.errors import Inconclusive
-from nvmelab.needs import FORMAT, PASSTHROUGH, SANITIZE, SELF_TEST, TRANSPORT, needs, spec, version
+from nvmelab.needs import (
+    FORMAT,
+    PASSTHROUGH,
+    SANITIZE,
+    SELF_TEST,
+    TRANSPORT,
+    lengthy,
+    needs,
+    spec,
+    version,
+)
 from nvmelab.wire import Status
 from nvmelab.wire.admin import ALL_NAMESPACES
 from nvmelab.wire.maintenance import SelfTest, SelfTestOutcome, self_test
@@ -46,6 +56,7 @@ def running(controller):
 
 @spec("Base 2.2", "5.1.5", "5.1.12.1.7")
 @pytest.mark.parametrize("scope", ["controller", "namespace", "all"])
+@lengthy
 def test_short_test_passes(controller, namespaces, scope):
     """A short self-test of the controller, a namespace or all of them ends, and is logged."""
     nsid = {"controller": 0, "namespace": namespaces[0].nsid, "all": ALL_NAMESPACES}[scope]
