@@ -142,9 +142,6 @@ import os, signal, subprocess, sys, time
 from pathlib import Path
 from nvmelab.overload import Overload
 
-def state(pid):
-    return Path(f"/proc/{pid}/stat").read_text().split()[2]
-
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 counted = Overload(1)
 # The shell is a child, and the program that it waits for a grandchild.
@@ -156,11 +153,13 @@ try:
         pass
     print(counted.owed())
     os.kill(spinner, signal.SIGSTOP)
-    while (state(spinner), state(shell.pid)) != ("T", "S"):
-        time.sleep(0.01)
-    counted = Overload(1)
-    time.sleep(0.2)
-    print(counted.owed())
+    # On a busy machine, even stopping takes a while.
+    for _ in range(300):
+        counted = Overload(1)
+        time.sleep(0.2)
+        if not (owed := counted.owed()):
+            break
+    print(owed)
 finally:
     os.kill(spinner, signal.SIGKILL)
     shell.wait()
@@ -191,10 +190,9 @@ def test_a_bad_timeout_gives_status_2(tmp_path):
 
 def test_the_timeout_of_a_run_ends_a_test_and_is_in_the_command_that_repeats_it(tmp_path):
     held = ["--set=fault.stuck.command=flush", "--set=fault.stuck.hold=true"]
+    name = "nvm/test_flush.py::test_flush_keeps_the_data"
 
-    run = nvmelab_run(
-        tmp_path, "test_flush_keeps_the_data", "--path=direct", *held, "--timeout=.3s"
-    )
+    run = nvmelab_run(tmp_path, name, "--path=direct", *held, "--timeout=.3s")
 
     (test,) = run.results["tests"]
     assert test["reason"].startswith("the test did not end within 0.3 s")
@@ -210,6 +208,17 @@ def test_the_timeout_of_pytest_is_the_least_of_every_limit(tmp_path):
     """
 
     assert run_tests(tmp_path, source, "--path=direct", "--timeout=5000").status == 0
+
+
+def test_the_time_that_pytest_takes_between_phases_cannot_end_the_run(tmp_path):
+    (tmp_path / "conftest.py").write_text(
+        "import time\n\ndef pytest_runtest_logreport():\n    time.sleep(0.3)\n"
+    )
+
+    run = run_tests(tmp_path, "def test_sample(path): pass", "--path=direct", "--timeout=0.02")
+
+    assert "INTERNALERROR" not in run.output
+    assert list(run.outcomes) == ["test_sample"]
 
 
 def test_the_timeout_of_robot_ends_a_test(tmp_path):

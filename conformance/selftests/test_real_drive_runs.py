@@ -3,19 +3,12 @@
 import os
 import subprocess
 import time
-from pathlib import Path
 
+import on_its_machine
 import pytest
 from remote import remote
-from running import NVMELAB, Finished, nvmelab_run
+from running import NVMELAB, nvmelab_run
 from test_allowlist import READS
-
-import nvmelab
-from nvmelab.bench import agent_binary, cache
-from nvmelab.bench.emulator import Emulator
-from nvmelab.bench.guest import SHARE, Guest
-from nvmelab.bench.kernels import DEFAULT_KERNEL
-from nvmelab.bench.qemu import vfio_user_device
 
 pytestmark = pytest.mark.slow
 SERIAL = "SELFTEST42"
@@ -68,39 +61,11 @@ def test_destructive_tests_run_when_allowed(tmp_path):
     assert run.outcomes == dict.fromkeys(files, "passed"), run.output
 
 
-_ENTER_HOST = f"""
-mount -t 9p -o ro,trans=virtio,version=9p2000.L,msize=262144,cache=loose host /mnt &&
-for each in dev proc sys; do mount --rbind /$each /mnt/$each; done &&
-mount -t tmpfs run /mnt/run && mkdir /mnt/run/out && mount --bind {SHARE} /mnt/run/out &&
-cp /usr/local/bin/{agent_binary.NAME} /mnt/run
-"""
-
-
 def test_a_drive_of_the_same_machine(tmp_path):
-    """nvmelab runs in the guest, with this machine's Python from a read-only share."""
-    host = ["-fsdev", "local,id=host,path=/,readonly=on,security_model=none,multidevs=remap"]
-    host += ["-device", "virtio-9p-pci,fsdev=host,mount_tag=host"]
-    variables = {
-        "PYTHONPATH": Path(nvmelab.__file__).parents[1],
-        "NVMELAB_AGENT": f"/run/{agent_binary.NAME}",
-        "NVMELAB_CACHE": cache.root(),
-        "TMPDIR": "/run",
-    }
-    command = ["chroot", "/mnt", "env", *(f"{name}={v}" for name, v in variables.items())]
-    command += [*NVMELAB, "run", "nvm/test_flush.py", "--target=device:/dev/nvme0"]
-    with (
-        Emulator("nvm", SETTINGS) as emulator,
-        Guest(
-            DEFAULT_KERNEL, vfio_user_device(emulator.socket) + host, tmp_path, emulator
-        ) as guest,
-    ):
-        guest.output(_ENTER_HOST)
+    with on_its_machine.machine(tmp_path, "nvm", *SETTINGS) as machine:
+        run = machine.run("nvm/test_flush.py", f"--allow-writes={SERIAL}", timeout=900)
 
-        done = guest.run([*command, f"--allow-writes={SERIAL}", "--out=/run/out"], timeout=900)
-
-        guest.output("sync")
-        assert emulator.control("counters")["namespaces"][0]["writes"]
-    assert done.status == 0, done.stdout + done.stderr
-    tests = Finished(done.status, done.stdout, tmp_path).results["tests"]
-    passed = {test["path"] for test in tests if test["outcome"] == "passed"}
+        assert machine.emulator.control("counters")["namespaces"][0]["writes"]
+    assert run.status == 0, run.output
+    passed = {test["path"] for test in run.results["tests"] if test["outcome"] == "passed"}
     assert passed == {"ioctl", "uring", "block"}

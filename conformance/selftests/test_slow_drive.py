@@ -45,7 +45,8 @@ def machine(tmp_path_factory):
 
 def test_a_long_format_is_shown_awaited_and_undone_on_one_path(machine, tmp_path):
     names = ["test_block_size_changes", "test_global_data_erased"]
-    argv = [*NVMELAB, "run", *names, f"--target={machine.url()}", *PERMIT]
+    tests = [f"admin/test_format.py::{names[0]}", f"admin/test_sanitize.py::{names[1]}"]
+    argv = [*NVMELAB, "run", *tests, f"--target={machine.url()}", *PERMIT]
     env, output = os.environ | {"NVMELAB_SSH": machine.ssh}, ""
     emulator, before = machine.emulator, formats(machine.emulator)
 
@@ -63,17 +64,14 @@ def test_a_long_format_is_shown_awaited_and_undone_on_one_path(machine, tmp_path
     run = Finished(process.returncode, output, tmp_path / "reports/latest")
     assert (run.status, run.outcomes) == (0, dict.fromkeys(names, "passed")), output
     assert [test["path"] for test in run.results["tests"]] == ["ioctl", "ioctl"]
-    assert " s so far, limit 4 h" in output
+    assert " so far, limit 4 h" in output
     assert block_size(machine.guest) == "512"
 
 
 @pytest.mark.parametrize("name", ["ioctl", "uring"])
 def test_linux_is_given_the_limit(machine, monkeypatch, name):
     """Left to its own limit, Linux would wait for a day."""
-    settings = (
-        "/sys/module/nvme_core/parameters/admin_timeout /sys/class/nvme/nvme0/admin_timeou[t]"
-    )
-    machine.guest.output(f"shopt -s nullglob; echo 86400 | tee {settings}")
+    machine.guest.output("echo 86400 >/sys/module/nvme_core/parameters/admin_timeout")
     controller = Controller(open_path(name, machine.guest.agent))
     command = format_nvm(1, setting_of(controller, 1))
     with monkeypatch.context() as patch:

@@ -112,7 +112,7 @@ class PassthroughPath(KernelPath):
             try:
                 return self.send(node, commands, admin, min(round(wait.limit * 1e3), _LONGEST_MS))
             except InterruptedError as error:
-                if wait.elapsed < wait.limit:
+                if wait.elapsed < 0.9 * wait.limit:
                     raise
                 raise TimedOut(
                     f"{wait.what} did not complete within {in_words(wait.limit)}, so Linux reset "

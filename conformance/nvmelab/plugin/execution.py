@@ -26,6 +26,8 @@ class Execution:
         self._options = options
         self._manager = manager
         self._phases: Phases | None = None
+        self._alarm: limits.Alarm | None = None
+        self._in_phase = False
 
     @pytest.fixture
     def path(self, nvmelab_session: Session, nvmelab_route: Route) -> Path:
@@ -98,15 +100,34 @@ class Execution:
         """Make a timeout a `TargetLost`. Left alone, it would pass for a failed assertion."""
         if PLANNED not in item.stash:
             return None
-        limits.Alarm(settings.timeout).arm()
+        self._alarm = limits.Alarm(settings.timeout)
+        if self._in_phase:
+            self._alarm.arm()
         return True
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_timeout_cancel_timer(self, item: pytest.Item) -> bool | None:
         if PLANNED not in item.stash:
             return None
+        self._alarm = None
         limits.Alarm.disarm()
         return True
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_setup(self) -> Generator[None, None, None]:
+        """The alarm rings only in a phase. Between them, it would bring down pytest itself."""
+        __tracebackhide__ = True
+        try:
+            self._in_phase = True
+            if self._alarm:
+                self._alarm.arm()
+            return (yield)
+        finally:
+            self._in_phase = False
+            if self._alarm:
+                self._alarm.disarm()
+
+    pytest_runtest_call = pytest_runtest_teardown = pytest_runtest_setup
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(

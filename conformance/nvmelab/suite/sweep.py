@@ -11,6 +11,7 @@ import pytest
 
 from nvmelab.device.layouts import LayoutSeries, offers
 from nvmelab.errors import Unsupported
+from nvmelab.needs import lengthy
 from nvmelab.paths.base import FEATURES, Feature
 
 
@@ -25,7 +26,7 @@ def on_layouts(layouts, *, thorough=False):
         def wrapper(ns, **others):
             sweep(ns, layouts, functools.partial(test, **others), thorough=thorough)
 
-        return wrapper
+        return lengthy(wrapper)
 
     return decorate
 

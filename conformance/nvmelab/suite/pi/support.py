@@ -9,6 +9,7 @@ from nvmelab.device.expect import expect, expect_success
 from nvmelab.device.layouts import PROTECTED, Layouts
 from nvmelab.device.nvm import copy_limits
 from nvmelab.device.protected import CHECK_ERRORS
+from nvmelab.needs import lengthy
 from nvmelab.suite.sweep import sweep
 from nvmelab.wire.nvm import Source
 from nvmelab.wire.pi import UNCHECKED, Check
@@ -33,6 +34,7 @@ def of_type(*types):
 def for_each_check(test):
     """Run a test once for each `check`, on the layouts that have it."""
 
+    @lengthy
     @pytest.mark.parametrize("check", CHECK_ERRORS, ids=lambda check: check.name.lower())
     @functools.wraps(test)
     def wrapper(ns, check, **others):
