@@ -26,7 +26,7 @@ def reached(
         alike = [defect for defect in remaining if defect.sound == sound]
         remaining = [defect for defect in remaining if defect.sound != sound]
         probes = {
-            f"probe-{n}-{m}": {"delay": "1ns"}
+            f"probe_{n}_{m}": {"delay": "1ns"}
             | {k: v for k, v in rule.items() if k.lower().startswith(_MATCHING)}
             for n, defect in enumerate(alike)
             for m, rule in enumerate(defect.rules)
@@ -34,7 +34,7 @@ def reached(
         probed = replace(sound, settings=[*sound.settings, *as_settings({"fault": probes})])
         fired = suite.on_drive(probed, partial(_fired_in, tests))
         for n, defect in enumerate(alike):
-            own = f"probe-{n}-"
+            own = f"probe_{n}_"
             yield defect, [test for test in tests if any(r.startswith(own) for r in fired[test])]
 
 

@@ -15,6 +15,7 @@ from nvmelab.needs import (
     SELECT,
     Capability,
     needs,
+    on_drive,
     spec,
     without,
 )
@@ -153,6 +154,7 @@ def test_allocated_blocks_are_reported(ns):
 
 @spec("NVM 1.2", "4.1.5.4", "4.2.1")
 @needs(LBA_STATUS, without(ALLOCATED))
+@on_drive("nvm")
 def test_action_type_that_is_not_advertised(controller, ns):
     """Without RALBAS, asking for the allocated blocks fails with Invalid Field in Command."""
     answer = controller.submit(get_lba_status(ns.nsid, Action.ALLOCATED, 0, 1))

@@ -4,7 +4,7 @@ import pytest
 
 from nvmelab.device.expect import expect
 from nvmelab.device.reservations import ReservationStatus, name_host
-from nvmelab.needs import RESERVATIONS, TRANSPORT, Capability, needs, spec, version, without
+from nvmelab.needs import RESERVATIONS, TRANSPORT, Capability, needs, on_drive, spec, version, without
 from nvmelab.suite.reservations.support import EA, OURS, THEIRS, WE, restart
 from nvmelab.wire import Status, reservations
 from nvmelab.wire.reservations import EXTENDED, SHORT, get_host_identifier, set_host_identifier
@@ -48,6 +48,7 @@ def test_identifier_is_set_once(controller, nameless, size):
 
 @spec("Base 2.2", "5.1.25.1.28")
 @needs(without(LONG_IDENTIFIERS))
+@on_drive("multipath")
 def test_unadvertised_long_identifier(controller, nameless):
     """A 128-bit identifier is an invalid field unless it is advertised."""
     expect(controller.submit(set_host_identifier(OURS)), Status.INVALID_FIELD)
