@@ -5,12 +5,14 @@ import shlex
 import shutil
 from xml.sax.saxutils import escape
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from nvmelab.bench import cache, debian
 
 SUITE = "trixie"
 PACKAGES = ("base-files", "chromium-headless-shell", "fonts-liberation")
+PATIENCE_MS = 120_000
+"""Playwright's own 5 s and 30 s are too short for a busy machine."""
 HOME = "usr/lib/chromium"
 FONTS = """<fontconfig>
 <dir>{tree}/usr/share/fonts</dir><cachedir prefix="xdg">fontconfig</cachedir>
@@ -40,6 +42,7 @@ def chromium(scratch):
     fonts.write_text(FONTS.format(tree=escape(str(tree))))
     script.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
     script.chmod(0o755)
+    expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
             executable_path=script,

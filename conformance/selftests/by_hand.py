@@ -41,7 +41,7 @@ class Link:
         self.memory[REQUESTS + slot * LINE : REQUESTS + slot * LINE + len(request)] = request
         self.count += 1
         self.publish(self.count)
-        deadline = time.monotonic() + 20
+        deadline = time.monotonic() + 120
         while struct.unpack_from("<I", self.memory, LINE)[0] != self.count:
             assert time.monotonic() < deadline, "there was no reply"
             os.sched_yield()

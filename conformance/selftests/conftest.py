@@ -2,6 +2,14 @@ import signal
 
 import pytest
 
+from nvmelab import limits
+
+
+@pytest.fixture(autouse=True)
+def usual_limits(monkeypatch):
+    """A run in this process sets the limits of its target, which must not outlast its test."""
+    monkeypatch.setattr(limits, "current", limits.Limits())
+
 
 @pytest.fixture(scope="session", autouse=True)
 def interruptible_children():

@@ -74,13 +74,14 @@ def test_a_bad_profile_is_the_users_error():
 
 
 @pytest.mark.slow
-def test_a_trial_boot_passes_only_if_user_space_runs(tmp_path):
+def test_a_trial_boot_passes_only_if_user_space_runs(tmp_path, monkeypatch):
     boot = prepare(DEFAULT_KERNEL)
     broken = dataclasses.replace(boot, vmlinux=tmp_path / "absent")
 
     assert accelerator.works("tcg", boot, seconds=60)
-    assert not accelerator.works("tcg", boot, seconds=0.1)
     assert not accelerator.works("tcg", broken, seconds=60)
+    monkeypatch.setattr("nvmelab.overload.MOST", 0)
+    assert not accelerator.works("tcg", boot, seconds=0.1)
 
 
 def test_the_verdict_on_kvm_is_remembered_and_can_be_overridden(tmp_path, monkeypatch):
@@ -99,6 +100,7 @@ def test_the_verdict_on_kvm_is_remembered_and_can_be_overridden(tmp_path, monkey
 @pytest.mark.slow
 def test_a_boot_that_stalls_is_tried_once_more(monkeypatch, capsys):
     monkeypatch.setattr("nvmelab.bench.guest.BOOT_SECONDS", 0.2)
+    monkeypatch.setattr("nvmelab.overload.MOST", 0)
 
     with pytest.raises(BootTimedOut, match="boot stalled"):
         Guest("latest", [])

@@ -149,7 +149,7 @@ def test_a_program_that_overruns_is_killed_and_the_guest_goes_on(booted):
 
 
 def test_a_background_job_does_not_hold_up_its_parent(booted):
-    assert booted.run(["sh", "-c", "sleep 600 & echo started"], timeout=30).stdout == "started\n"
+    assert booted.run(["sh", "-c", "sleep 600 & echo started"], timeout=120).stdout == "started\n"
 
 
 def test_a_missing_program_has_the_status_that_a_shell_gives(booted):

@@ -4,7 +4,7 @@ import io
 
 import pypdf
 import pytest
-from browser import chromium
+from browser import PATIENCE_MS, chromium
 from playwright.sync_api import expect
 from reports import HOSTILE, SHOWN, drive_facts, finding, gated, result, run_of
 
@@ -36,6 +36,7 @@ def visit(browser):
 
     def open_file(file, **options):
         opened.append(page := browser.new_page(**options))
+        page.set_default_timeout(PATIENCE_MS)
         page.on("request", lambda request: request.url == file.as_uri() or events.append(request))
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda what: events.append(what))

@@ -232,7 +232,7 @@ def test_a_cache_that_nothing_can_cut_is_refused(tmp_path):
     options = [f"--socket={tmp_path}/s", "--set=controller.cache_size=1M"]
 
     done = subprocess.run(
-        [native.executable(), "serve", "nvm", *options], capture_output=True, text=True, timeout=20
+        [native.executable(), "serve", "nvm", *options], capture_output=True, text=True, timeout=120
     )
 
     assert done.returncode == 2

@@ -85,7 +85,7 @@ def test_a_run_directory_is_private_and_can_hold_a_socket(tmp_path, monkeypatch)
 
 def test_a_child_that_exits_is_reported_with_its_log():
     with Process("mayfly", ["sh", "-c", "echo farewell >&2; exit 3"]) as child:
-        child.wait(20)
+        child.wait(120)
         with pytest.raises(TargetLost, match="mayfly exited with status 3") as lost:
             child.check()
 

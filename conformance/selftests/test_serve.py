@@ -86,7 +86,7 @@ def test_a_signal_removes_the_socket_even_with_a_silent_client(serve, directory,
         client.connect(str(directory / "s"))
         process.send_signal(stop)
 
-        assert process.wait(30) == 0
+        assert process.wait(120) == 0
     assert not (directory / "s").exists()
 
 

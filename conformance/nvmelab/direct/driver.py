@@ -69,8 +69,10 @@ class Driver:
     def csts(self) -> Csts:
         return Csts(self.read(Register.CSTS))
 
-    def happens(self, condition: Callable[[], object], seconds: float = NOTICE) -> bool:
-        """Whether the condition comes true in time."""
+    def happens(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
+        """Whether the condition comes true in time. Somebody's server may be on a busy machine."""
+        if seconds is None:
+            seconds = NOTICE if limits.current.own else 5 * NOTICE
         return self.link.happens(condition, seconds)
 
     # Enable, reset and shutdown

@@ -182,7 +182,7 @@ static void ignore(int signal [[maybe_unused]])
 {
 }
 
-/* Reads of block 8 are never completed, and those of block 16 take 200 ms. */
+/* Reads of block 8 are never completed, and those of block 16 take `path` milliseconds. */
 SCENARIO(slow_and_held_commands)
 {
 	struct io_uring *ring = new_ring(8, BIG);
@@ -190,6 +190,7 @@ SCENARIO(slow_and_held_commands)
 	struct __kernel_timespec limit = { 0, 2e7 };
 	struct io_uring_cqe *cqe;
 	char *back = filled(BLOCK, 9);
+	int delay_ms = atoi(path);
 	double start = seconds();
 
 	queue(ring, fd, NVME_URING_CMD_IO, blocks(READ, 16, filled(BLOCK, 0)), 1);
@@ -199,7 +200,7 @@ SCENARIO(slow_and_held_commands)
 	EQUAL(io_uring_submit(ring), 2);
 	COMPLETES(ring, 2, -ENOENT);
 	COMPLETES(ring, 1, 0);
-	CHECK(seconds() - start >= 0.2);
+	CHECK(seconds() - start >= delay_ms / 1e3);
 
 	queue(ring, fd, NVME_URING_CMD_IO, blocks(READ, 16, back), 0);
 	tag(sqe, 0, IOSQE_IO_LINK);
@@ -210,7 +211,7 @@ SCENARIO(slow_and_held_commands)
 	EQUAL(io_uring_submit(ring), 3);
 	collect(ring, 3, results);
 	CHECK(results[0] == -ECANCELED && results[2] == -ECANCELED);
-	usleep(300000);
+	usleep(1500 * delay_ms);
 	CHECK(is_all(back, BLOCK, 9));
 
 	queue(ring, fd, NVME_URING_CMD_IO, blocks(READ, 8, back), 3);

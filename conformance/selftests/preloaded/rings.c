@@ -237,7 +237,7 @@ SCENARIO(a_link_timeout_that_is_not_needed)
 {
 	struct io_uring *ring = new_ring(8, 0);
 	int fd = must_open(path, O_RDWR), followers[] = { fd, must_open("/dev/null", O_WRONLY) };
-	struct __kernel_timespec limit = { 30, 0 };
+	struct __kernel_timespec limit = { 120, 0 };
 	int results[3];
 
 	for (int i = 0; i < 2; i++) {

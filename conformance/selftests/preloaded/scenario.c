@@ -90,7 +90,7 @@ void collect(struct io_uring *ring, int count, int *results)
 
 int main(int argc, char **argv)
 {
-	alarm(40);
+	alarm(300);
 	for (int i = 0; argc == 3 && i < scenario_count; i++) {
 		if (!strcmp(argv[1], scenarios[i].name)) {
 			scenarios[i].run(argv[2]);

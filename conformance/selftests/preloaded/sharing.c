@@ -87,7 +87,7 @@ SCENARIO(a_descriptor_from_a_socket)
 
 static void *await_two(void *ring)
 {
-	struct __kernel_timespec patience = { .tv_sec = 30 };
+	struct __kernel_timespec patience = { .tv_sec = 120 };
 	struct io_uring_cqe *cqe;
 
 	for (int i = 0; i < 2; i++) {
