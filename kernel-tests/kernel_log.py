@@ -27,7 +27,7 @@ class WatchedLog:
         self._judged = 0
 
     def matching(self, pattern):
-        """The text of the test's messages, of any level, that match a regular expression."""
+        """The kernel messages that match, as text. They are the test's own, of any level."""
         return [message.text for message in self._messages() if re.search(pattern, message.text)]
 
     def judge(self):

@@ -41,7 +41,7 @@ def prinfo_of(commands):
 
 
 def with_pi(disk, op, lba, data, metadata, *, flags=0, application=0, reserved=0):
-    """A read or write by io_uring with the PI attribute. Returns its result and both buffers."""
+    """The answer to a read or write by io_uring with the PI attribute: its result and buffers."""
     process = disk.process
     buffer, beside = process.place(data), process.place(metadata)
     fields = (flags, application, beside.size, beside.address, lba, reserved)

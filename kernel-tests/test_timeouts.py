@@ -92,7 +92,7 @@ def send(passthrough, request):
 
 
 def story(witness):
-    """The reads, writes and Aborts, and "reset" for each time that the queues were made again."""
+    """The sequence that the drive saw: reads, writes, Aborts, and "reset" for new queues."""
     events = []
     for command in witness.commands():
         if command.sqid and command.opcode in (NvmOpcode.READ, NvmOpcode.WRITE):

@@ -56,7 +56,7 @@ def manage(disk, code, first, zones=1):
 
 
 def report(disk, first, count, code=uapi.BLKREPORTZONE, flags=0):
-    """The result, and each zone's start, write pointer, type, condition and capacity."""
+    """The zone report: the result, and each zone's start, pointer, type, condition and capacity."""
     header, entry = uapi.BLK_ZONE_REPORT, uapi.BLK_ZONE
     start = sectors(disk.ns, first * disk.ns.zone_size)
     request = header.pack(start, count)[:-4] + flags.to_bytes(4, "little")

@@ -2,7 +2,7 @@
 
 
 def sizes_sent(witness, ns, lba, size):
-    """The bytes of each I/O command, by address. Together they have to cover just this range."""
+    """The sizes of the I/O commands, by address. Together they have to cover just this range."""
     extents = sorted((seen.fields["lba"], seen.fields["blocks"]) for seen in witness.io())
     at = lba
     for start, blocks in extents:

@@ -17,6 +17,10 @@ PARTS = {
     "Tags.application": "Application Tag",
     "Tags.storage": "Storage Tag",
     "Tags.reference": "Reference Tag",
+    "Cqe.tag": "position in the order of submission",
+    "Cqe.res": "result",
+    "TracedCommand.time_us": "time of fetching",
+    "TracedCommand.completed_us": "time of completion",
     "Pi.guard": "Guard",
 }
 """The parts of records whose attributes are not named in the specification's words."""
@@ -98,6 +102,12 @@ VALUES = {
     "Disk.read": "the data read from the block device[ at LBA {lba}]",
     "Disk.try_read": "the result of pread",
     "Disk.write": "the result of pwritev2",
+    "Disk.capacity": "the size of the block device",
+    "Guest.output": "the output of the command[ {command}]",
+    "Result.status": "the program's exit status",
+    "Nodes.state": "the controller's state in sysfs",
+    "Ring.enter": "the result of io_uring_enter",
+    "Ring.run": "the list of io_uring CQEs",
     "Ring.peek": "the list of io_uring CQEs",
     "Ring.poll": "the list of io_uring CQEs",
     "Ring.wait": "the list of io_uring CQEs",

@@ -68,7 +68,7 @@ def key_of(scope: Scope, node: ast.AST, table: Any) -> str | None:
         )
         keys = [f"{owner.__name__}.{node.attr}" for owner in owners]
     else:
-        keys = [getattr(scope.definition(node), "__name__", "")]
+        keys = [getattr(scope.definition(node), "__qualname__", "")]
     return next((key for key in keys if key in table), None)
 
 
@@ -199,7 +199,7 @@ def comprehension_of(scope: Scope, node: ast.AST) -> _Comprehension | None:
 
 def documented(definition: Any, opening: str) -> str | None:
     """The rest of the first clause of a function's docstring, if that starts with this word."""
-    text = inspect.getdoc(definition) if inspect.isfunction(definition) else None
+    text = inspect.getdoc(definition) if inspect.isroutine(definition) else None
     clause = re.match(rf"{opening} ([^.,;:`]+)(?:[.,;:]|$)", text or "")
     return " ".join(clause[1].split()) if clause else None
 
@@ -245,6 +245,8 @@ def _part(scope: Scope, node: ast.Subscript) -> Subject:
     index = scope.value(node.slice)
     if index is UNKNOWN:
         return whole.within("an entry of {}")
+    if isinstance(index, str):
+        return Subject(f"the value of {show(index)}", True)
     if isinstance(index, int) and index == -1:
         return whole.within(f"the last {'byte' if is_data else 'entry'} of {{}}")
     return whole.within(f"{'byte' if is_data else 'entry'} {show(index, brief=True)} of {{}}")
