@@ -1,6 +1,8 @@
 """A failure is told in the specification's words, wherever it is shown."""
 
 import html
+import importlib
+import pkgutil
 import re
 from pathlib import Path
 from xml.etree import ElementTree
@@ -11,7 +13,9 @@ from robots import nvmelab_robot, write_suite
 from running import run_tests
 
 import nvmelab
+from nvmelab import wire
 from nvmelab.explain import glossary, require_equal
+from nvmelab.wire.layout import Structure, Word
 from nvmelab.wire.text import Mismatch
 
 PACKAGE = Path(nvmelab.__file__).parent
@@ -77,6 +81,20 @@ CASES = {
     "one_command": (
         "assert ns.controller.run(admin.get_features(1)).status",
         r"It holds\. But the status is SUCCESS \(000h\), and should be an error",
+    ),
+    "picked": (
+        "io = ns.controller.effects().io\n"
+        "assert [opcode for opcode in (1, 0x70) if not io[opcode].supported] == []",
+        r"It holds\. But for 112, CSUPP of the Commands Supported and Effects entry .* is 0",
+    ),
+    "helper": (
+        "def attached():\n    'The Controller List, sorted.'\n    return [0]\n"
+        "assert attached() == [1]",
+        r"It holds\. But the Controller List is \[0\], and should be \[1\]",
+    ),
+    "question": (
+        "def comes():\n    'Whether the interrupt comes.'\nassert comes()",
+        r"It holds\. But it is not so that the interrupt comes",
     ),
     "output": ("assert not ns.nsid, 'it broke\\nthe second line'", r"It broke: .*"),
 }
@@ -147,6 +165,19 @@ def test_the_glossary_names_only_what_exists():
             defined |= {name, *(f"{name}.{member}" for member in members)}
 
     assert {*glossary.PARTS, *glossary.VALUES, *glossary.CLAIMS} - defined == set()
+
+
+def test_every_structure_has_a_title_of_its_own():
+    for module in pkgutil.iter_modules(wire.__path__, "nvmelab.wire."):
+        importlib.import_module(module.name)
+    kinds = [Structure, Word]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+
+    ours = [kind for kind in kinds[2:] if kind.__module__.startswith("nvmelab.wire.")]
+    untitled = [kind.__name__ for kind in ours if "TITLE" not in vars(kind)]
+    assert ours
+    assert untitled == []
 
 
 def test_robot_has_the_same_words(tmp_path):

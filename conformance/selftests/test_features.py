@@ -181,5 +181,7 @@ def test_a_real_run_ends_with_the_drive_and_the_table(tmp_path):
 
     run = nvmelab_run(tmp_path, *tests, "--path=direct")
 
-    assert re.search(r"nvm: 4 TiB; namespaces: 1 NVM \(1 GiB\); formats: 512 B, 4096 B\n", run.output)
+    assert re.search(
+        r"nvm: 4 TiB; namespaces: 1 NVM \(1 GiB\); formats: 512 B, 4096 B\n", run.output
+    )
     assert re.findall(r"^  (\S.*?) +conforms", run.output, re.M) == ["NVM", "Zoned Namespaces"]

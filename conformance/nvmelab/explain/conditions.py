@@ -115,8 +115,8 @@ def _relate(
     if actual is UNKNOWN or due is UNKNOWN:
         bound = _RELATIONS[relation] + (other.text if due is UNKNOWN else show(due))
         return [Finding.of_claim(f"{subject.text} is {bound}", f"{subject.text} is not {bound}")]
-    if isinstance(left, ast.Compare) and relation is ast.Eq and isinstance(due, bool):
-        return findings(scope, left, due)
+    if isinstance(left, ast.Compare) and relation is ast.Eq and isinstance(due, int):
+        return findings(scope, left, bool(due))
     actual, due = _typed(scope, left, actual), _typed(scope, left, due)
     if relation is ast.Eq and due in ([], set()) and (picked := _picked(scope, left, actual)):
         return [picked]

@@ -4,6 +4,7 @@ import ast
 import enum
 import inspect
 import re
+import typing
 from typing import Any
 
 from nvmelab.explain import glossary
@@ -145,13 +146,18 @@ def _attribute(scope: Scope, node: ast.Attribute) -> Subject:
         return Subject(f"the reserved part of {title_of(owner)}", True)
     if node.attr in _VIEWS:
         return subject_of(scope, node.value)
-    noun = _noun(node.attr, scope.value(node))
+    value = scope.value(node)
+    is_list = typing.get_origin(scope.kind(node)) is list
+    noun = _noun(node.attr, [] if is_list else value)
     if part := key_of(scope, node, glossary.PARTS):
         noun = f"the {glossary.PARTS[part]}"
     if isinstance(owner, type) and issubclass(owner, Structure | Word):
         return Subject(f"{noun} of {title_of(owner)}", True)
-    whole = subject_of(scope, node.value)
-    return whole.within(f"{noun} of {{}}") if whole.is_precise else Subject(noun)
+    if (whole := subject_of(scope, node.value)).is_precise:
+        return whole.within(f"{noun} of {{}}")
+    if isinstance(owner, type) and owner.__module__.startswith("nvmelab.wire."):
+        return Subject(f"{noun} of the {words(owner.__name__)}", True)
+    return Subject(noun)
 
 
 def _call(scope: Scope, node: ast.Call) -> Subject:
@@ -179,6 +185,9 @@ def _call(scope: Scope, node: ast.Call) -> Subject:
             return subject_of(scope, pieces.elt)
         if name in ("from_bytes", "split", "join") and node.args:
             return subject_of(scope, node.args[0])
+        if name == "count" and node.args:
+            counted = subject_of(scope, node.args[0]).text
+            return subject_of(scope, function.value).within(f"the count of {counted} in {{}}")
         if name == "get" and node.args:
             return _part(scope, ast.Subscript(function.value, node.args[0], ast.Load()))
     if isinstance(kind := scope.kind(node), type) and issubclass(kind, Structure | Word):
@@ -281,7 +290,8 @@ def _collected(
     member = subject_of(scope, node.value if isinstance(node, ast.DictComp) else node.elt)
     source = subject_of(scope, loop.iter)
     if member.is_precise:
-        return member.within("the list of values of {}")
+        group = "table" if isinstance(node, ast.DictComp) else "list"
+        return member.within(f"the {group} of values of {{}}")
     if loop.ifs:
         return Subject("the list of those that the test picks out")
     return source if source.is_precise else Subject("the list that the test gathers")

@@ -43,6 +43,7 @@ class AnaCapabilities(Word):
     states = Bits(4, 0, name="Reported States")
 
     def reports(self, state: AnaState) -> bool:
+        """Whether ANACAP has the state among those that the controller reports."""
         return bool(self.states >> list(AnaState).index(state) & 1)
 
 
@@ -57,6 +58,8 @@ class Group(NamedTuple):
 
 class AnaLog(ReachabilityLog):
     """Figure 224, whose layout the reachability logs have too."""
+
+    TITLE = "the ANA log"
 
     @property
     def groups(self) -> list[Group]:

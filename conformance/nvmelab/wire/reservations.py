@@ -159,6 +159,7 @@ class Report(Structure):
 class ExtendedReport(Report):
     """Figure 583."""
 
+    TITLE = "the extended Reservation Status"
     HEADER_SIZE, ENTRY_SIZE = 64, _EXTENDED_REGISTRANT.size
 
     @property

@@ -161,4 +161,6 @@ def test_effects_are_declared(controller, opcode):
     if not entry.supported:
         pytest.skip(f"the controller does not list {opcode.name}")
 
-    assert EFFECTS[opcode](entry), entry
+    assert EFFECTS[opcode](entry), (
+        f"the log's entry for {opcode.name}, {entry:X}h, lacks that effect"
+    )

@@ -102,7 +102,7 @@ def test_controller_chooses_the_slot(controller, pieces, revision, slot):
 
     revisions = controller.firmware_slots().revisions
     chosen = [number for number in revisions if revisions[number] == revision]
-    assert len(chosen) == 1
+    assert len(chosen) == 1, "not exactly one slot holds the new revision"
     assert controller.id.first_slot_read_only < chosen[0] <= controller.id.firmware_slots
 
 

@@ -29,6 +29,7 @@ RESERVED_CSI = 0xEE
 
 
 def descriptors_of(ns):
+    """The Namespace Identification Descriptors."""
     return descriptors(ns.controller.identify(Cns.DESCRIPTORS, ns.nsid))
 
 
@@ -38,7 +39,7 @@ def test_strings_are_ascii(controller, field):
     """The serial, model and firmware strings are printable ASCII, left justified and padded."""
     text = getattr(controller.id, field)
 
-    assert re.fullmatch(rb"[!-~][ -~]*| +", text), text
+    assert re.fullmatch(rb"[!-~][ -~]*| +", text), f"{field.upper()} is not left-justified ASCII"
 
 
 @spec("Base 2.2", "4.7", "5.1.13.2.1")
@@ -47,9 +48,11 @@ def test_subsystem_nqn(controller):
     """The subsystem has a terminated qualified name of at most 223 bytes, in a defined format."""
     name, terminator, _ = controller.id.subnqn.partition(b"\0")
 
-    assert terminator
-    assert len(name) <= 223
-    assert re.fullmatch(r"nqn\.\d{4}-\d\d\..+", name.decode()), name
+    assert terminator, "SUBNQN has no null terminator"
+    assert len(name) <= 223, "SUBNQN is too long"
+    assert re.fullmatch(r"nqn\.\d{4}-\d\d\..+", name.decode()), (
+        "SUBNQN does not start with nqn.yyyy-mm."
+    )
 
 
 @spec("Base 2.2", "5.1.13.2.1")
@@ -167,7 +170,9 @@ def test_descriptors_are_well_formed(namespaces):
     for ns in namespaces:
         found = descriptors_of(ns)
 
-        assert len(dict(found)) == len(found)
+        assert len(dict(found)) == len(found), (
+            f"namespace {ns.nsid} has two descriptors of one NIDT"
+        )
         assert all(len(value) == lengths[kind] for kind, value in found if kind in lengths)
 
 
@@ -181,7 +186,7 @@ def test_namespaces_have_unique_identifiers(namespaces):
         own = {(kind, value) for kind, value in descriptors_of(ns) if kind in kinds}
 
         assert own, f"namespace {ns.nsid} has no identifier"
-        assert not own & seen
+        assert not own & seen, f"namespace {ns.nsid} has the identifier of another"
         seen |= own
 
 
@@ -192,7 +197,9 @@ def test_descriptors_agree_with_identify_namespace(block_namespaces):
     for ns in block_namespaces:
         found = dict(descriptors_of(ns))
         for kind, field in [(Nidt.EUI64, ns.id.eui64), (Nidt.NGUID, ns.id.nguid)]:
-            assert found.get(kind) in {None, field if any(field) else None}
+            assert found.get(kind) in {None, field if any(field) else None}, (
+                f"the {kind.name} descriptor differs from the field"
+            )
 
 
 @spec("Base 2.2", "5.1.13.2.3")

@@ -177,9 +177,10 @@ def test_allocated_list_of_a_set(controller, unattached):
     """A command set's allocated list holds a namespace that its active list does not."""
     lists = (Cns.SET_ALLOCATED_NAMESPACES, Cns.SET_ACTIVE_NAMESPACES)
 
-    found = [unattached in namespace_list(controller.identify(cns, csi=Csi.NVM)) for cns in lists]
+    allocated, active = (namespace_list(controller.identify(cns, csi=Csi.NVM)) for cns in lists)
 
-    assert found == [True, False]
+    assert unattached in allocated
+    assert unattached not in active
 
 
 @spec("Base 2.2", "5.1.13.2.17")

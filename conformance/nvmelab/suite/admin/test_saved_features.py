@@ -66,8 +66,8 @@ def test_save_sets_the_current_and_saved_values(feature):
 
     feature.set(value, save=True)
 
-    selects = (Select.CURRENT, Select.SAVED, Select.DEFAULT)
-    assert [feature.get(select) for select in selects] == [value, value, default]
+    expected = {Select.CURRENT: value, Select.SAVED: value, Select.DEFAULT: default}
+    assert {select: feature.get(select) for select in expected} == expected
 
 
 @spec("Base 2.2", "4.4")

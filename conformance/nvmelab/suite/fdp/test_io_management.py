@@ -30,7 +30,8 @@ def test_placement_handles_map_one_to_one(ns):
     """Each placement handle has one reclaim unit handle in all groups, and no two the same."""
     pairs = {(ns.configuration.split(each.pid)[0], each.handle) for each in ns.status()}
 
-    assert len(pairs) == len(dict(pairs)) == len(set(ns.handles))
+    assert len(pairs) == len(dict(pairs)), "a placement handle has two reclaim unit handles"
+    assert len(pairs) == len(set(ns.handles)), "placement and reclaim unit handles differ in number"
     assert max(ns.handles) < ns.configuration.handles
 
 
@@ -104,7 +105,8 @@ def test_update_takes_a_list(ns):
 
     ns.run(fdp.send(ns.nsid, [high, low]))
 
-    assert {pid for pid, left in ns.available().items() if left != before[pid]} == {low, high}
+    moved = {pid for pid, left in ns.available().items() if left != before[pid]}
+    assert moved == {low, high}, "RUAMW did not change for just the identifiers of the update"
 
 
 @spec("Base 2.2", "7.4")

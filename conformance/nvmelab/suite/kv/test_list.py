@@ -46,7 +46,9 @@ def test_every_key_is_listed(ns, stored, longest):
 @LIST
 def test_listed_keys_exist_and_differ(ns, longest):
     """A list holds only keys that exist, each of them once."""
-    assert len(set(longest)) == len(longest) > 1
+    assert len(set(longest)) == len(longest) > 1, (
+        "the longest list has a key twice, or fewer than two keys"
+    )
     assert all(ns.exists(key) for key in longest)
 
 

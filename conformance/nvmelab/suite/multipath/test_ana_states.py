@@ -24,6 +24,7 @@ OPTIMIZED, NON_OPTIMIZED, INACCESSIBLE, PERSISTENT_LOSS, CHANGE = AnaState
 
 
 def group_of(ns, **options):
+    """The descriptor of the namespace's ANA group."""
     return ana_log(ns.controller, **options).group(ns.id.anagrpid)
 
 

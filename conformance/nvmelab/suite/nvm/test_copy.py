@@ -176,7 +176,7 @@ def test_overlap_is_not_an_error(ns):
 
     first, *copied, last = ns.split(ns.read(lba, 6))
     assert (first, last) == (old[0], old[5])
-    assert set(copied) <= set(old[:4])
+    assert set(copied) <= set(old[:4]), "the destination holds a block that is not of the source"
 
 
 def check_progress(ns, answer, lba, wanted):

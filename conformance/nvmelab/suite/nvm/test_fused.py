@@ -145,7 +145,7 @@ def test_one_of_racing_pairs_wins(driver, ns):
         sq.ring()
 
     won = [not sq.cq.claim(sq.qid, cid).status for sq, cid in zip(queues, writes, strict=True)]
-    assert won.count(True) == 1
+    assert won.count(True) == 1, "not exactly one of the fused Writes succeeded"
     assert ns.read(lba, 1) == candidates[won.index(True)]
 
 

@@ -259,4 +259,4 @@ def test_racing_writes_are_not_mixed(ns):
 
     ns.run_all([ns.write_command(lba, data) for data in candidates])
 
-    assert candidates.count(ns.read(lba, 1)) == 1
+    assert candidates.count(ns.read(lba, 1)), "the block holds the whole data of none of the Writes"

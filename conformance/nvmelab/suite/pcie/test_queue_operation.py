@@ -63,7 +63,9 @@ def test_sq_head_in_a_batch(flush, sq):
     entries = sq.cq.reap(12)
 
     for entry in entries:
-        assert cids.index(entry.cid) < entry.sq_head <= sq.tail
+        slot = cids.index(entry.cid)
+        assert entry.sq_head > slot
+        assert entry.sq_head <= sq.tail
     assert max(entry.sq_head for entry in entries) == sq.tail
 
 

@@ -16,7 +16,7 @@ PTPL = Fid.RESERVATION_PERSISTENCE
 
 
 def persists(ns):
-    """Whether reservations persist through power loss, as both the feature and the report say."""
+    """The Persist Through Power Loss state, on which the feature and the report must agree."""
     state = ns.controller.feature(PTPL, nsid=ns.nsid)
     assert ns.report().persists == state
     return state

@@ -201,7 +201,9 @@ def test_deletion_does_not_hurry_a_success(driver, latency, flush, sq):
     driver.delete_sq(sq)
 
     succeeded = sq.cq.has_new() and sq.cq.take().status == Status.SUCCESS
-    assert not succeeded or time.monotonic() - start >= BRIEF_SECONDS
+    assert not succeeded or time.monotonic() - start >= BRIEF_SECONDS, (
+        "the command succeeded before its latency had passed"
+    )
 
 
 @spec("Base 2.2", "5.2.4")
