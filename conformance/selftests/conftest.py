@@ -17,3 +17,9 @@ def interruptible_children():
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, before)
+
+
+@pytest.fixture(autouse=True)
+def own_undo_journals(tmp_path_factory, monkeypatch):
+    """No test reads or leaves a journal in the user's state directory."""
+    monkeypatch.setenv("NVMELAB_STATE", str(tmp_path_factory.mktemp("state")))

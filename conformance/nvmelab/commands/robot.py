@@ -10,6 +10,7 @@ from robot.libdocpkg import LibraryDocumentation
 
 from nvmelab.errors import LabError
 from nvmelab.gate import Baseline
+from nvmelab.harness import dry_run
 from nvmelab.harness.options import DEFAULT_OUT, Options, add_options
 from nvmelab.report import terminal
 from nvmelab.report.text import one_line
@@ -41,6 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     repeatable("--exclude", "TAG", "leave out the tests that match this tag pattern")
     repeatable("--variable", "NAME:VALUE", "set a Robot variable")
     add("--keywords", metavar="FILE", type=Path, help="only write the keywords' manual, as HTML")
+    dry_run.add_option(parser)
     parser.epilog = "Exit status: 0 passed, 1 failures or errors, 2 could not run."
 
 
@@ -54,11 +56,16 @@ def main(given: argparse.Namespace) -> int:
         if ":" not in variable:
             raise LabError(f"--variable takes NAME:VALUE, and {variable!r} has no colon")
     options = Options.parse(given)
+    if given.dry_run:
+        dry_run.begin(options.target, baseline=given.baseline)
     baseline = Baseline.load(given.baseline.expanduser()) if given.baseline else None
     filters = plan.Filters(given.test, given.include, given.exclude)
     console = terminal.console(sys.stdout)
     run = Run(options, plan.make(given.suites, filters, options), given.variable, baseline, console)
     results = run.execute()
+    if tally := options.target.dry_run:
+        status = dry_run.summarise(results, tally, console)
+        return run.recorder.exit_status() if run.recorder.signal else status
     terminal.summarise(results, options.out, console)
     console.print(f"Robot's log: {one_line(str(options.out / LOG))}")
     return run.recorder.exit_status()

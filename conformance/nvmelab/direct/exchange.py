@@ -9,6 +9,7 @@ from nvmelab.command import Command
 from nvmelab.direct.memory import Buffer, HostMemory
 from nvmelab.direct.pointers import pages_of, prp_pointer
 from nvmelab.direct.queues import SubmissionQueue
+from nvmelab.errors import Unsupported
 from nvmelab.wire.entries import NO_DATA, CompletionEntry, Fuse
 
 
@@ -22,13 +23,17 @@ def exchange(
             (_buffer(memory, c.data, c.receive), _buffer(memory, c.metadata, c.receive_metadata))
             for c in commands
         ]
-        cids = []
+        cids, tail = [], sq.tail
         fields = fuses or repeat(Fuse.NONE, len(commands))
         for command, (data, metadata), fuse in zip(commands, buffers, fields, strict=True):
             pointer = prp_pointer(memory, pages_of(memory, data)) if data.size else NO_DATA
             if metadata.size:
                 pointer = replace(pointer, mptr=metadata.address)
-            cids.append(sq.place(command, pointer, fuse=fuse))
+            try:
+                cids.append(sq.place(command, pointer, fuse=fuse))
+            except Unsupported:
+                sq.tail = tail  # A batch goes whole or not at all.
+                raise
         sq.ring()
         with limits.in_flight(commands, admin=sq.qid == 0):
             sq.cq.unclaimed += sq.cq.reap(len(cids))

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from nvmelab.bench.emulator import RunningEmulator
 from nvmelab.device import Controller
-from nvmelab.errors import DeviceLacks, LabError, SkipCause, Unsupported
+from nvmelab.errors import DeviceLacks, LabError, SkipCause, TargetLost, Unsupported
 from nvmelab.harness.blocking import Clues
 from nvmelab.harness.manager import SessionManager
 from nvmelab.harness.options import Options
@@ -131,7 +131,9 @@ class CaseRun:
 
     def lose(self, error: BaseException) -> None:
         """Give up the session at once, so that no tidying waits on a device that hangs."""
-        if self.loss:
+        dry_run = self.options.target.dry_run
+        misled = dry_run and dry_run.pretended and not isinstance(error, TargetLost)
+        if self.loss or (misled and isinstance(error, Exception)):
             return
         self.loss = error
         if self._session:
@@ -186,6 +188,10 @@ class CaseRun:
 
     def result(self, duration: float, rerun: Sequence[str]) -> Result:
         """`rerun` is the subcommand, and whatever selects the test."""
+        if (dry_run := self.options.target.dry_run) and not (self.loss or self._start_failure):
+            skip = self._skip if self.outcome == "skipped" else None
+            if void := dry_run.end_test(self.outcome == "passed", skip):
+                self.outcome, self.reason, self._skip = "skipped", void, "no verdict"
         evidence, reason = None, self.reason
         if self._death and self._death not in reason:
             reason = f"{self._death}: {reason}"

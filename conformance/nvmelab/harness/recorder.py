@@ -180,5 +180,6 @@ class Recorder:
             first = not shard or shard["index"] == 1
             elsewhere = {Key(*key) for key in self.plan["elsewhere"]}
             gate.apply(self.results, self.baseline, elsewhere if first else self.baseline.outcomes)
-        report.write(self.results, options.out)
+        if not options.target.dry_run:
+            report.write(self.results, options.out)
         return self.results

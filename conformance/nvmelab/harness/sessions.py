@@ -17,11 +17,13 @@ from nvmelab.history import History
 from nvmelab.paths.base import Path
 from nvmelab.paths.direct import DirectPath
 from nvmelab.paths.kernel import open_path, require_io_uring
+from nvmelab.safety.dry_run import Pretending
 from nvmelab.safety.guarded import Guarded
 from nvmelab.safety.permit import Act
 from nvmelab.targets.base import GuardedTarget, Server, Target
 from nvmelab.targets.host import HostTarget
 from nvmelab.targets.preload import PreloadTarget
+from nvmelab.targets.vfio_user import VfioUserTarget
 
 _BACKTRACE = re.compile(
     r"WARNING: |BUG: |Oops[: ]|kernel BUG at |Call Trace:|general protection fault|UBSAN: "
@@ -48,7 +50,11 @@ class Session(ABC):
         """The running test's last commands and completions, decoded."""
 
     @abstractmethod
-    def path(self, name: str) -> Path: ...
+    def _open(self, name: str) -> Path: ...
+
+    def path(self, name: str) -> Path:
+        path = self._open(name)
+        return Pretending(path) if self.guard and self.guard.dry_run else path
 
     def begin_test(self) -> None:
         """Forget the evidence of earlier tests."""
@@ -113,17 +119,20 @@ class DirectSession(Session):
         self._attach_guard()
         if self._path.driver.cqs:
             self._path.restore()
+        if isinstance(target, VfioUserTarget):
+            target.check_start(self._path)
 
-    def path(self, name: str) -> Path:
+    def _open(self, name: str) -> Path:
         return self._path
 
     def end_test(self, disturbed: bool) -> None:
         if self.server:
             self.server.check()
         self._undo_faults()
-        # A refusal may have left half of a batch in a queue.
-        if disturbed or (self.guard and self.guard.refused) or not self._path.is_operating():
+        if disturbed or not self._path.is_operating():
             self._path.restore()
+            if isinstance(self._target, VfioUserTarget):
+                self._target.check_after_test(self._path)
         self._undo()
 
 
@@ -162,10 +171,10 @@ class GuestSession(Session):
     def guest(self) -> Guest:
         """No guard can see what a program in it sends."""
         if self.guard:
-            self.guard.require(Act.ANYTHING)
+            self.guard.require(Act.ANYTHING, "programs in the guest")
         return self.booted
 
-    def path(self, name: str) -> Path:
+    def _open(self, name: str) -> Path:
         name = "ioctl" if name == KERNEL else name
         if name not in self._paths:
             path = open_path(name, self.booted.agent)
@@ -212,7 +221,7 @@ class HostSession(Session):
         with suppress(LabError):
             self._undo()
 
-    def path(self, name: str) -> Path:
+    def _open(self, name: str) -> Path:
         return Recorded(self.host.path("ioctl" if name == KERNEL else name), self.history)
 
     def begin_test(self) -> None:
@@ -239,7 +248,7 @@ class PreloadSession(Session):
         self._device = target.for_agent(resources)
         super().__init__(target, self._device.server)
 
-    def path(self, name: str) -> Path:
+    def _open(self, name: str) -> Path:
         require_io_uring(name, self._device.agent)
         path = open_path("ioctl" if name == KERNEL else name, self._device.agent)
         return Recorded(path, self.history)

@@ -51,16 +51,17 @@ class Run(Listener):
         """Raises `LabError` if it cannot begin, and then leaves the previous report."""
         out, keys = self.options.out, [planned.key for planned in self._plan.cases.values()]
         self.manager.announce, self.manager.report = self._progress.announce, self.recorder.found
+        dry = self.options.target.dry_run
         Listener.provided = self
         try:
             self.manager.get_ready(keys, keys[0])
             self.recorder.begin()
-            for page in (LOG, REPORT):
+            for page in () if dry else (LOG, REPORT):
                 (out / page).unlink(missing_ok=True)
             self._plan.suite.run(
                 listener=self,
                 variable=list(self._variables),
-                output=str(out / OUTPUT),
+                output=None if dry else str(out / OUTPUT),
                 console="quiet",
             )
         except DataError as error:
@@ -69,9 +70,10 @@ class Run(Listener):
             Listener.provided = None
             self._progress.close()
             super().close()
-        ResultWriter(str(out / OUTPUT)).write_results(
-            log=str(out / LOG), report=str(out / REPORT), stdout=io.StringIO()
-        )
+        if not dry:
+            ResultWriter(str(out / OUTPUT)).write_results(
+                log=str(out / LOG), report=str(out / REPORT), stdout=io.StringIO()
+            )
         return self.recorder.end(self._stopped, "Robot stopped early")
 
     # Robot calls these.

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 
 from nvmelab.agent.client import Agent
 from nvmelab.errors import LabError
+from nvmelab.safety import users
 
 SETTLE_SECONDS = 2
 """udev opens a node for a moment when it appears, and after it was written."""
@@ -59,14 +60,15 @@ class Claim:
     def _take(self, nodes: list[tuple[str, str]]) -> str | None:
         """What is in the way, if anything is."""
         wanted = [each for each in nodes if each not in self._held]
-        if use := self._open_elsewhere([node for node, _ in wanted]):
+        devices = self._with_partitions(wanted)
+        if use := users.sharing(self._agent, devices | self._controllers()):
             return use
         for node, device in wanted:
             try:
                 descriptor = self._agent.open(node, os.O_RDONLY | os.O_EXCL)
             except OSError as error:
                 if error.errno == errno.EBUSY:
-                    return self._claimant(node)
+                    return users.excluding(self._agent, self._with_partitions([(node, device)]))
                 return f"{node} cannot be checked ({error.strerror})"
             if self._agent.device_of(descriptor) != device:
                 self._agent.close(descriptor)
@@ -74,33 +76,13 @@ class Claim:
             self._held[node, device] = descriptor
         return None
 
-    def _open_elsewhere(self, nodes: list[str]) -> str | None:
-        """O_EXCL overlooks a plain open, such as a virtual machine's or a loop device's."""
-        ours = re.compile(f"({'|'.join(nodes)})(p\\d+)?")
-        controllers = {f"/dev/{PurePosixPath(parent).name}" for parent in self._parents}
-        agent = self._agent.read_links("/proc/self").values()
-        for path, node in self._agent.read_links("/proc/[0-9]*/fd/*").items():
-            process = PurePosixPath(path).parents[1]
-            if ours.fullmatch(node) or (node in controllers and process.name not in agent):
-                name = "".join(self._agent.read_files(f"{process}/comm").values())
-                return f"{node} is open in process {process.name} ({name}); stop that first"
-        for path, node in self._agent.read_files("/sys/block/loop*/loop/backing_file").items():
-            if ours.fullmatch(node):
-                return f"{node} backs {PurePosixPath(path).parents[1].name}; detach that first"
-        return None
+    def _with_partitions(self, nodes: list[tuple[str, str]]) -> users.Devices:
+        devices = {device: node for node, device in nodes}
+        for device in list(devices):
+            for path, number in self._agent.read_files(f"/sys/dev/{device}/nvme*p*/dev").items():
+                devices[f"block/{number}"] = f"/dev/{PurePosixPath(path).parent.name}"
+        return devices
 
-    def _claimant(self, node: str) -> str:
-        """Why O_EXCL was refused, as far as can be told."""
-        ours = re.compile(f"{node}(p\\d+)?")
-        with self._agent.opened("/proc/self/mounts", os.O_RDONLY) as file:
-            mounts = self._agent.drain(file).decode(errors="replace")
-        for source, place in re.findall(r"^(\S+) (\S+)", mounts, re.MULTILINE):
-            if ours.fullmatch(source):
-                return f"{source} is mounted on {place}; unmount it first"
-        for line in "".join(self._agent.read_files("/proc/swaps").values()).splitlines():
-            if swap := ours.fullmatch(line.partition(" ")[0]):
-                return f"{swap[0]} is swap space; turn that off first"
-        name = PurePosixPath(node).name
-        for holder in self._agent.read_links(f"/sys/block/{name}/{{,{name}p*/}}holders/*"):
-            return f"{node} is part of {PurePosixPath(holder).name}; take that apart first"
-        return f"{node} is mounted or held by something else; see `lsblk {node}`"
+    def _controllers(self) -> users.Devices:
+        numbers = self._agent.read_files("{" + ",".join(f"{p}/dev" for p in self._parents) + "}")
+        return {f"char/{n}": f"/dev/{PurePosixPath(p).parent.name}" for p, n in numbers.items()}

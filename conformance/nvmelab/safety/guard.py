@@ -9,8 +9,9 @@ from nvmelab.device import Controller
 from nvmelab.errors import LabError, Unsupported
 from nvmelab.limits import untimed
 from nvmelab.safety import allowlist, undo
+from nvmelab.safety.dry_run import DryRun, Sent
 from nvmelab.safety.journal import Entry, Journal
-from nvmelab.safety.permit import PLACEHOLDER, Act, Forbidden, Permit, options_for
+from nvmelab.safety.permit import PLACEHOLDER, Act, Permit, options_for
 from nvmelab.safety.undo import blocks, namespaces
 from nvmelab.wire.admin import ALL_NAMESPACES, AdminOpcode
 from nvmelab.wire.identify import Csi, IdentifyController
@@ -32,8 +33,8 @@ class Guard:
         self.is_real = socket is None
         self.acts: set[Act] = set()
         """What the running test has done."""
-        self.refused: list[Forbidden] = []
-        """What it was not allowed."""
+        self.dry_run: DryRun | None = None
+        """With one, whatever would change the drive is counted there in place of being sent."""
         self.parts = dict(undo.PARTS)
         self.claim: Callable[[], None] = lambda: None
         """Called before each change. It raises if the drive is in use."""
@@ -52,13 +53,17 @@ class Guard:
         self._lost: list[str] = []
         self._left: list[str] = []
 
+    @property
+    def may_change(self) -> bool:
+        return self.permit.serial is not None and not self.dry_run
+
     # Sessions
 
     def open_journal(self, key: str | None = None) -> Journal:
         """A server's can be had before the server is asked anything."""
         if not self._journal:
             journal = Journal(key or str(self._socket))
-            journal.peek() if self.permit.serial is None else journal.lock(self.title)
+            journal.lock(self.title) if self.may_change else journal.peek()
             self._journal = journal
         return self._journal
 
@@ -90,6 +95,8 @@ class Guard:
         with suppress(*_REFUSALS):
             self._command_sets = {}
             self._command_sets = {nsid: controller.csi(nsid) for nsid in controller.active_nsids()}
+        if self.dry_run:
+            self.dry_run.ask(controller)
         if self.permit.serial is None:
             return
         before = {}
@@ -108,7 +115,8 @@ class Guard:
 
     def begin_test(self) -> None:
         self.acts.clear()
-        self.refused.clear()
+        if self.dry_run:
+            self.dry_run.begin_test()
 
     def undo(self, controller: Controller) -> None:
         """Put back what is due. What fails is tried again when the session has ended."""
@@ -118,16 +126,18 @@ class Guard:
 
     # Commands
 
-    def require(self, act: Act) -> None:
+    def require(self, act: Act, what: Sent | str = "") -> None:
         """Raise `Forbidden` unless the user allows this, or `LabError` if the drive is in use."""
         if act is Act.READ:
+            if self.dry_run and isinstance(what, Sent):
+                self.dry_run.note_read(what)
             return
+        # Since an earlier run was cut short, the user may have made or formatted a namespace.
+        if not self._undoing or act in (Act.FORMAT, Act.NAMESPACES):
+            self.permit.require(act)
+        if self.dry_run:
+            self.dry_run.withhold(act, what)
         if not self._undoing:
-            try:
-                self.permit.require(act)
-            except Forbidden as refusal:
-                self.refused.append(refusal)
-                raise
             if self._before is None:
                 raise LabError(f"nothing more is sent to {self.title}, since its session has ended")
             self.acts.add(act)
@@ -142,7 +152,7 @@ class Guard:
         known = allowlist.act_of_admin(command)
         if self.is_real and known:
             allowlist.require_admin_room(command)
-        self.require(act := known or self._unlisted(command, admin=True))
+        self.require(act := known or self._unlisted(command, admin=True), Sent(command, admin=True))
         if act is not Act.READ:
             self.record(act, undo.changed_by(command))
         if command.opcode == AdminOpcode.NAMESPACE_MANAGEMENT and command.cdw10 & 0xF == _DELETE:
@@ -153,25 +163,26 @@ class Guard:
         self, commands: Sequence[Command], csi: int | None = None, carries_pi: bool = True
     ) -> None:
         """All or none of them. By default, each is of the command set that its NSID first had."""
-        acts, ranges = [], []
+        acts: list[tuple[Act, Sent]] = []
+        ranges = []
         for command in commands:
             kind = self._command_sets.get(command.nsid) if csi is None else csi
-            acts.append(allowlist.act_of_io(command, kind) or self._unlisted(command, admin=False))
+            act = allowlist.act_of_io(command, kind) or self._unlisted(command, admin=False)
             protected = self._protected if carries_pi else ()
             if kind in (Csi.NVM, Csi.ZONED) and (spoiled := blocks.spoiled_by(command, protected)):
                 ranges.append(spoiled)
-                acts.append(Act.MEDIA_ERRORS)
-        for act in dict.fromkeys(acts):
-            self.require(act)
+                act = Act.MEDIA_ERRORS
+            acts.append((act, Sent(command, admin=False)))
+        for act, sent in dict(acts).items():
+            self.require(act, sent)
         if ranges:
             self.record(Act.MEDIA_ERRORS, [undo.BLOCKS], ranges)
-        if Act.RESERVATIONS in acts:
+        if Act.RESERVATIONS in dict(acts):
             self.record(Act.RESERVATIONS, [undo.RESERVATIONS])
 
     def _unlisted(self, command: Command, admin: bool) -> Act:
         if self.is_real or (admin and self._id and allowlist.protects_for_good(command, self._id)):
-            self.refused.append(refusal := allowlist.never_sent(command, admin))
-            raise refusal
+            raise allowlist.never_sent(command, admin)
         return Act.ANYTHING
 
     # The journal
@@ -181,7 +192,7 @@ class Guard:
         return self._journal.drives.setdefault(drive, {}) if self._journal and drive else {}
 
     def may_undo(self, entry: Entry) -> bool:
-        return all(self.permit.allows(Act[name]) for name in entry["acts"])
+        return self.may_change and all(self.permit.allows(Act[name]) for name in entry["acts"])
 
     def record(self, act: Act, parts: Iterable[str], notes: Sequence[Any] = ()) -> None:
         """Have the journal on disk say how these parts were, before they change."""

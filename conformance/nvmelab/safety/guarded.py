@@ -66,7 +66,7 @@ class GuardedLink(VfioUserLink):
             self._guard.admit_io([command])
 
     def write_bar0(self, offset: int, size: int, value: int) -> None:
-        self._guard.require(allowlist.act_of_register(offset, value))
+        self._guard.require(allowlist.act_of_register(offset, value), f"register {offset:X}h")
         super().write_bar0(offset, size, value)
 
 
@@ -83,7 +83,7 @@ class GuardedEmulator(RunningEmulator):
 
     def control(self, command: str, **fields: object) -> Any:
         if not faults.only_reads(command, fields):
-            self._guard.require(Act.FAULTS)
+            self._guard.require(Act.FAULTS, f"ctl {command}")
             if command == "zone":
                 self._guard.record(Act.FAULTS, [_ZONES], [[fields.get("nsid"), fields.get("zone")]])
             elif _FAULTS not in (entries := self._entries()):

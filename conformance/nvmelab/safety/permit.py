@@ -3,9 +3,9 @@
 import enum
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
-from nvmelab.errors import LabError, Unsupported
+from nvmelab.errors import LabError, SkipCause, Unsupported
 
 PLACEHOLDER = "SERIAL"
 
@@ -13,7 +13,7 @@ PLACEHOLDER = "SERIAL"
 class Forbidden(Unsupported):
     """A command was not sent, since it is not allowed. The message names the option it needs."""
 
-    cause = "no permit"
+    cause: ClassVar[SkipCause] = "no permit"
 
 
 class Act(enum.Enum):

@@ -11,6 +11,7 @@ from nvmelab.bench.request import Bench
 from nvmelab.direct.link import Link
 from nvmelab.direct.vfio_link import VfioUserLink
 from nvmelab.errors import LabError, Unsupported
+from nvmelab.safety.dry_run import DryRun
 from nvmelab.safety.guard import Guard
 from nvmelab.safety.permit import Act, options_for
 
@@ -63,6 +64,11 @@ class Target(ABC):
     variables: tuple[str, ...] = ("NVMELAB_QEMU",)
     """The environment variables that decide what is tested, or how it is reached."""
 
+    @property
+    def dry_run(self) -> DryRun | None:
+        """What would have been sent, if the run is only to say that."""
+        return None
+
     def options(self) -> dict[str, str | list[str]]:
         """The other options that choose this device, by their names on the command line."""
         return {}
@@ -110,6 +116,10 @@ class GuardedTarget(Target):
 
     exclusive = True
     guard: Guard
+
+    @property
+    def dry_run(self) -> DryRun | None:
+        return self.guard.dry_run
 
     def options(self) -> dict[str, str | list[str]]:
         permit = self.guard.permit

@@ -14,7 +14,9 @@ from nvmelab.paths.direct import DirectPath
 from nvmelab.safety.guard import Guard
 from nvmelab.safety.guarded import GuardedLink
 from nvmelab.safety.permit import Permit
+from nvmelab.targets import health
 from nvmelab.targets.base import DirectDevice, GuardedTarget, GuestDevice
+from nvmelab.wire.text import Mismatch
 
 RESTART_SECONDS = 120
 """Allowed for the command of `--restart`, and again for the server to take a client."""
@@ -28,6 +30,8 @@ class VfioUserTarget(GuardedTarget):
         self.name = self._name(socket)
         self.guard = Guard(permit, self.name, os.path.realpath(socket))
         self._socket, self._restart = socket, restart
+        self._was_healthy: bool | None = None
+        """At the run's start. A fault that it has from the start is for a test to report."""
 
     def _name(self, socket: Path) -> str:
         return f"vfio-user:{socket}"
@@ -50,15 +54,43 @@ class VfioUserTarget(GuardedTarget):
     def for_guest(self, resources: ExitStack) -> GuestDevice:
         self._open()
         # Linux keeps what it finds at boot, such as that a namespace is write protected.
-        if self.guard.permit.serial and any(self.guard.open_journal().drives.values()):
+        if self.guard.may_change and any(self.guard.open_journal().drives.values()):
             self._undo_anew()
         return GuestDevice(vfio_user_device(self._socket))
 
     def link(self, socket: Path) -> VfioUserLink:
         return GuardedLink(socket, self.guard)
 
+    def check_start(self, path: DirectPath) -> None:
+        """Raise `LabError` if a new connection finds a fault that the first did not."""
+        fault = self._fault_of(path)
+        if self._was_healthy is None:
+            self._was_healthy = not fault
+            if fault:
+                path.restore()
+        elif fault:
+            fix = "even after --restart" if self._restart else "so restart it, or give --restart"
+            raise LabError(f"{self.name} has not recovered from an earlier test, {fix}: {fault}")
+
+    def check_after_test(self, path: DirectPath) -> None:
+        """Fail the test that has left a fault which a reset does not clear."""
+        if fault := self._fault_of(path):
+            raise Mismatch(f"a reset after the test left the controller unfit for others: {fault}")
+
+    def _fault_of(self, path: DirectPath) -> str | None:
+        return None if self._was_healthy is False else health.fault_of(path.driver)
+
+    def _recovers_by_itself(self) -> bool:
+        try:
+            self.undo_faults()
+            with closing(DirectPath(self.link(self._socket))) as path:
+                return not self._fault_of(path)
+        except (LabError, AssertionError, OSError):
+            return False
+
     def restart(self) -> dict[str, str]:
-        if not self._restart:
+        # A restart may cost the server its data, so a new connection is tried first.
+        if not self._restart or self.dry_run or self._recovers_by_itself():
             return {}
         with Process("--restart", ["/bin/sh", "-c", self._restart]) as command:
             if (status := command.wait(RESTART_SECONDS)) is None:

@@ -11,7 +11,12 @@ from typing import Any, TypedDict
 from nvmelab.command import Command
 from nvmelab.device import Controller
 from nvmelab.device.kv import KeyValueNamespace
-from nvmelab.device.management import allocated_nsids, run_destructive, submit_destructive
+from nvmelab.device.management import (
+    allocated_nsids,
+    run_destructive,
+    setting_of,
+    submit_destructive,
+)
 from nvmelab.device.placement import EnduranceGroup, PlacedNamespace
 from nvmelab.errors import Unsupported
 from nvmelab.safety.journal import Entry
@@ -148,8 +153,9 @@ def _shape(controller: Controller, nsid: int) -> Shape:
             pairs.nsze,
         )
     elif shape["csi"] in (Csi.NVM, Csi.ZONED):
+        shape["format"] = list(astuple(setting_of(controller, nsid)))
         ns = PlacedNamespace(controller, nsid)
-        shape["format"], shape["size"] = list(astuple(FormatSetting.of(ns.id))), ns.blocks
+        shape["size"] = ns.blocks
         shape["creation"] = _block_creation(ns, ns.id)
     return shape
 
