@@ -10,8 +10,9 @@ from attached import attached
 from nvmelab.command import Command
 from nvmelab.device import BlockNamespace, Controller
 from nvmelab.errors import LabError
+from nvmelab.safety.guard import Guard
 from nvmelab.safety.guarded import Guarded
-from nvmelab.safety.permit import Act, Forbidden, Permit, options_for
+from nvmelab.safety.permit import DESTRUCTIVE, Act, Forbidden, Permit, options_for
 from nvmelab.wire import admin, management, nvm
 from nvmelab.wire.features import Fid
 from nvmelab.wire.logs import Lid
@@ -31,12 +32,25 @@ READS = {
 
 @pytest.fixture(scope="module")
 def drive():
-    with attached("all") as both:
+    with attached("all", "controller.serial=S") as both:
         yield both
 
 
-def guard(controller, permit):
-    return Guarded(controller.path, permit.require, {})
+@pytest.fixture
+def guard():
+    """Makes a guarded path, and ends the one before, since a drive takes one run at a time."""
+    with contextlib.ExitStack() as latest:
+
+        def make(controller, permit):
+            latest.close()
+            guard = Guard(permit, "the drive")
+            latest.callback(guard.detach)
+            path = Guarded(controller.path, guard)
+            guard.identify(Controller(path))
+            guard.attach(Controller(path))
+            return path
+
+        yield make
 
 
 @contextlib.contextmanager
@@ -50,7 +64,7 @@ def arrivals(emulator):
         seen |= {(entry["sqid"] and entry["nsid"], entry["opcode"]) for entry in commands}
 
 
-def test_of_all_opcodes_only_reads_reach_a_drive_by_default(drive):
+def test_of_all_opcodes_only_reads_reach_a_drive_by_default(drive, guard):
     emulator, controller = drive
     path, dice = guard(controller, READ_ONLY), random.Random(1)
     controller.path.io(nvm.flush(NVM))  # The driver makes its queues.
@@ -70,13 +84,13 @@ def test_of_all_opcodes_only_reads_reach_a_drive_by_default(drive):
     ("opcode", "kind"),
     [
         *[(0x80, "format"), (0x0D, "namespaces"), (0x15, "namespaces"), (0x84, "sanitize")],
-        *[(0x10, "firmware"), (0x11, "firmware")],
+        *[(0x10, "firmware"), (0x11, "firmware"), (0x14, "self-test")],
     ],
 )
-def test_a_destructive_command_needs_its_own_kind(drive, opcode, kind):
+def test_a_destructive_command_needs_its_own_kind(drive, guard, opcode, kind):
     _, controller = drive
     malformed = Command(opcode, 0xFFF0, cdw10=0xFFFF_FFE7)
-    others = {"format", "namespaces", "sanitize", "firmware", "reservations"} - {kind}
+    others = set(DESTRUCTIVE) - {kind}
 
     with pytest.raises(Forbidden, match=f"needs --allow-destructive {kind}$"):
         guard(controller, Permit.parse("S", list(others))).admin(malformed)
@@ -87,19 +101,18 @@ def test_a_destructive_command_needs_its_own_kind(drive, opcode, kind):
     "command",
     [
         admin.set_features(Fid.ARBITRATION, 0),
-        admin.get_log(Lid.CHANGED_NAMESPACES, 4096),
-        admin.get_log(Lid.HOST_TELEMETRY, 512, parameter=1),
         Command(0x1A, NVM, cdw11=0x0103, cdw12=1),
     ],
-    ids=["a feature", "a log that empties", "new telemetry", "allocating streams"],
+    ids=["a feature", "allocating streams"],
 )
-def test_a_change_of_settings_counts_as_a_write(drive, command):
+def test_a_change_of_settings_counts_as_a_write(drive, guard, command):
     emulator, controller = drive
     with pytest.raises(Forbidden, match=r"needs --allow-writes SERIAL$"):
         guard(controller, READ_ONLY).admin(command)
 
+    path = guard(controller, WRITES)
     with arrivals(emulator) as seen:
-        guard(controller, WRITES).admin(command)
+        path.admin(command)
 
     assert seen == {(0, command.opcode)}
 
@@ -111,7 +124,9 @@ def test_a_change_of_settings_counts_as_a_write(drive, command):
         admin.set_write_protection(NVM, 2),
         admin.set_write_protection(NVM, 3),
         admin.set_features(Fid.NUMBER_OF_QUEUES, 0),
+        admin.set_features(0x30, 0),
         admin.set_features(0xC0, 0),
+        admin.get_features(0xC0, receive=4096),
         admin.get_log(0xC0, 512),
         admin.get_features(Fid.TIMESTAMP),
         replace(admin.get_log(Lid.SMART, 512), cdw11=1),
@@ -119,12 +134,12 @@ def test_a_change_of_settings_counts_as_a_write(drive, command):
     ],
     ids=lambda command: f"{command.opcode:02X}-{command.cdw10:X}-{command.cdw11:X}",
 )
-def test_some_admin_commands_are_never_sent(drive, command):
+def test_some_admin_commands_are_never_sent(drive, guard, command):
     with pytest.raises(Forbidden, match="never sent"):
         guard(drive[1], EVERYTHING).admin(command)
 
 
-def test_a_batch_with_one_write_is_not_begun(drive):
+def test_a_batch_with_one_write_is_not_begun(drive, guard):
     emulator, controller = drive
     ns = BlockNamespace(Controller(guard(controller, READ_ONLY)), NVM)
     batch = [ns.read_command(0, 1), ns.write_command(0, bytes(512))]
@@ -135,8 +150,8 @@ def test_a_batch_with_one_write_is_not_begun(drive):
     assert not [opcode for nsid, opcode in seen if nsid]
 
 
-def test_buffers_are_held_to_the_format_of_the_moment():
-    with attached("pi") as (_, controller):
+def test_buffers_are_held_to_the_format_of_the_moment(guard):
+    with attached("pi", "controller.serial=S") as (_, controller):
         guarded = Controller(guard(controller, EVERYTHING))
         ns = BlockNamespace(guarded, 1)
         read = ns.read_command(0, 1)
@@ -152,9 +167,25 @@ def test_buffers_are_held_to_the_format_of_the_moment():
             ns.submit(read)
 
 
-def test_reservations_need_their_own_kind(drive):
-    with pytest.raises(Forbidden, match="--allow-destructive reservations"):
-        guard(drive[1], WRITES).io(Command(0x15, NVM, cdw10=1, data=bytes(8)))
+LASTING = {
+    "a reservation": ("reservations", Command(0x15, NVM, cdw10=1, data=bytes(8))),
+    "an uncorrectable mark": ("media-errors", Command(0x04, NVM)),
+    "a check of protection": ("media-errors", Command(0x0C, NVM, cdw12=1 << 26)),
+    "an offline zone": ("offline-zones", Command(0x79, ZONED, cdw13=5)),
+    "a saved feature": ("saved-features", admin.set_features(Fid.ARBITRATION, 0, save=True)),
+    "a log that empties": ("logs", admin.get_log(Lid.CHANGED_NAMESPACES, 4096)),
+    "a reserved log": ("logs", admin.get_log(0x7F, 512)),
+    "new telemetry": ("logs", admin.get_log(Lid.HOST_TELEMETRY, 512, parameter=1)),
+}
+
+
+@pytest.mark.parametrize(("kind", "command"), LASTING.values(), ids=LASTING)
+def test_what_cannot_be_undone_needs_its_own_kind(drive, guard, kind, command):
+    path = guard(drive[1], Permit.parse("S", list(set(DESTRUCTIVE) - {kind})))
+    send = path.io if command.nsid in (NVM, ZONED) else path.admin
+
+    with pytest.raises(Forbidden, match=f"needs --allow-destructive {kind}$"):
+        send(command)
 
 
 def test_options_are_taken_as_people_type_them():

@@ -133,7 +133,7 @@ def test_a_report_that_is_not_fios_is_refused(output):
         ("engines --seconds=nan", "--seconds"),
         ("engines --repeats=0", "--repeats"),
         ("engines --mib=0", "--mib"),
-        ("engines --allow-writes=S1", "is for the targets device: and ssh://"),
+        ("engines --allow-writes=S1", "is for a device that the run does not start"),
         ("versus-qemu --target=qemu", "cannot share a guest"),
     ],
 )

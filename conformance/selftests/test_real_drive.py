@@ -35,7 +35,9 @@ def machine(tmp_path_factory):
 @contextlib.contextmanager
 def connected(url, serial=None, become=()):
     with contextlib.ExitStack() as resources:
-        yield targets.choose(url, None, [], None, Permit.parse(serial), become).for_host(resources)
+        target = targets.choose(url, None, [], None, Permit.parse(serial), become)
+        resources.callback(target.release)
+        yield target.for_host(resources)
 
 
 @contextlib.contextmanager
@@ -142,7 +144,51 @@ def test_a_wrong_serial_stops_the_run_and_is_not_corrected(machine, tmp_path):
     assert SERIAL not in run.output
 
 
+ALIAS = "mknod /dev/xvda b $(tr : ' ' </sys/block/${disk#/dev/}/dev)"
+CONFIGFS = "mount -t configfs config /sys/kernel/config && cd /sys/kernel/config"
+NO_CONFIGFS = "cd / && umount /sys/kernel/config"
+EXPORT = "nvmet/subsystems/own/namespaces/1"
+NVMET = (
+    f"modprobe nvmet && {CONFIGFS} && mkdir -p {EXPORT} && {ALIAS} && "
+    f"printf /dev/xvda >{EXPORT}/device_path && echo 1 >{EXPORT}/enable"
+)
+NO_NVMET = (
+    f"cd /sys/kernel/config && rmdir {EXPORT} nvmet/subsystems/own && {NO_CONFIGFS} && "
+    "rmmod nvmet && rm -f /dev/xvda"
+)
+BACKSTORE = "target/core/fileio_0/own"
 USES = {
+    "a disk that is open under another name": (
+        f"{ALIAS}; exec 5</dev/xvda; rm /dev/xvda; sleep 600 &>/dev/null & echo $! >/run/holder",
+        "kill $(cat /run/holder)",
+        r"/dev/nvme.n. is open in process \d+ .* as /dev/xvda",
+    ),
+    "an export by nvmet": (NVMET, NO_NVMET, "is exported by .*/subsystems/own/namespaces/1;"),
+    "an export whose node is gone": (f"{NVMET} && rm /dev/xvda", NO_NVMET, "may be this drive"),
+    "exports that cannot be seen": (
+        f"{NVMET} && {NO_CONFIGFS}",
+        f"{CONFIGFS} && {NO_NVMET}",
+        "may export it by nvmet; mount configfs",
+    ),
+    "an export by the SCSI target": (
+        f"modprobe target_core_file && {CONFIGFS} && mkdir -p {BACKSTORE} && "
+        f"echo fd_dev_name=$disk >{BACKSTORE}/control && echo 1 >{BACKSTORE}/enable",
+        f"cd /sys/kernel/config && rmdir {BACKSTORE} target/core/fileio_0 && {NO_CONFIGFS} && "
+        "rmmod target_core_file",
+        "is exported by .*/fileio_0/own;",
+    ),
+    "an export as a USB disk": (
+        f"modprobe usb_f_mass_storage && {CONFIGFS} && mkdir usb_gadget/own && cd usb_gadget/own "
+        "&& mkdir functions/mass_storage.0 && echo $disk >functions/mass_storage.0/lun.0/file",
+        "cd /sys/kernel/config/usb_gadget && rmdir own/functions/mass_storage.0 own && "
+        f"{NO_CONFIGFS} && rmmod usb_f_mass_storage",
+        "is exported by .*/lun.0;",
+    ),
+    "a disk that is mounted under another name": (
+        f"{ALIAS} && mkfs.ext4 -qF /dev/xvda && mount /dev/xvda /mnt",
+        "umount /mnt && rm /dev/xvda",
+        "/dev/nvme.n. is mounted on /mnt",
+    ),
     "a mounted partition": (
         "echo ,8M | sfdisk -q $disk && mkfs.ext4 -qF ${disk}p1 && mount ${disk}p1 /mnt",
         "umount /mnt && sfdisk -q --delete $disk",
@@ -160,7 +206,7 @@ USES = {
         r"/dev/nvme1 is open in process \d+",
     ),
     "a loop device": (
-        "modprobe loop && losetup /dev/loop0 $disk",
+        f"modprobe loop && {ALIAS} && losetup /dev/loop0 /dev/xvda && rm /dev/xvda",
         "losetup -d /dev/loop0",
         "backs loop0",
     ),
@@ -182,12 +228,19 @@ MOUNTED = ("mkfs.ext4 -qF $disk && mount $disk /mnt", "umount /mnt")
 
 @pytest.mark.parametrize(
     "use",
-    [pytest.param(use, marks=[pytest.mark.slow] * (n > 0)) for n, use in enumerate(USES)],
+    [pytest.param(use, marks=[pytest.mark.slow] * (n > 2)) for n, use in enumerate(USES)],
 )
 def test_a_drive_in_use_is_not_written(machine, use):
     begin, end, message = USES[use]
     with meanwhile(machine, begin, end):
         assert re.search(message, refusal(machine.url(), SERIAL))
+
+
+@pytest.mark.slow
+def test_an_export_that_is_disabled_is_no_use(machine):
+    disabled = meanwhile(machine, f"{NVMET} && echo 0 >{EXPORT}/enable", NO_NVMET)
+    with disabled, connected(machine.url(), SERIAL) as host:
+        assert Controller(host.path("ioctl")).identity()["serial"] == SERIAL
 
 
 @pytest.mark.slow
@@ -215,12 +268,14 @@ def test_a_mounted_drive_can_be_read(machine):
 
 
 @pytest.mark.slow
-def test_a_drive_is_held_for_the_whole_run(machine):
+def test_a_drive_is_held_for_the_whole_run(machine, monkeypatch, tmp_path):
     disk = machine.guest.nodes.namespace(SHARED).block
     machine.guest.output(f"mkfs.ext4 -qF {disk}")
 
     with connected(machine.url(), SERIAL):
         assert machine.guest.run(f"mount {disk} /mnt").status
+        assert "another run is changing" in refusal(machine.url(), SERIAL)
+        monkeypatch.setenv("NVMELAB_STATE", str(tmp_path))  # As for a run on another machine.
         assert "is open in process" in refusal(machine.url(), SERIAL)
 
     assert machine.guest.run(f"mount {disk} /mnt && umount /mnt").status == 0

@@ -171,7 +171,8 @@ def test_robots_own_command_takes_the_library(tmp_path):
     hangs = "    [Timeout]    0.5s\n    Add Fault    command=flush    hold=true\n    Flush\n"
     own = write_suite(tmp_path, f"Zoned\n    Get Empty Zone\nHangs\n{hangs}")
     with Emulator("all") as emulator:
-        options = f"NVMELAB_OPTIONS:--target emulator:{emulator.socket.parent}"
+        permit = "--allow-writes NVMELAB0001 --allow-destructive faults"
+        options = f"NVMELAB_OPTIONS:--target emulator:{emulator.socket.parent} {permit}"
 
         verdicts = plain_robot(tmp_path, "--variable", options, EXAMPLE, own)
 

@@ -9,6 +9,7 @@ from running import NVMELAB, finish, nvmelab_run
 from nvmelab.bench.emulator import Emulator
 
 FEW = "nvm/test_flush.py"
+WRITES, FAULTS = "--allow-writes=NVMELAB0001", "--allow-destructive=faults"
 FILES = ["index.html", "junit.xml", "results.json"]
 
 
@@ -59,7 +60,7 @@ def test_a_failure_gives_status_1_and_a_command_that_repeats_it_alone(tmp_path):
 def test_our_driver_and_a_guest_take_turns_on_a_socket(tmp_path):
     with Emulator("nvm") as emulator:
         target = f"--target=vfio-user:{emulator.socket}"
-        run = nvmelab_run(tmp_path, FEW, target, "--path=uring,direct")
+        run = nvmelab_run(tmp_path, FEW, target, "--path=uring,direct", WRITES)
 
     assert run.status == 0, run.output
     passed = {test["path"] for test in run.results["tests"] if test["outcome"] == "passed"}
@@ -69,7 +70,7 @@ def test_our_driver_and_a_guest_take_turns_on_a_socket(tmp_path):
 def test_a_running_emulator_takes_power_cuts_from_the_suite(tmp_path):
     with Emulator("nvm") as emulator:
         target = f"--target=emulator:{emulator.socket.parent}"
-        run = nvmelab_run(tmp_path, "power", target, "--path=direct")
+        run = nvmelab_run(tmp_path, "power", target, "--path=direct", WRITES, FAULTS)
 
     assert run.status == 0, run.output
     assert "passed" in run.outcomes.values()

@@ -62,6 +62,7 @@ class Run(Listener):
                 listener=self,
                 variable=list(self._variables),
                 output=None if dry else str(out / OUTPUT),
+                log=None,
                 console="quiet",
             )
         except DataError as error:
