@@ -23,7 +23,7 @@ from nvmelab.safety.journal import state_directory
 from nvmelab.wire import admin, management
 from nvmelab.wire.features import Fid
 
-SETTINGS = (f"controller.serial={SERIAL}", "namespace.1.size=2M")
+SETTINGS = (f"controller.serial={SERIAL}", "controller.io_queues=2", "namespace.1.size=2M")
 PROTECTS = "nvm/test_write_protection.py::test_protection_can_be_lifted"
 CHANGING = [
     PROTECTS,

@@ -13,6 +13,7 @@ from nvmelab.wire.features import (
     FeatureCapabilities,
     Fid,
     HostBehavior,
+    QueueCounts,
     Select,
     TemperatureThreshold,
     Timestamp,
@@ -27,7 +28,7 @@ _SET_ONCE = (Fid.NUMBER_OF_QUEUES, Fid.HOST_IDENTIFIER)
 RESTORED: list[Fid] = [fid for fid in Fid if fid not in (*_SET_ONCE, Fid.FDP)]
 """FDP's configuration is put back with the namespaces."""
 _DATA: dict[int, int] = {Fid.HOST_BEHAVIOR: HostBehavior.SIZE, Fid.TIMESTAMP: Timestamp.SIZE}
-_SENSORS, _MOST_VECTORS, _MOST_HANDLES = 9, 2048, 128
+_SENSORS, _MOST_VECTORS, _MOST_HANDLES = 9, 257, 128
 
 
 def read(fid: Fid, controller: Controller) -> list[list[Any]]:
@@ -66,7 +67,9 @@ def _selectors(controller: Controller, fid: Fid) -> list[int]:
             sensors = ((sensor, under) for sensor in range(_SENSORS) for under in (0, 1))
             return [int(TemperatureThreshold.of(tmpsel=n, thsel=under)) for n, under in sensors]
         case Fid.INTERRUPT_VECTOR:
-            return list(range(_MOST_VECTORS))
+            # Some controllers answer for any vector, but none can use more than one for each queue.
+            queues = QueueCounts(controller.submit(admin.get_features(Fid.NUMBER_OF_QUEUES)).result)
+            return list(range(min(queues.ncq + 2, _MOST_VECTORS)))
         case Fid.FDP_EVENTS:
             return list(range(_MOST_HANDLES))
         case Fid.ENDURANCE_GROUP_EVENTS:
