@@ -115,9 +115,11 @@ def in_a_guest(folder):
             guest.nodes.rescan()
             return settings(controller)
 
-        with Process("ssh", [*ssh, "-M", "-N", "root@127.0.0.1"]) as connection:
+        # A first session with a terminal has both ends send small packets without delay.
+        first = [*ssh, "-M", "-tt", "root@127.0.0.1", "echo ready; exec sleep 1d"]
+        with Process("ssh", first) as connection:
             deadline = time.monotonic() + PATIENCE
-            while not shared.exists():
+            while "ready" not in connection.log():
                 assert connection.wait(0.1) is None, connection.log()
                 assert time.monotonic() < deadline
             options = ["--target=device:/dev/nvme0", f"--become={shlex.join(become)}"]
