@@ -98,12 +98,22 @@ CASES = {
     ),
     "output": ("assert not ns.nsid, 'it broke\\nthe second line'", r"It broke: .*"),
 }
+CRASHES = {
+    "unpacking": (
+        "(only,) = ns.controller.active_nsids()[9:]",
+        "a part of the Active Namespace ID list has fewer than 1 entry (ValueError)",
+    ),
+    "subscript": (
+        "assert ns.controller.active_nsids()[9] == 10",
+        "the Active Namespace ID list has no entry 9 (IndexError)",
+    ),
+}
 
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     source = FIXTURES
-    for name, (body, _) in CASES.items():
+    for name, (body, _) in (CASES | CRASHES).items():
         lines = [f"def test_{name}(ns):", '"""It holds."""', *body.splitlines()]
         source += "\n    ".join(lines) + "\n"
     return run_tests(tmp_path_factory.mktemp("explain"), source, "--path=direct", "--tb=short")
@@ -116,6 +126,14 @@ def test_the_reason_names_what_was_wrong(run, name):
     assert test["outcome"] == "failed"
     assert re.fullmatch(CASES[name][1], test["reason"])
     assert not PYTHON_TEXT.search(test["evidence"]["expected"] + test["evidence"]["actual"])
+
+
+@pytest.mark.parametrize("name", CRASHES)
+def test_an_error_names_the_part_that_the_answer_lacked(run, name):
+    test = run.by_name[f"test_{name}"]
+
+    assert test["outcome"] == "error"
+    assert test["reason"] == f"The test could not go on, since {CRASHES[name][1]}"
 
 
 def test_every_output_has_the_reason_and_none_of_pytests_text(run):

@@ -2,13 +2,14 @@
 
 `scope` finds the values of a failed `assert`, `conditions` takes the statement apart, `subjects`
 names its operands, and `differences`, `data` and `values` describe what they held.
+`crashes` is for a test that broke before its `assert`.
 """
 
 import re
 from contextlib import suppress
 from typing import NamedTuple, cast
 
-from nvmelab.explain import conditions
+from nvmelab.explain import conditions, crashes
 from nvmelab.explain.differences import Comparer
 from nvmelab.explain.finding import Finding, Subject
 from nvmelab.explain.scope import Scope
@@ -53,6 +54,14 @@ def reword(error: BaseException, requirement: str) -> Explanation:
             lines += map("{}: {}".format, ("expected", "actual"), explanation.mismatch)
         error.args, error.__notes__ = ("\n".join(lines),), []
     return explanation
+
+
+def explain_crash(error: BaseException) -> str | None:
+    """For an exception that is no verdict: the part of an answer that the test missed, if any."""
+    with suppress(Exception):
+        if missing := crashes.missing_part(error):
+            return f"The test could not go on, since {missing} ({type(error).__name__})"
+    return None
 
 
 def require_equal(subject: str, actual: object, expected: object, block_size: int = 0) -> None:

@@ -45,6 +45,7 @@ _MIRRORED: dict[_Operator, _Operator] = {
 _CHANGES: dict[_Operator, str] = {ast.Gt: "risen", ast.Lt: "fallen", ast.NotEq: "changed"}
 _EARLIER = {"before", "earlier", "previous", "original"}
 """Names that tests give to a value that they read before the step under test."""
+_OTHER_DATA = "other data of the test"
 _WAITS = {"happens", "eventually"}
 
 
@@ -123,7 +124,8 @@ def _relate(
     earlier = _is_earlier(scope, right, left)
     source = ""
     if other.is_precise and other != subject and not (earlier or is_constant(right)):
-        source = f", which is {other.text}" if isinstance(due, int) else ""
+        is_brief = isinstance(due, int) and " of values of " not in other.text
+        source = f", which is {other.text}" if is_brief else ""
         source = source.replace(subject.text, "its other reading")
     if (
         relation is ast.Eq
@@ -172,6 +174,9 @@ def _picked(scope: Scope, node: ast.expr, picked: Any) -> Finding | None:
         " and ".join(found.expected for found in findings(scope, filters[-1], holds))
         for holds in (True, False)
     )
+    if isinstance(node, ast.Name) and '"' in wrong:
+        # The condition has names that the test made up, so the variable's own name says more.
+        return None
     actual = f"for {entries(picked)}, {wrong}"
     return Finding(actual, f"in every case {right}", actual)
 
@@ -219,7 +224,9 @@ def _is_earlier(scope: Scope, node: ast.expr, now: ast.expr) -> bool:
 def _comparer(scope: Scope, node: ast.expr) -> Comparer:
     compared = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
     others = {
-        f'the test\'s data "{words(name)}"': value
+        f'the test\'s data "{words(name)}"'
+        if words(name) not in ("", "data")
+        else _OTHER_DATA: value
         for name, value in scope.variables.items()
         if isinstance(value, bytes) and name.isidentifier() and name not in compared
     }

@@ -15,7 +15,7 @@ import traceback
 import typing
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from types import GeneratorType, ModuleType
+from types import FrameType, GeneratorType, ModuleType
 from typing import Any, Self
 
 from nvmelab.wire.layout import Structure, Word
@@ -66,6 +66,11 @@ def is_plain(value: object) -> bool:
     return isinstance(value, _PLAIN + _CONTAINERS) or dataclasses.is_dataclass(value)
 
 
+def syntax_of(frame: FrameType) -> ast.Module:
+    """That of the file whose code the frame runs."""
+    return ast.parse("".join(linecache.getlines(frame.f_code.co_filename, frame.f_globals)))
+
+
 @dataclasses.dataclass
 class Scope:
     statement: ast.Assert
@@ -80,7 +85,7 @@ class Scope:
     def of(cls, error: BaseException) -> Self | None:
         """None unless an `assert` statement raised the error."""
         *_, (frame, line) = traceback.walk_tb(error.__traceback__)
-        tree = ast.parse("".join(linecache.getlines(frame.f_code.co_filename, frame.f_globals)))
+        tree = syntax_of(frame)
         around = [
             node
             for node in ast.walk(tree)

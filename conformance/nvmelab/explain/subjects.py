@@ -290,8 +290,9 @@ def _collected(
     member = subject_of(scope, node.value if isinstance(node, ast.DictComp) else node.elt)
     source = subject_of(scope, loop.iter)
     if member.is_precise:
-        group = "table" if isinstance(node, ast.DictComp) else "list"
-        return member.within(f"the {group} of values of {{}}")
+        # An entry of a table is named as "the value retrieved, for 7,".
+        is_table = isinstance(node, ast.DictComp)
+        return member if is_table else member.within("the list of values of {}")
     if loop.ifs:
         return Subject("the list of those that the test picks out")
     return source if source.is_precise else Subject("the list that the test gathers")

@@ -22,7 +22,12 @@ _LONGEST_TEXT = 120
 def words(identifier: str) -> str:
     """`change_count` and `ChangeCount` are both "change count"."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", identifier).replace("_", " ").lower().split()
-    return " ".join(word.upper() if word in _ACRONYMS else word for word in spaced)
+    return " ".join(_acronym(word) or word for word in spaced)
+
+
+def _acronym(word: str) -> str | None:
+    stem = word.removesuffix("s")
+    return stem.upper() + word[len(stem) :] if stem in _ACRONYMS else None
 
 
 _ACRONYMS = {

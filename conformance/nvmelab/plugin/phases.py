@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from nvmelab.errors import LabError, Unsupported
-from nvmelab.explain import reword
+from nvmelab.explain import explain_crash, reword
 from nvmelab.harness.case_run import WRONG_ANSWERS, CaseRun, skip_cause
 from nvmelab.harness.routes import name_in_suite
 from nvmelab.harness.sessions import KernelWarning, UnforeseenWarning
@@ -73,6 +73,8 @@ class Phases:
             reason, mismatch = reword(error, self.run.declared.requirement)
         elif isinstance(error, LabError) and str(error):
             reason = str(error)
+        elif outcome == "error":
+            reason = explain_crash(error) or reason
         self.run.note(error)
         if call.when != "call" and not isinstance(error, KernelWarning | UnforeseenWarning):
             self.run.blame_fixture(error)

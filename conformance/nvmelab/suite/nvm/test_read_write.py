@@ -68,7 +68,7 @@ def test_every_address_bit_counts(ns):
         ns.write(lba, data)
 
     for lba, data in written.items():
-        assert ns.read(lba, 1) == data, f"LBA {lba:#x}"
+        assert ns.read(lba, 1) == data
 
 
 @READ_AND_WRITE
@@ -79,7 +79,7 @@ def test_ranges_across_powers_of_two(ns):
 
         ns.write((1 << bit) - 1, data)
 
-        assert ns.read((1 << bit) - 1, 3) == data, f"around LBA {1 << bit:#x}"
+        assert ns.read((1 << bit) - 1, 3) == data
 
 
 @spec("NVM 1.2", "3.3.6")

@@ -118,4 +118,5 @@ def test_atomic_write_is_not_torn(controller, ns, cut_power):
 
     cut_power(keep="50%")
 
-    assert [lba for lba in old if ns.read(lba, unit) not in (old[lba], new[lba])] == []
+    torn_lbas = [lba for lba in old if ns.read(lba, unit) not in (old[lba], new[lba])]
+    assert not torn_lbas, "blocks hold neither the old data nor the new as a whole"

@@ -4,7 +4,16 @@ import pytest
 
 from nvmelab.device.expect import expect
 from nvmelab.device.reservations import ReservationStatus, name_host
-from nvmelab.needs import RESERVATIONS, TRANSPORT, Capability, needs, on_drive, spec, version, without
+from nvmelab.needs import (
+    RESERVATIONS,
+    TRANSPORT,
+    Capability,
+    needs,
+    on_drive,
+    spec,
+    version,
+    without,
+)
 from nvmelab.suite.reservations.support import EA, OURS, THEIRS, WE, restart
 from nvmelab.wire import Status, reservations
 from nvmelab.wire.reservations import EXTENDED, SHORT, get_host_identifier, set_host_identifier
