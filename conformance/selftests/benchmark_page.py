@@ -1,4 +1,4 @@
-"""Measures the figures in docs/report.md: how long a page takes to write, open and search."""
+"""Measures how large a page is, and how long it takes to write, open and search."""
 
 import statistics
 import tempfile
