@@ -164,8 +164,9 @@ def test_explaining_sends_no_command(run):
         (b"\xa5" * 64, "the A5h that the host's buffer held before"),
         (bytes(range(32)), "is 32 bytes long, and should be 64 bytes long; the rest agrees"),
         (bytes(range(8, 64)) + bytes(range(56, 64)), "what belongs at byte 8"),
+        (b"\xa5" + bytes(range(63)), "the right data, 1 byte too far on"),
     ],
-    ids=["bit", "untouched", "short", "shifted"],
+    ids=["bit", "untouched", "short", "early", "late"],
 )
 def test_data_is_described_by_what_it_looks_like(actual, said):
     with pytest.raises(Mismatch, match=re.escape(said)):

@@ -306,6 +306,9 @@ def _truth(scope: Scope, node: ast.expr, wanted: bool) -> Finding:
         return Finding.of(subject, str(int(not wanted)), str(int(wanted)))
     if isinstance(value, Status):
         return Finding.of(subject, show(value), "an error" if wanted else show(Status.SUCCESS))
+    if value is UNKNOWN and subject.is_precise and isinstance(node, ast.Attribute):
+        claims = [f"{subject.text} is not 0", f"{subject.text} is 0"]
+        return Finding.of_claim(*claims[:: 1 if wanted else -1])
     if isinstance(value, bool) or not is_plain(value):
         name = getattr(named, "id", None) or getattr(named, "attr", None)
         check = f'the check "{words(name)}"' if name else subject.text

@@ -92,7 +92,12 @@ def _resemblance(
         if block_size and (at - span.start) % block_size == 0:
             return f"what belongs in block {at // block_size}"
         return f"what belongs at byte {at}"
-    return next((name for name, other in others.items() if piece in other), None)
+    if other := next((name for name, other in others.items() if piece in other), None):
+        return other
+    start = expected[span][:_SHORT]
+    if len(set(start)) > _SHOWN and (shift := piece.find(start)) > 0:
+        return f"the right data, {count(shift, 'byte')} too far on"
+    return None
 
 
 def _fill(data: bytes) -> str | None:

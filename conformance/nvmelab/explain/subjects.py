@@ -124,13 +124,13 @@ def _noun(identifier: str, value: object) -> str:
         return "the data" if text == "data" else f'the data "{text}"'
     if isinstance(value, list | set | dict):
         return f"the list of {text}" if is_plural(text) else f'the list "{text}"'
-    return (
-        f'the value "{text}"'
-        if text.endswith("ed") or is_plural(text) or text in _ADJECTIVES
-        else f"the {text}"
-    )
+    if text.partition(" ")[0] in _PREPOSITIONS:
+        return f"the value {text}"
+    is_noun = not (text.endswith("ed") or is_plural(text) or text in _ADJECTIVES)
+    return f"the {text}" if is_noun else f'the value "{text}"'
 
 
+_PREPOSITIONS = {"at", "by", "from", "in", "on", "with", "without"}
 _ADJECTIVES = {"before", "after", "first", "second", "last", "old", "new", "found", "each", "other"}
 
 

@@ -85,6 +85,8 @@ def show(value: Any, *, brief: bool = False) -> str:
             return value.name
         case Word():
             fields = [f"{name} {each}" for name, each in (parts(value) or {}).items() if each]
+            if reserved := value.reserved:
+                fields.append(f"reserved bits {reserved:X}h")
             return f"{value:X}h ({', '.join(fields)})" if fields else f"{value:X}h"
         case int():
             return _number(value, brief)

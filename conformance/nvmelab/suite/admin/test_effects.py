@@ -111,7 +111,7 @@ def test_oacs_matches_the_log(controller):
     listed = {op.name for op in OPTIONAL_ADMIN if effects.admin[op].supported}
     advertised = {op.name for op, bit in OPTIONAL_ADMIN.items() if controller.id.oacs & bit}
 
-    assert sorted(listed ^ advertised) == []
+    assert listed == advertised, "the log and OACS disagree"
 
 
 @spec("Base 2.2", "5.1.12.1.6", "5.1.13.2.1")
