@@ -150,9 +150,9 @@ class Deadline:
         # Most waits end too soon to be worth the cost of counting.
         if not self._overload and self._left < 0.9 * self._seconds:
             self._overload = Overload(self._seconds, self._own_work)
-        if self._overload and self._left < 0:
+        if self._overload and self._left <= 0:
             self._left = self._overload.owed() or self._left
-        return self._left < 0
+        return self._left <= 0
 
 
 def await_input(connection: socket.socket, seconds: float) -> None:

@@ -90,19 +90,23 @@ def test_an_operation_that_stalls_is_given_up(clock, estimate, limit):
     assert limit < clock.now < limit + 5
 
 
+def test_a_wait_of_no_time_ends(clock):
+    assert Deadline(0).passed()
+
+
 def test_a_machine_that_stood_still_does_not_end_a_wait(clock):
     deadline = Deadline(10)
 
     clock.sleep(HOUR)
 
-    assert seconds_until(clock, deadline.passed) == 9
+    assert seconds_until(clock, deadline.passed) == 8
 
 
 def test_time_that_the_machine_took_is_given_back(clock, monkeypatch):
     debts = [0, 3, 7]
     monkeypatch.setattr(Idle, "owed", lambda self: debts.pop())
 
-    assert seconds_until(clock, Deadline(10).passed) == 11 + 8 + 4
+    assert seconds_until(clock, Deadline(10).passed) == 10 + 7 + 3
 
 
 @pytest.fixture
@@ -126,7 +130,7 @@ def test_a_long_format_does_not_count_against_its_test(ring):
     ring(5)
     with limits.in_flight([FORMAT], admin=True):
         ring(3600)
-    ring(5)
+    ring(4)
 
     with pytest.raises(TargetLost, match=r"did not end within 10 s: .* give --timeout"):
         ring(1)

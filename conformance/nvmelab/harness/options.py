@@ -155,7 +155,8 @@ class Options:
             target.check_kernel(kernel)
         out = Path(given.nvmelab_out).expanduser().absolute()
         timeout = vars(given).get("nvmelab_timeout") or vars(given).get("timeout") or 0
-        return cls(target, paths, kernels, out, kernel_options, expect, max(timeout, 0))
+        timeout = min(timeout, durations.LONGEST) if timeout > 0 else 0
+        return cls(target, paths, kernels, out, kernel_options, expect, timeout)
 
     def routes(self) -> list[Route]:
         """Every route of the run, in order: each kernel's come together, to share a boot."""

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 
 from nvmelab.agent.client import Agent
 from nvmelab.errors import LabError
+from nvmelab.limits import Deadline
 from nvmelab.safety import users
 
 SETTLE_SECONDS = 2
@@ -25,6 +26,7 @@ class Claim:
 
     def __init__(self, agent: Agent, controller: str) -> None:
         self._agent = agent
+        self._patience = SETTLE_SECONDS
         self._held: dict[tuple[str, str], int] = {}
         """Descriptors by node and device."""
         own = f"/sys/class/nvme/{controller}"
@@ -41,11 +43,13 @@ class Claim:
             self._agent.close(self._held.pop(gone))
         if not (new := sorted(nodes - self._held.keys())):
             return
-        deadline = time.monotonic() + SETTLE_SECONDS
+        deadline = Deadline(self._patience)
         while use := self._take(new):
-            if time.monotonic() > deadline:
+            if deadline.passed():
                 raise LabError(f"the drive may not be written while it is in use: {use}")
             time.sleep(_POLL_SECONDS)
+        # Later nodes come of a test's own change, and udev may be slow to let go of them.
+        self._patience = 15 * SETTLE_SECONDS
 
     def _nodes(self) -> set[tuple[str, str]]:
         """Block nodes that Linux hides, such as each path's of a multipath head, have no `dev`."""

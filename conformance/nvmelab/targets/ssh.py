@@ -21,8 +21,10 @@ _ADDRESS = re.compile(
     re.ASCII,
 )
 _OPTIONS = (
-    *("BatchMode=yes", "ConnectTimeout=15", "RequestTTY=no", "RemoteCommand=none"),
+    *("BatchMode=yes", "ConnectTimeout=60", "RequestTTY=no", "RemoteCommand=none"),
     *("ForwardAgent=no", "ForwardX11=no", "ClearAllForwardings=yes"),
+    # A firewall may forget a connection that is silent for as long as a format takes.
+    *("ServerAliveInterval=30", "ServerAliveCountMax=20"),
 )
 _SSH_FAILED = 255
 _READY = b"nvmelab-wants-its-agent"
