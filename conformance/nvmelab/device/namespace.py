@@ -45,25 +45,37 @@ class Namespace:
         active = (cls(controller, nsid, seed) for nsid in controller.active_nsids())
         if found := [ns for ns in active if cls.CSI is None or ns.csi == cls.CSI]:
             return found
-        kind = "active" if cls.CSI is None else cls.CSI.name
-        raise DeviceLacks(f"the controller has no {kind} namespace")
+        raise DeviceLacks(cls._absence())
 
     @classmethod
     def usable(cls, controller: Controller, seed: str = "") -> list[Self]:
         """Those of `all` that tests can write to. Raises `DeviceLacks` if there are none."""
-        candidates = cls.all(controller, seed)
-        if found := [ns for ns in candidates if ns.obstacle() is None]:
-            return found
-        raise DeviceLacks("; ".join(f"namespace {ns.nsid} {ns.obstacle()}" for ns in candidates))
+        return list(cls.each_usable(controller, seed))
 
     @classmethod
     def first(cls, controller: Controller, seed: str = "") -> Self:
-        """The first of `usable`, found without asking about those that follow it."""
+        """The first of `usable`."""
+        return next(cls.each_usable(controller, seed))
+
+    @classmethod
+    def each_usable(cls, controller: Controller, seed: str = "") -> Iterator[Self]:
+        """As `usable`, but a namespace is asked about only when its turn comes."""
+        obstacles, found = [], False
         for nsid in controller.active_nsids():
             ns = cls(controller, nsid, seed)
-            if (cls.CSI is None or ns.csi == cls.CSI) and ns.obstacle() is None:
-                return ns
-        return cls.usable(controller, seed)[0]
+            if cls.CSI is not None and ns.csi != cls.CSI:
+                continue
+            if obstacle := ns.obstacle():
+                obstacles.append(f"namespace {nsid} {obstacle}")
+            else:
+                found = True
+                yield ns
+        if not found:
+            raise DeviceLacks("; ".join(obstacles) or cls._absence())
+
+    @classmethod
+    def _absence(cls) -> str:
+        return f"the controller has no {'active' if cls.CSI is None else cls.CSI.name} namespace"
 
     def obstacle(self) -> str | None:
         """Why this class cannot write to the namespace; it completes "namespace 1 ..."."""

@@ -27,7 +27,7 @@ def ours(cpu):
 @pytest.fixture
 def mem(controller, cpu, seed):
     """A memory namespace that `cpu` reaches. Its contents are overwritten."""
-    for mem in MemoryNamespace.usable(controller, seed):
+    for mem in MemoryNamespace.each_usable(controller, seed):
         if reaches(controller, cpu.nsid, mem.nsid):
             return mem
     pytest.skip("the compute namespace reaches no memory namespace")

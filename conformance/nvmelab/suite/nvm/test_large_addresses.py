@@ -28,7 +28,7 @@ SIZE = HIGH + 4096
 
 @pytest.fixture
 def ns(controller, ns, seed, stack):
-    for candidate in BlockNamespace.usable(controller, seed):
+    for candidate in BlockNamespace.each_usable(controller, seed):
         if candidate.blocks >= SIZE:
             return candidate
     smallest = min(offers(ns), key=lambda offer: offer.layout.sizes(1))

@@ -22,7 +22,7 @@ def ns_with(controller, seed, stack):
     """Gives the first that is `wanted`. `feature` completes "no zoned namespace has ..."."""
 
     def find(wanted, feature):
-        for candidate in ZonedNamespace.usable(controller, seed):
+        for candidate in ZonedNamespace.each_usable(controller, seed):
             if wanted(candidate):
                 stack.enter_context(candidate.emptied())
                 return candidate
@@ -52,10 +52,10 @@ def extensible(ns_with):
 def befall(request, stack):
     """Has the emulator do to a zone what no host can, and undo it afterwards."""
 
-    def befall(zone, fate):
+    def befall(zone, condition):
         control = request.getfixturevalue("control")
         stack.callback(control, "zone", nsid=zone.ns.nsid, zone=zone.index, become="new")
-        control("zone", nsid=zone.ns.nsid, zone=zone.index, become=fate)
+        control("zone", nsid=zone.ns.nsid, zone=zone.index, become=condition)
 
     return befall
 

@@ -19,7 +19,7 @@ ACROSS = spec("NVM 1.2", "3.3.2")
 def plain(controller, ns, seed, stack):
     """An NVM namespace in the layout of `ns`, with Copy between namespaces enabled."""
     stack.enter_context(copying_across(controller))
-    for candidate in BlockNamespace.usable(controller, seed):
+    for candidate in BlockNamespace.each_usable(controller, seed):
         if candidate.layout == ns.layout:
             return candidate
     pytest.skip("no NVM namespace has the format of the zoned one")
