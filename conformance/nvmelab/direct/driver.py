@@ -11,7 +11,7 @@ from nvmelab.direct.link import Link
 from nvmelab.direct.memory import Buffer, HostMemory
 from nvmelab.direct.pci import ConfigSpace
 from nvmelab.direct.queues import AdminQueue, CompletionQueue, QueueIds, SubmissionQueue
-from nvmelab.errors import DeviceLacks, TargetLost
+from nvmelab.errors import DeviceLacks, Inconclusive, TargetLost
 from nvmelab.history import History
 from nvmelab.wire import Status, admin
 from nvmelab.wire.entries import COMPLETION, NO_DATA, SUBMISSION, CompletionEntry, DataPointer, prps
@@ -161,10 +161,15 @@ class Driver:
         return self.csts
 
     def function_level_reset(self) -> None:
-        """Reset the function, then set up its configuration space again."""
+        """Reset the function, then set up its configuration space again.
+
+        Raises `Inconclusive` if the controller goes on as if nothing had happened.
+        """
         control = DeviceControl(self.config.read(Config.PXDC))
         self.config.write(Config.PXDC, control.replace(function_level_reset=1))
         self.link.set_up()
+        if not self.happens(lambda: not self.csts.rdy):
+            raise Inconclusive("the controller ignored the Function Level Reset")
         self._forget_queues()
 
     def _enable_extended_formats(self) -> None:

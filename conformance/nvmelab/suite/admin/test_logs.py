@@ -7,6 +7,7 @@ import pytest
 
 from nvmelab.device.expect import expect, expect_since_2_2, expect_success
 from nvmelab.device.settling import settled
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import (
     ADMIN_SPARE_ROOM,
     LOG_OFFSETS,
@@ -319,4 +320,6 @@ def test_smart_at_an_offset(controller, ns):
 
     at_the_offset, in_the_whole_log = settled(both, lambda pair: pair[0] == pair[1] > 0)
 
-    assert at_the_offset == in_the_whole_log > 0
+    assert at_the_offset == in_the_whole_log
+    if not in_the_whole_log:
+        raise Inconclusive("the controller counts no writes, so the counter is like any zeros")

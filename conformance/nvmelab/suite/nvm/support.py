@@ -9,7 +9,9 @@ from nvmelab.device import BlockNamespace
 from nvmelab.device.layouts import created, laid_out, offers
 from nvmelab.errors import Inconclusive
 from nvmelab.needs import DATASET_MANAGEMENT
+from nvmelab.wire import Status
 from nvmelab.wire.features import ErrorRecovery, Fid
+from nvmelab.wire.text import require_success
 
 HOLE = 16
 """Blocks, and their alignment, that a device which deallocates at all is likely to deallocate."""
@@ -37,6 +39,14 @@ def deallocate(ns, lba, blocks):
     ns.run(ns.deallocate_command((lba, blocks)))
     if set(ns.split(data)) & set(ns.split(ns.read(lba, blocks))):
         raise Inconclusive("the controller chose not to deallocate the blocks")
+
+
+def write_zeroes(ns, *fields, deallocate):
+    """Skips if the Deallocate bit is refused by a namespace that does not advertise it."""
+    answer = ns.submit(command := ns.zeroes_command(*fields, deallocate=deallocate))
+    if deallocate and answer.status == Status.INVALID_FIELD and not ns.id.write_zeroes_deallocates:
+        pytest.skip("the namespace does not support the Deallocate bit")
+    require_success(command, answer, admin=False)
 
 
 def hole(ns):

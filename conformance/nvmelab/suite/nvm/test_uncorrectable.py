@@ -5,7 +5,7 @@ import pytest
 from nvmelab.device.expect import expect, expect_success
 from nvmelab.direct.exchange import exchange
 from nvmelab.needs import COPY, PASSTHROUGH, WRITE_UNCORRECTABLE, WRITE_ZEROES, needs, spec
-from nvmelab.suite.nvm.support import hole
+from nvmelab.suite.nvm.support import hole, write_zeroes
 from nvmelab.wire import Status
 from nvmelab.wire.nvm import NvmOpcode
 
@@ -66,7 +66,7 @@ def test_write_zeroes_clears_the_mark(ns, spoil, deallocate):
     lba = ns.place(2)
     spoil(lba, 2)
 
-    ns.run(ns.zeroes_command(lba, 2, deallocate=deallocate))
+    write_zeroes(ns, lba, 2, deallocate=deallocate)
 
     assert ns.read(lba, 2) == bytes(2 * ns.block_size)
 

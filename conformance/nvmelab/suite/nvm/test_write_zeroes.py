@@ -5,7 +5,7 @@ import pytest
 from nvmelab.device.expect import expect, expect_success, recommend
 from nvmelab.errors import Inconclusive
 from nvmelab.needs import PASSTHROUGH, TRANSPORT, WRITE_ZEROES, Capability, needs, spec
-from nvmelab.suite.nvm.support import HOLE, deallocated_error, hole
+from nvmelab.suite.nvm.support import HOLE, deallocated_error, hole, write_zeroes
 from nvmelab.wire import Status
 from nvmelab.wire.identify import Oncs
 
@@ -31,7 +31,7 @@ def test_zeroes_only_its_range(ns, deallocate, start, blocks):
     expected = ns.split(data)
     expected[start : start + blocks] = [bytes(ns.block_size)] * blocks
 
-    ns.run(ns.zeroes_command(lba + start, blocks, deallocate=deallocate))
+    write_zeroes(ns, lba + start, blocks, deallocate=deallocate)
 
     assert ns.read(lba, 48) == b"".join(expected)
 
@@ -60,7 +60,7 @@ def test_long_range_of_zeroes(controller, ns):
 def test_write_among_zeroes(ns):
     """A write into a zeroed range changes its own block, and does not bring old data back."""
     (lba, _), data = ns.fill(HOLE, alignment=HOLE), ns.pattern(1)
-    ns.run(ns.zeroes_command(lba, HOLE, deallocate=True))
+    write_zeroes(ns, lba, HOLE, deallocate=bool(ns.id.write_zeroes_deallocates))
 
     ns.write(lba + 1, data)
 

@@ -11,14 +11,15 @@ NO_COMMAND = 0xFFFF
 
 
 def provoke(driver, slot, value):
-    """Write a doorbell with an event request outstanding; return the event, if one comes."""
+    """Write a doorbell with an event request outstanding; return the event's fields, or None."""
     driver.request_event()
     driver.doorbells.write_register(slot, value)
     entry = driver.next_event()
     if entry is None:
         return None
     expect_success(entry)
-    return Event(entry.result & 0xFFFF_FFFF)
+    event = Event(entry.result & 0xFFFF_FFFF)
+    return Event.of(type=event.type, information=event.information, lid=event.lid)
 
 
 @spec("Base 2.2", "3.3.1.2", "5.1.2.1")

@@ -3,6 +3,7 @@
 import pytest
 
 from nvmelab.device.expect import expect_success
+from nvmelab.errors import Inconclusive
 from nvmelab.needs import spec
 
 
@@ -91,6 +92,8 @@ def test_entries_that_waited_are_announced(driver, flush):
     assert driver.interrupted(1)
     sq.cq.take()
     driver.round_trip()
+    if sq.cq.has_new():
+        raise Inconclusive("the controller posted to the full queue, so no entry waited")
     driver.take_interrupts()
 
     sq.cq.ring()

@@ -143,6 +143,23 @@ def test_full_cq_is_not_overwritten(blocked):
     assert [sq.cq.slot(index) for index in range(3)] == entries
 
 
+@spec("Base 2.2", "3.3.1.2.1", "3.7.3")
+def test_recreated_cq_fills_up(driver, flush):
+    """A completion queue that is made again is full by its own head, not by the old queue's."""
+    qid = driver.queue_counts.ncq + 1
+    old = driver.create_sq(driver.create_cq(entries=16, qid=qid))
+    expect_success(*(old.run(flush) for _ in range(24)))
+    driver.delete_sq(old)
+    driver.delete_cq(old.cq)
+    sq = driver.create_sq(driver.create_cq(entries=4, qid=qid))
+
+    sq.submit_copies(flush, 4)
+    expect_success(*(sq.cq.take() for _ in range(3)))
+    driver.round_trip()
+
+    assert not sq.cq.has_new(), "the controller posted to the full queue"
+
+
 @spec("Base 2.2", "3.3.1.2.1")
 def test_full_cq_resumes(blocked):
     """Once the host frees slots, every waiting command completes exactly once."""

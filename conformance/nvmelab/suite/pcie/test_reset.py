@@ -153,7 +153,8 @@ def test_restart_after_shutdown(driver, ns):
 @spec("Base 2.2", "3.7.2")
 def test_function_level_reset_clears_the_registers(driver):
     """A Function Level Reset disables the controller, and clears CC and AQA."""
-    driver.function_level_reset()
+    driver.config.write(Config.PXDC, DeviceControl.of(function_level_reset=1))
+    driver.link.set_up()
 
     assert driver.happens(lambda: not driver.csts.rdy)
     assert driver.cc == 0

@@ -8,7 +8,7 @@ from nvmelab.device.expect import expect, expect_success
 from nvmelab.device.layouts import PROTECTED
 from nvmelab.device.protected import assert_generated
 from nvmelab.needs import COMPARE, PASSTHROUGH, VERIFY, WRITE_ZEROES, needs, spec
-from nvmelab.suite.nvm.support import HOLE, deallocate, hole
+from nvmelab.suite.nvm.support import HOLE, deallocate, hole, write_zeroes
 from nvmelab.suite.pi.support import PI_AND_SPARE, PI_ONLY, for_each_check
 from nvmelab.suite.sweep import on_layouts
 from nvmelab.wire import Status
@@ -197,7 +197,7 @@ def test_pi_of_blocks_zeroed_with_deac(ns):
     lba, _ = ns.fill(HOLE, alignment=HOLE)
     tags = ns.tags(lba)
 
-    ns.run(ns.zeroes_command(lba, HOLE, ns.generating(tags), deallocate=True))
+    write_zeroes(ns, lba, HOLE, ns.generating(tags), deallocate=True)
 
     (generated,) = ns.layout.protect([ns.layout.uniform(0)], tags)
     (block,) = ns.read_blocks(lba, 1)

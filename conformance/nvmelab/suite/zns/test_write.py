@@ -13,6 +13,7 @@ from nvmelab.needs import (
     needs,
     spec,
 )
+from nvmelab.suite.nvm.support import write_zeroes
 from nvmelab.suite.zns.support import (
     REFUSALS,
     WRITTEN,
@@ -183,7 +184,7 @@ def test_write_zeroes_between_writes(ns, zone, deallocate):
     """Write Zeroes leaves zeros in a zone, and the next write follows them."""
     first = zone.write(0, 1)
 
-    ns.run(ns.zeroes_command(zone.start + 1, 2, deallocate=deallocate))
+    write_zeroes(ns, zone.start + 1, 2, deallocate=deallocate)
 
     last = zone.write(3, 1)
     assert zone.read(0, 4) == first + bytes(2 * ns.block_size) + last
