@@ -55,7 +55,7 @@ class Drive:
     def points(self, test):
         """Those from the test's first change to its end."""
         run, passed = self.run_until(signal.SIGKILL, NEVER, test)
-        assert "passed" in run.outcomes.values(), run.output
+        assert run.status == 0, run.output
         return range(passed.index(True) + 1, len(passed) + 1)
 
     def stop(self, way, test, point, before):
@@ -113,7 +113,9 @@ def in_a_guest(folder):
             users = "ls -l /proc/[0-9]*/fd/ 2>/dev/null | grep -qE ' /dev/(nvme|ng)'"
             guest.output(f"while {users}; do sleep 0.1; done", timeout=PATIENCE)
             guest.nodes.rescan()
-            return settings(controller)
+            found = settings(controller)
+            assert guest.nodes.state() == "live"  # Asking also closes the last command's node.
+            return found
 
         # A first session with a terminal has both ends send small packets without delay.
         first = [*ssh, "-M", "-tt", "root@127.0.0.1", "echo ready; exec sleep 1d"]
