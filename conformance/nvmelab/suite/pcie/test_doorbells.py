@@ -11,7 +11,7 @@ NO_COMMAND = 0xFFFF
 
 
 def provoke(driver, slot, value):
-    """Write a doorbell with an event request outstanding; return the event's fields, or None."""
+    """The asynchronous event, or None. It writes a doorbell while an event request waits."""
     driver.request_event()
     driver.doorbells.write_register(slot, value)
     entry = driver.next_event()
@@ -19,6 +19,7 @@ def provoke(driver, slot, value):
         return None
     expect_success(entry)
     event = Event(entry.result & 0xFFFF_FFFF)
+    # A host ignores reserved bits, so what they hold says nothing about the doorbell.
     return Event.of(type=event.type, information=event.information, lid=event.lid)
 
 
