@@ -24,6 +24,7 @@ from nvmelab.wire.text import require_success
 ADMIN_ENTRIES = 512
 """Room for the 256 event requests that a controller may allow, and more."""
 MOST_QUEUES = 256
+_SHORT_QUEUE_IDS = 8
 NOTICE = 2.0
 """Seconds allowed for an interrupt or an event, whose absence does not mean a dead device."""
 
@@ -226,6 +227,18 @@ class Driver:
         self._require(command, prps(buffer.address))
         self.cqs[qid] = CompletionQueue(self.link, self.doorbells, qid, buffer, self.trace)
         return self.cqs[qid]
+
+    def create_short_cq(
+        self, entries: int, *, vector: int = 0, interrupts: bool = False
+    ) -> CompletionQueue:
+        """A queue for a test to fill up.
+
+        Each size has an identifier of its own, if there are enough. A controller that remembers
+        the head of a longer queue with the same identifier would otherwise fail all such tests.
+        """
+        own = _SHORT_QUEUE_IDS + entries
+        qid = own if own <= self.queue_counts.ncq and own not in self.cqs else None
+        return self.create_cq(entries, qid=qid, vector=vector, interrupts=interrupts)
 
     def create_sq(
         self, cq: CompletionQueue, entries: int = 16, *, qid: int | None = None, priority: int = 0

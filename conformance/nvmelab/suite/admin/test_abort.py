@@ -66,7 +66,7 @@ def test_abort_of_an_event_request(driver, controller):
 @spec("Base 2.2", "5.1.1", "5.1.1.2")
 def test_abort_of_a_queued_command(driver, flush):
     """Abort of a waiting command touches no other, and its answer matches the command's fate."""
-    sq = driver.create_sq(driver.create_cq(entries=2))
+    sq = driver.create_sq(driver.create_short_cq(2))
     *others, target = sq.submit_copies(flush, 6)
     request = driver.admin.submit(admin.abort(sq.qid, target))
     driver.round_trip()

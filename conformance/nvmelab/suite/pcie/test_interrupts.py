@@ -3,7 +3,6 @@
 import pytest
 
 from nvmelab.device.expect import expect_success
-from nvmelab.errors import Inconclusive
 from nvmelab.needs import spec
 
 
@@ -87,13 +86,11 @@ def test_polled_cq_raises_no_interrupt(driver, flush):
 @spec("PCIe 1.0", "3.5.2")
 def test_entries_that_waited_are_announced(driver, flush):
     """An entry that had to wait for room in its queue raises the interrupt when it is posted."""
-    sq = driver.create_sq(driver.create_cq(entries=2, vector=1, interrupts=True))
+    sq = driver.create_sq(driver.create_short_cq(2, vector=1, interrupts=True))
     sq.submit_copies(flush, 2)
     assert driver.interrupted(1)
     sq.cq.take()
     driver.round_trip()
-    if sq.cq.has_new():
-        raise Inconclusive("the controller posted to the full queue, so no entry waited")
     driver.take_interrupts()
 
     sq.cq.ring()

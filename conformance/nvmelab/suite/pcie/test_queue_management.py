@@ -318,7 +318,7 @@ def test_delete_invalid_sq(driver, qid):
 @spec("Base 2.2", "5.2.4")
 def test_delete_sq_with_commands_outstanding(driver, flush):
     """Once a submission queue is deleted, none of its commands is completed any more."""
-    sq = driver.create_sq(driver.create_cq(entries=4))
+    sq = driver.create_sq(driver.create_short_cq(4))
     cids = sq.submit_copies(flush, 12)
     first = sq.cq.take()
     deletion = driver.admin.submit(admin.delete_sq(sq.qid))

@@ -16,7 +16,7 @@ from nvmelab.wire.identify import IDENTIFY_SIZE, Cns
 @pytest.fixture
 def blocked(driver, flush):
     """A submission queue with 10 commands, whose completion queue has filled with 3."""
-    sq = driver.create_sq(driver.create_cq(entries=4))
+    sq = driver.create_sq(driver.create_short_cq(4))
     cids = sq.submit_copies(flush, 10)
     entries = [sq.cq.take() for _ in range(3)]
     driver.round_trip()
@@ -194,7 +194,7 @@ def test_full_cq_holds_up_no_other(driver, flush):
 @spec("Base 2.2", "3.3", "4.2.1")
 def test_shared_cq_names_the_sq(driver, flush):
     """On a shared completion queue, each entry names the queue that its command came from."""
-    cq = driver.create_cq(entries=4)
+    cq = driver.create_short_cq(4)
     queues = [driver.create_sq(cq) for _ in range(3)]
 
     sent = [(sq.qid, cid) for sq in queues for cid in sq.submit_copies(flush, 5)]

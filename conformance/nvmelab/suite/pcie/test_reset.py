@@ -91,7 +91,7 @@ def test_reset_deletes_io_queues(driver, sq):
 @spec("Base 2.2", "3.7.2")
 def test_reset_stops_outstanding_commands(driver, flush):
     """Commands that were waiting for room in a completion queue never complete after a reset."""
-    old = driver.create_sq(driver.create_cq(entries=2))
+    old = driver.create_sq(driver.create_short_cq(2))
     old.submit_copies(flush, 8)
     old.cq.take()
     driver.disable()

@@ -5,7 +5,6 @@ from random import Random
 import pytest
 
 from nvmelab.device.expect import expect, expect_success
-from nvmelab.errors import Inconclusive
 from nvmelab.needs import SHADOW_DOORBELLS, needs, spec
 from nvmelab.wire import Status, admin
 from nvmelab.wire.entries import prps
@@ -60,14 +59,7 @@ def test_event_index_asks_for_a_write_when_idle(driver, flush, sq):
 @spec("Base 2.2", "3.3.1.2.1", "B.5")
 def test_shadow_head_frees_a_full_cq(driver, flush):
     """A full completion queue resumes when its head moves as the event index directs."""
-    sq = driver.create_sq(driver.create_cq(entries=3))
-    sq.submit_copies(flush, 3)
-    entries = [sq.cq.take() for _ in range(2)]
-    driver.round_trip()
-    if sq.cq.has_new():
-        raise Inconclusive("the controller posts to a full queue, so it never has to resume")
-    sq.cq.ring()
-    expect_success(*entries, *sq.cq.reap(1))
+    sq = driver.create_sq(driver.create_short_cq(3))
     driver.use_shadow_doorbells()
 
     assert completes(driver, sq, flush, 15)
