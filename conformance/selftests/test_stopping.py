@@ -28,8 +28,8 @@ PROTECTS = "nvm/test_write_protection.py::test_protection_can_be_lifted"
 CHANGING = [
     PROTECTS,
     "admin/test_format.py::test_block_size_changes",
-    "nvm/test_write_protection.py::test_reading_is_allowed",
-    "nvm/test_write_protection.py::test_other_namespaces_stay_writable",
+    "nvm/test_write_protection.py::test_state_is_reported",
+    "admin/test_attachment.py::test_attach_makes_a_namespace_active",
     "nvm/test_uncorrectable.py::test_only_the_marked_blocks_fail",
     "admin/test_features.py::test_write_cache_switch",
     "admin/test_saved_features.py::test_save_sets_the_current_and_saved_values",
