@@ -178,6 +178,9 @@ def _picked(scope: Scope, node: ast.expr, picked: Any) -> Finding | None:
         # The condition has names that the test made up, so the variable's own name says more.
         return None
     actual = f"for {entries(picked)}, {wrong}"
+    if ast.dump(group.elt) == ast.dump(filters[-1]):
+        # The list holds the wrong values themselves, and not the cases that have them.
+        actual = f"{subject_of(scope, group.elt).text} is {entries(picked)}"
     return Finding(actual, f"in every case {right}", actual)
 
 

@@ -108,10 +108,10 @@ def test_oacs_matches_the_log(controller):
     """An optional admin command is in the effects log exactly when OACS advertises it."""
     effects = controller.effects()
 
-    listed = {op.name for op in OPTIONAL_ADMIN if effects.admin[op].supported}
+    logged_commands = {op.name for op in OPTIONAL_ADMIN if effects.admin[op].supported}
     advertised = {op.name for op, bit in OPTIONAL_ADMIN.items() if controller.id.oacs & bit}
 
-    assert listed == advertised, "the log and OACS disagree"
+    assert logged_commands == advertised, "the log and OACS disagree"
 
 
 @spec("Base 2.2", "5.1.12.1.6", "5.1.13.2.1")

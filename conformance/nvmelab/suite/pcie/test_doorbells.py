@@ -102,4 +102,6 @@ def test_doorbell_error_is_logged(driver, controller, sq):
     provoke(driver, sq.doorbell, sq.entries)
 
     new = [entry for entry in controller.errors() if entry.count not in known]
-    assert [(entry.sqid, entry.cid) for entry in new] == [(NO_COMMAND, NO_COMMAND)]
+    assert [(entry.sqid, entry.cid) for entry in new] == [(NO_COMMAND, NO_COMMAND)], (
+        "the log did not gain one entry with SQID and CID FFFFh"
+    )
