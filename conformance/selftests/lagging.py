@@ -6,6 +6,7 @@ Its counters, warnings and NUSE are brought up to date once in $LAG seconds of a
 import os
 from dataclasses import replace
 
+import pytest
 from virtual_clock import Idle, VirtualClock
 
 from nvmelab import limits
@@ -41,7 +42,9 @@ def _lagging_admin(path, command):
     return replace(completion, data=bytes(data))
 
 
-def pytest_runtest_setup():
+def pytest_runtest_setup(item):
+    if {"faults", "control"} & set(item.fixturenames):
+        pytest.skip("only the emulator has a control socket, and its values never lag")
     limits.current.own = False
     limits.time, limits.Overload = _clock, Idle
     DirectPath.admin = _lagging_admin

@@ -1,6 +1,7 @@
 """The suite on a drive whose counters, warnings and utilisation lag behind."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -46,7 +47,10 @@ def test_values_that_never_catch_up_fail(tmp_path):
 
 
 @pytest.mark.slow
-def test_no_test_of_the_suite_minds_a_lag(tmp_path):
-    run = with_lag(tmp_path, 20, FOLDERS[""])
+def test_no_test_that_reads_such_a_value_minds_a_lag(tmp_path):
+    files = sorted(FOLDERS[""].glob("*/test_*.py"))
+    reading = [file for file in files if re.search(r"smart\b|nuse|statistics", file.read_text())]
+
+    run = with_lag(tmp_path, 20, "--tb=line", *reading)
 
     assert run.status == 0, run.output

@@ -156,7 +156,7 @@ def test_change_clears_the_statistics(group, vacancy):
     group.set_mode(DISABLED)
     vacancy.configure()
 
-    assert not any(group.statistics().raw)
+    assert not any(settled(group.statistics, lambda log: not any(log.raw)).raw)
 
 
 @spec("Base 2.2", "5.1.12.1.31", "8.1.10")
