@@ -19,9 +19,10 @@ COMMANDS = {
     "experiment": "reproduce a published experiment, and plot it",
     "program": "compile a program for a compute namespace, or run the example",
     "profiles": "list or show the device profiles",
+    "repair": "drop the damaged key-value pairs for which an image is refused",
     "doctor": "say what this machine lacks",
 }
-NATIVE = {"serve", "preload", "ctl", "perf", "profiles"}
+NATIVE = {"serve", "preload", "ctl", "perf", "profiles", "repair"}
 COULD_NOT_RUN = 2
 INTERRUPTED = 130
 

@@ -36,24 +36,44 @@ def disk_bytes(image):
 
 
 @contextlib.contextmanager
-def served(prefix, image, *options, profile="nvm"):
-    """A controller from an emulator that the command `prefix` starts."""
+def serving(prefix, *options, profile="nvm"):
+    """An emulator that the command `prefix` starts, and a controller on it."""
     with RunDirectory() as directory:
         socket = directory.path / "s"
-        serve = [native.executable(), "serve", profile, f"--socket={socket}", f"--image={image}"]
-        with subprocess.Popen([*prefix, *serve, *options], stderr=subprocess.PIPE) as process:
+        serve = [*prefix, native.executable(), "serve", profile, f"--socket={socket}", *options]
+        with subprocess.Popen(serve, stderr=subprocess.PIPE, text=True) as process:
             try:
-                assert b"serving" in process.stderr.readline()
+                assert any("serving" in line for line in process.stderr)
                 with contextlib.closing(DirectPath(socket)) as path:
-                    yield Controller(path)
+                    yield process, Controller(path)
             finally:
                 process.terminate()
 
 
-def small_disk(image):
-    """A prefix for `served` that puts the image on a disk of 1 MiB."""
+@contextlib.contextmanager
+def served(prefix, image, *options, profile="nvm"):
+    """A controller from an emulator that the command `prefix` starts on an image."""
+    with serving(prefix, f"--image={image}", *options, profile=profile) as (_, controller):
+        yield controller
+
+
+def last_words(process):
+    """Stops an emulator from `serving`, and returns the rest of its log."""
+    process.terminate()
+    log = process.stderr.read()
+    process.wait()
+    return log
+
+
+def with_mounts(script, argument):
+    """A prefix for `serving` that runs a script in a mount namespace, with `argument` as $0."""
     unshare = ["unshare", "--map-root-user", "--mount"]
     if subprocess.run([*unshare, "true"], check=False).returncode:
-        pytest.skip("a small disk needs a user namespace, which this machine forbids")
+        pytest.skip("a private mount needs a user namespace, which this machine forbids")
+    return [*unshare, "sh", "-ec", f'{script}; exec "$@"', argument]
+
+
+def small_disk(image):
+    """A prefix for `served` that puts the image on a disk of 1 MiB."""
     image.mkdir()
-    return [*unshare, "sh", "-c", 'mount -t tmpfs -o size=1M x "$0" && exec "$@"', image]
+    return with_mounts('mount -t tmpfs -o size=1M x "$0"', image)

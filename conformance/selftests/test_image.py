@@ -163,39 +163,26 @@ def test_a_full_disk_gives_an_error_status_and_deallocation_recovers(image):
         assert ns.read(8192, 1600) == DATA * 200
 
 
-COUNT_SYNCS = """
-#include <fcntl.h>
-#include <stdlib.h>
-#include <unistd.h>
+def test_an_overwrite_that_the_journal_has_no_room_for_fails_and_changes_nothing(image):
+    with served(small_disk(image), image) as controller:
+        ns = BlockNamespace(controller, 1)
+        ns.write(0, DATA * 160)
 
-static int count(void)
-{
-    int log = open(getenv("SYNC_LOG"), O_WRONLY | O_APPEND);
-    return write(log, ".", 1) == 1 ? close(log) : -1;
-}
+        assert ns.submit(ns.write_command(0, DATA[::-1] * 160)).status == Status.WRITE_FAULT
 
-int fsync(int fd) { (void)fd; return count(); }
-int fdatasync(int fd) { (void)fd; return count(); }
-"""
+        assert ns.read(0, 1280) == DATA * 160
+        # The refused record has given its room back.
+        ns.write(2048, DATA * 64)
 
 
-# One wait is for the store, and one for its journal.
-@pytest.mark.parametrize(("options", "waits"), [([], 0), (["--sync"], 2)])
-def test_flush_and_fua_wait_for_the_disk_only_with_sync(tmp_path, image, options, waits):
-    library, log = tmp_path / "count.so", tmp_path / "log"
-    compiler = ["gcc", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-xc", "-", "-o", library]
-    subprocess.run(compiler, input=COUNT_SYNCS, text=True, check=True)
-    log.touch()
+def test_without_its_journal_a_namespace_is_read_and_not_written(image):
+    with attached("nvm", image=image) as (_, controller):
+        BlockNamespace(controller, 1).write(0, DATA)
+    (image / "journal-1").unlink()
+    (image / "journal-1").mkdir()
 
-    with served(["env", f"LD_PRELOAD={library}", f"SYNC_LOG={log}"], image, *options) as controller:
-        ns, counts = BlockNamespace(controller, 1), []
-        for command in (
-            ns.write_command(0, DATA),
-            ns.flush_command(),
-            ns.write_command(0, DATA, fua=True),
-        ):
-            log.write_text("")
-            ns.run(command)
-            counts.append(len(log.read_text()))
-
-    assert counts == [0, waits, waits]
+    with attached("nvm", image=image) as (emulator, controller):
+        ns = BlockNamespace(controller, 1)
+        assert ns.submit(ns.write_command(0, DATA[::-1])).status == Status.WRITE_FAULT
+        assert ns.read(0, 8) == DATA
+        assert "cannot use the image's journal-1" in emulator.logs()["emulator log"]

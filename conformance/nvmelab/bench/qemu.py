@@ -17,6 +17,11 @@ PROGRAM = "qemu-system-x86_64"
 OLDEST = (10, 1)
 SUITE = "trixie-backports"
 PACKAGES = ("qemu-system-x86",)
+REPLY_MILLISECONDS = 2**31 - 1
+"""The longest that QEMU can wait, since it counts in an int.
+
+By default it gives up after 5 s, and takes the late reply of a paused server for a fatal error.
+"""
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,11 @@ def host_qemu() -> Qemu | None:
 
 def vfio_user_device(socket: Path, *others: Path) -> list[str]:
     """The arguments that attach the device at a vfio-user socket, and at any others."""
-    device = {"driver": "vfio-user-pci", "socket": {"type": "unix", "path": str(socket)}}
+    device = {
+        "driver": "vfio-user-pci",
+        "socket": {"type": "unix", "path": str(socket)},
+        "x-msg-timeout": REPLY_MILLISECONDS,
+    }
     return ["-device", json.dumps(device), *(vfio_user_device(*others) if others else ())]
 
 

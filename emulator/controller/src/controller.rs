@@ -28,6 +28,7 @@ use crate::registers::Registers;
 use crate::reservations::notifications::Notifications;
 use crate::reservations::{HostId, Reservations};
 use crate::subsystem::{StartError, Storage, Subsystem};
+use crate::syncing::Syncing;
 use crate::timing::{Clock, Delays, Lateness, Timing};
 use crate::trace::Trace;
 use crate::zoned::Zones;
@@ -87,6 +88,7 @@ pub(crate) struct Live {
     pub changed_allocated: BTreeSet<u32>,
     pub download: Download,
     pub delays: Delays,
+    pub syncing: Syncing,
     pub runs: Runs,
     pub afflicted: Afflicted,
     pub reachability: Reachability,
@@ -113,6 +115,7 @@ impl Live {
             changed_allocated: BTreeSet::new(),
             download: Download::default(),
             delays: Delays::default(),
+            syncing: Syncing::default(),
             runs: Runs::default(),
             afflicted: Afflicted::default(),
             reachability: Reachability::default(),
@@ -193,15 +196,14 @@ impl Controller {
         self.reset(host, Reset::Power);
     }
 
-    /// An orderly end, which does not count as an unsafe shutdown.
+    /// An orderly end, which does not count as an unsafe shutdown. It starts a sync of everything.
     pub fn shut_down(&mut self) {
         self.advance_background();
         let namespaces = self.subsystem.namespaces.all_blocks();
         namespaces.filter_map(|namespace| namespace.zones.as_mut()).for_each(Zones::rest);
-        if self.subsystem.flush().is_ok() {
-            self.subsystem.health.set_active(false);
-            self.prepared = true;
-        }
+        self.subsystem.flush();
+        self.subsystem.health.set_active(false);
+        self.prepared = true;
     }
 
     /// The one path by which every kind of reset goes. Commands in flight are dropped.
@@ -235,8 +237,8 @@ impl Controller {
         self.abort_short_self_test();
         self.live = Live::new(&self.config, &self.subsystem, self.id());
         if kind != Reset::Power && !self.live.features.write_cache {
-            // The saved setting has switched the cache off. A failing disk is reported to a write.
-            let _ = self.subsystem.flush();
+            // The saved setting has switched the cache off.
+            self.subsystem.flush();
         }
         self.registers.reset(kind, new_firmware);
         self.forget_anonymous_host();

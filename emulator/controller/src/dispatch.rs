@@ -136,11 +136,15 @@ impl Controller {
         if self.subsystem.meter.listing {
             return self.execute_modelled(host, scratch, sqid, command);
         }
+        let before = self.last_sync();
         let outcome = self
             .choose_row(sqid, command)
             .and_then(|row| self.run(row, host, scratch, sqid, command));
         match outcome {
             Ok(Reply::Held) => {}
+            Ok(Reply::Value(result)) if self.last_sync() != before => {
+                self.finish_synced(before, (sqid, command), Ok(result), 0);
+            }
             Ok(Reply::Value(result)) => self.complete(sqid, command, Ok(result)),
             Err(failure) => self.complete(sqid, command, Err(failure)),
         }

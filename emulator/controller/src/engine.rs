@@ -38,7 +38,8 @@ impl Workspace {
     }
 }
 
-/// What a controller with no work asks of its owner, apart from [`Controller::next_completion`].
+/// What a controller with no work asks of its owner, apart from [`Controller::next_completion`] and
+/// [`Controller::sync_event`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rest {
     /// Work turned up after all.
@@ -128,7 +129,8 @@ impl Controller {
             self.check_heads(host)?;
         }
         // That may leave the other controller an event to post.
-        let mut worked = self.advance_background() | self.advance_programs();
+        let mut worked =
+            self.advance_background() | self.advance_programs() | self.release_synced();
         self.release_due();
         let shifted =
             workspace.crew.as_mut().map_or(Ok(false), |crew| self.try_shift(host, crew))?;

@@ -70,7 +70,7 @@ impl From<Unreachable> for Failure {
 
 impl From<DiskFault> for Failure {
     fn from(_: DiskFault) -> Self {
-        Self::new(Status::WriteFault, "the image's disk is full or failing")
+        Self::new(Status::WriteFault, "the host has no room, or its disk is failing")
     }
 }
 

@@ -3,7 +3,8 @@
 //! The owner forwards BAR0 accesses to [`Controller::read_register`] and
 //! [`Controller::write_register`], calls [`Controller::poll`] while it finds work, and calls
 //! [`Controller::prepare_to_sleep`] before it waits. A Read or Write makes no allocation or system
-//! call, unless the image is synced, the power can be cut, or there are several threads.
+//! call, unless it waits for an image's disk or needs new room, the power can be cut, or there are
+//! several threads.
 //!
 //! A drive with two controllers has two hosts. The owner gives each a turn, after [`Controller::select`].
 //!
@@ -17,6 +18,7 @@
 //! | `admin`, `nvm`, `zoned`, `kv`, `memory`, `compute` | One table and its handlers for each command set |
 //! | `transfer` | PRPs and SGLs |
 //! | `subsystem` | Namespaces, counters and the record: all that an image keeps |
+//! | `syncing`, `repair` | Waiting for an image's disk; dropping its damaged pairs |
 //! | `modelled` | A command's way through `placement`, `flash`, `timing`, `trace` and `faults`, if any is on |
 //! | `faults`, `power` | Rules and the drive's condition; the write cache and power cuts |
 //! | `multipath`, `reservations` | A second controller, ANA, and which host may use a namespace |
@@ -55,8 +57,10 @@ mod placement;
 mod power;
 mod queue;
 mod registers;
+mod repair;
 mod reservations;
 mod subsystem;
+mod syncing;
 mod timing;
 mod trace;
 mod transfer;
@@ -71,8 +75,10 @@ pub use engine::{Rest, Workspace};
 pub use faults::RuleStatus;
 pub use host::{Access, Host, SharedHost, Trouble};
 pub use multipath::ana::{AnaRow, AnaState};
+pub use nvmelab_media::{DamagedPair, SyncEvent};
 pub use outline::{BlockOutline, Outline};
 pub use power::PowerCut;
+pub use repair::Repair;
 pub use subsystem::lending::LARGEST_FILE;
 pub use subsystem::{StartError, Storage};
 pub use trace::{TraceEntry, TracePage};

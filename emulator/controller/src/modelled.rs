@@ -54,8 +54,10 @@ impl Controller {
         if !self.rules.is_empty() {
             return self.execute_by_rules(host, scratch, sqid, command);
         }
+        let before = self.last_sync();
         let ending = self.run_modelled(host, scratch, sqid, command);
-        ending.is_none_or(|(outcome, due)| self.finish(sqid, command, outcome, due))
+        ending
+            .is_none_or(|(outcome, due)| self.finish_synced(before, (sqid, command), outcome, due))
     }
 
     /// Returns the outcome and when it is due, with zero for now, unless the handler keeps the command.

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use nvmelab_media::Ticket;
 use nvmelab_spec::command::{dwords, qword};
 use nvmelab_spec::registers::{Aqa, Cap, Cc, Csts, DOORBELLS, RESET_SUBSYSTEM, Register};
 
@@ -26,6 +27,8 @@ pub struct Registers {
     acq: u64,
     /// Until then, CSTS.RDY reads as zero.
     ready_at: Option<Instant>,
+    /// The sync without which a shutdown is not complete.
+    shutdown: Ticket,
 }
 
 impl Registers {
@@ -104,6 +107,17 @@ impl Controller {
             .with_crwms(self.config.version != Revision::V1_4)
     }
 
+    /// A shutdown has no status to fail with, so a failed sync makes it fatal.
+    fn status(&self) -> Csts {
+        let csts = self.registers.status();
+        match self.sync_outcome(self.registers.shutdown) {
+            _ if csts.shst() == 0 => csts,
+            Some(Ok(())) => csts,
+            Some(Err(_)) => csts.with_shst(Csts::SHST_OCCURRING).with_cfs(true),
+            None => csts.with_shst(Csts::SHST_OCCURRING),
+        }
+    }
+
     fn read_dword(&self, register: Register) -> u32 {
         let registers = &self.registers;
         match register {
@@ -112,7 +126,7 @@ impl Controller {
             Register::CapHigh => dwords(self.cap().into())[1],
             Register::Vs => self.config.version.base().into(),
             Register::Cc => registers.cc.into(),
-            Register::Csts => registers.status().into(),
+            Register::Csts => self.status().into(),
             Register::Aqa => registers.aqa.into(),
             Register::Asq => dwords(registers.asq)[0],
             Register::AsqHigh => dwords(registers.asq)[1],
@@ -155,11 +169,11 @@ impl Controller {
         }
         if new.shn() != old.shn() && [Cc::SHN_NORMAL, Cc::SHN_ABRUPT].contains(&new.shn()) {
             if self.other_is_running() {
-                // A failing disk is reported to the other's next Flush.
-                let _ = self.subsystem.flush();
+                self.subsystem.flush();
             } else {
                 self.shut_down();
             }
+            self.registers.shutdown = self.last_sync();
             self.registers.csts.set_shst(Csts::SHST_COMPLETE);
         }
     }

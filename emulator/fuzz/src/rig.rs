@@ -149,7 +149,10 @@ impl Rig {
 
     /// A host can make work without end, as with a queue that lies over its own shadow doorbells.
     pub fn poll(&mut self) {
-        let _ = (0..64).all(|_| self.controller.poll(&self.machine, &mut self.workspace));
+        let _ = (0..64).all(|_| {
+            let _ = self.controller.wait_for_disk();
+            self.controller.poll(&self.machine, &mut self.workspace)
+        });
     }
 
     pub fn reap(&mut self, qid: u16) -> Option<Completion> {

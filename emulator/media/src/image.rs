@@ -1,5 +1,6 @@
 //! A directory that keeps a drive across restarts. docs/images.md describes its files.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Read, Write};
@@ -12,12 +13,15 @@ use serde_json::value::RawValue;
 
 use crate::counters::{self, Counters};
 use crate::journal::{self, Journal};
+use crate::pairs;
 use crate::region::{Region, part_sizes};
+use crate::syncer::{Job, Syncer, Ticket};
 
 const FORMAT: u64 = 1;
 const STATE: &str = "state.json";
 const NEW_STATE: &str = "state.new";
 const COUNTERS: &str = "counters";
+const DROPPED: &str = "dropped-pairs.jsonl";
 const STORE_PREFIX: &str = "store-";
 const JOURNAL_PREFIX: &str = "journal-";
 /// Present from before an image's first file is made until its state has been saved.
@@ -36,6 +40,12 @@ pub enum ImageError {
     Foreign,
     #[error("it is damaged: {0}; restore it from a copy, or choose a new directory")]
     Damaged(String),
+    #[error(
+        "it is damaged: some key-value pairs of NSID {0} cannot be right; restore it from a copy, or run `nvmelab repair` on it, which drops them and keeps the rest"
+    )]
+    DamagedPairs(u32),
+    #[error("it is not an image; name a directory that was given to --image")]
+    Absent,
     #[error("{0}; check the path, its permissions, and that its disk has room")]
     Io(io::Error),
 }
@@ -66,8 +76,28 @@ struct Envelope<'a> {
 
 /// Holds the directory's lock. Opening, and the methods that read, change nothing in it.
 pub struct Image {
+    // Declared first, so that its jobs end before the lock does.
+    syncer: Syncer,
+    /// Whether the stores are synced. The state always is.
+    syncs_stores: bool,
+    last_save: Cell<Ticket>,
     path: PathBuf,
-    directory: File,
+    _lock: File,
+}
+
+/// The store to which a file belongs.
+fn store_of(name: &str) -> Option<u64> {
+    let of_journal = name.strip_prefix(JOURNAL_PREFIX).map(|store| (store, "0"));
+    let (store, part) = of_journal.or_else(|| name.strip_prefix(STORE_PREFIX)?.split_once('.'))?;
+    part.parse::<usize>().ok().and(store.parse().ok())
+}
+
+/// Some filesystems cannot sync a directory, and say so with EINVAL.
+fn sync_directory(path: &Path) -> io::Result<()> {
+    match File::open(path)?.sync_all() {
+        Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(()),
+        outcome => outcome,
+    }
 }
 
 fn part_name(store: u64, part: usize) -> String {
@@ -76,7 +106,7 @@ fn part_name(store: u64, part: usize) -> String {
 
 impl Image {
     /// Locks the directory, making it if there is none.
-    pub fn lock(path: &Path) -> Result<Self> {
+    pub fn lock(path: &Path, syncs_stores: bool) -> Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(|error| match error
             .kind()
         {
@@ -85,14 +115,34 @@ impl Image {
         })?;
         let directory = File::open(path)?;
         match directory.try_lock() {
-            Ok(()) => Ok(Self { path: path.into(), directory }),
+            Ok(()) => Ok(Self {
+                syncer: Syncer::start()?,
+                syncs_stores,
+                last_save: Cell::default(),
+                path: path.into(),
+                _lock: directory,
+            }),
             Err(TryLockError::WouldBlock) => Err(ImageError::InUse),
             Err(TryLockError::Error(error)) => Err(error.into()),
         }
     }
 
+    #[inline]
+    pub fn syncer(&self) -> &Syncer {
+        &self.syncer
+    }
+
+    /// The syncer, unless stores are not to be synced.
+    pub fn syncer_of_stores(&self) -> Option<Syncer> {
+        self.syncs_stores.then(|| self.syncer.clone())
+    }
+
     fn names(&self) -> io::Result<BTreeSet<String>> {
         self.path.read_dir()?.map(|entry| Ok(entry?.file_name().to_string_lossy().into())).collect()
+    }
+
+    pub fn has_state(&self) -> bool {
+        self.path.join(STATE).exists()
     }
 
     /// The saved state, or None if the image has yet to be made.
@@ -147,26 +197,52 @@ impl Image {
         self.create(UNFINISHED)?;
         let mut counters = self.create(COUNTERS)?;
         counters.write_all(&[0; counters::BYTES])?;
+        // The parent may be one that this user cannot read.
+        let _ = sync_directory(&self.path.join(".."));
         counters.sync_all()
     }
 
-    /// Replaces the state in one step. If this fails, the old state stands.
-    pub fn save(&self, state: &impl Serialize) -> io::Result<()> {
+    /// Starts to replace the state in one step, given the stores that it names and that the old one
+    /// does. If this fails, the old state stands. The syncer does the rest, and removes the old stores.
+    pub fn save(
+        &self,
+        state: &impl Serialize,
+        new: &BTreeSet<u64>,
+        old: &BTreeSet<u64>,
+    ) -> io::Result<()> {
+        if self.syncer.has_failed() {
+            return Err(crate::DiskFault.into());
+        }
         let state = serde_json::to_string_pretty(state)?;
         let crc32c = crc_fast::crc32_iscsi(state.as_bytes());
         let text = format!("{{\"format\": {FORMAT}, \"crc32c\": {crc32c}, \"state\": {state}}}\n");
-        let mut file = self.create(NEW_STATE)?;
-        file.write_all(text.as_bytes())?;
-        file.sync_all()?;
-        fs::rename(self.path.join(NEW_STATE), self.path.join(STATE))?;
-        // The new state is in place, so it is too late to report a failure.
-        let _ = self.directory.sync_all();
+        let names = self.names()?;
+        let files_of = |stores: BTreeSet<u64>| -> Vec<_> {
+            let chosen =
+                names.iter().filter(|name| store_of(name).is_some_and(|it| stores.contains(&it)));
+            chosen.map(|name| self.path.join(name)).collect()
+        };
+        let (added, removed) = (files_of(new - old), files_of(old - new));
+        // Earlier states may still be waiting for the disk.
+        let name = format!("{NEW_STATE}.{}", self.syncer.last().number());
+        self.create(&name)?.write_all(text.as_bytes())?;
+        let (directory, written) = (self.path.clone(), self.path.join(name));
+        let step = move || {
+            added.iter().chain([&written]).try_for_each(|path| File::open(path)?.sync_all())?;
+            fs::rename(written, directory.join(STATE))?;
+            sync_directory(&directory)?;
+            // Whatever stays is swept up later.
+            removed.iter().for_each(|path| drop(fs::remove_file(path)));
+            Ok(())
+        };
+        self.last_save
+            .set(self.syncer.submit(Job { step: Some(Box::new(step)), ..Default::default() }));
         Ok(())
     }
 
     pub fn counters(&self) -> Result<Counters> {
         let file = self.open(COUNTERS, counters::BYTES)?;
-        Ok(Counters::over(Region::in_files(counters::BYTES, vec![file])?))
+        Ok(Counters::over(Region::in_files(counters::BYTES, vec![file], None)?))
     }
 
     pub fn open_store(&self, number: u64, bytes: usize) -> Result<Region> {
@@ -174,38 +250,61 @@ impl Image {
         let parts = sizes
             .map(|(part, size)| self.open(&part_name(number, part), size))
             .collect::<Result<_>>()?;
-        Ok(Region::in_files(bytes, parts)?)
+        Ok(Region::in_files(bytes, parts, self.syncer_of_stores())?)
     }
 
     /// Makes an empty store, with a number that the saved state does not use.
     pub fn create_store(&self, number: u64, bytes: usize) -> io::Result<Region> {
         let create = |(part, size): (usize, usize)| {
             let file = self.create(&part_name(number, part))?;
-            file.set_len(size as u64).and_then(|()| file.sync_all()).map(|()| file)
+            file.set_len(size as u64).map(|()| file)
         };
         let parts = part_sizes(bytes).enumerate().map(create).collect::<io::Result<_>>()?;
-        Region::in_files(bytes, parts)
+        Region::in_files(bytes, parts, self.syncer_of_stores())
     }
 
-    /// A store's journal, which is made if there is none.
+    /// The file of a store's journal, which is made if there is none.
+    pub(crate) fn journal_file(&self, store: u64) -> io::Result<File> {
+        let path = self.path.join(format!("{JOURNAL_PREFIX}{store}"));
+        File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
+    }
+
+    /// The journal of a store of blocks.
     pub fn journal(&self, store: u64) -> io::Result<Journal> {
-        let name = format!("{JOURNAL_PREFIX}{store}");
-        let file = self.open(&name, journal::BYTES).or_else(|_| {
-            self.create(&name).and_then(|file| file.set_len(journal::BYTES as u64).map(|()| file))
-        })?;
-        Region::in_files(journal::BYTES, vec![file]).map(Journal)
+        let file = self.journal_file(store)?;
+        if file.metadata()?.len() < journal::BYTES as u64 {
+            file.set_len(journal::BYTES as u64)?;
+        }
+        Region::in_files(journal::BYTES, vec![file], None).map(Journal::over)
     }
 
-    /// Removes the stores that are not in use, and what an interrupted change has left.
-    pub fn sweep(&self, stores: &BTreeSet<u64>) {
-        let unused = |name: &str| {
-            let of_journal = name.strip_prefix(JOURNAL_PREFIX).map(|store| (store, "0"));
-            let (store, part) =
-                of_journal.or_else(|| name.strip_prefix(STORE_PREFIX)?.split_once('.'))?;
-            Some(part.parse::<usize>().is_ok() && !stores.contains(&store.parse().ok()?))
+    /// What the journal of a store of pairs holds.
+    pub fn read_journal(&self, store: u64) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        match File::open(self.path.join(format!("{JOURNAL_PREFIX}{store}"))) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => 0,
+            file => file?.take(pairs::JOURNAL_BYTES as u64).read_to_end(&mut bytes)?,
         };
+        Ok(bytes)
+    }
+
+    /// Adds lines to the file of the pairs that repairs have dropped, and returns its path.
+    pub fn keep_dropped(&self, lines: impl Iterator<Item = String>) -> io::Result<PathBuf> {
+        let path = self.path.join(DROPPED);
+        let mut file = File::options().append(true).create(true).mode(0o600).open(&path)?;
+        lines.into_iter().try_for_each(|line| writeln!(file, "{line}"))?;
+        file.sync_all().and_then(|()| sync_directory(&self.path)).map(|()| path)
+    }
+
+    /// Removes the stores that are not in use, and what an interrupted change has left. It does
+    /// nothing while the disk may have an older state than the last that was saved.
+    pub fn sweep(&self, stores: &BTreeSet<u64>) {
+        if self.syncer.outcome(self.last_save.get()) != Some(Ok(())) {
+            return;
+        }
         for name in self.names().unwrap_or_default() {
-            if [UNFINISHED, NEW_STATE].contains(&name.as_str()) || unused(&name) == Some(true) {
+            let unused = store_of(&name).is_some_and(|store| !stores.contains(&store));
+            if unused || name == UNFINISHED || name.starts_with(NEW_STATE) {
                 // Whatever stays is tried again next time.
                 let _ = fs::remove_file(self.path.join(name));
             }
@@ -222,7 +321,7 @@ mod tests {
     #[test]
     fn a_store_across_two_files_opens_with_its_marks() {
         let directory = tempfile::tempdir().unwrap();
-        let image = Image::lock(directory.path()).unwrap();
+        let image = Image::lock(directory.path(), false).unwrap();
         let geometry =
             Geometry { blocks: (1 << 31) + 10, block_size: 4096, metadata_size: 8, annex: 0 };
         let seam = 1 << 31;
@@ -242,7 +341,7 @@ mod tests {
     #[test]
     fn a_page_that_the_disk_refuses_is_an_error_and_the_store_carries_on() {
         let directory = tempfile::tempdir().unwrap();
-        let image = Image::lock(directory.path()).unwrap();
+        let image = Image::lock(directory.path(), false).unwrap();
         let geometry = Geometry { blocks: 1024, block_size: 4096, metadata_size: 0, annex: 0 };
         let mut store =
             BlockStore::over(geometry, image.create_store(1, geometry.bytes()).unwrap());
@@ -268,7 +367,7 @@ mod tests {
     #[test]
     fn an_image_whose_making_was_interrupted_is_made_again() {
         let directory = tempfile::tempdir().unwrap();
-        let image = Image::lock(directory.path()).unwrap();
+        let image = Image::lock(directory.path(), false).unwrap();
         image.begin().unwrap();
 
         assert!(matches!(image.load::<u32>(), Ok(None)));

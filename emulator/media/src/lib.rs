@@ -3,12 +3,15 @@
 //! A [`BlockStore`] is one flat mapping, so finding a block is a multiplication, and it is sparse,
 //! so it costs only the pages that were written. A [`PairStore`] is the same for keys and values.
 //! Each lies over a [`Region`], which maps either anonymous memory or the files of an [`Image`]. A
-//! full disk under such a file is an error from the store, not a signal.
+//! full disk under such a file is an error from the store, not a signal. Syncs run on the
+//! image's [`Syncer`], and whoever needs one to have ended waits for its [`Ticket`].
 
 mod bitmap;
 mod bus_error;
 mod counters;
 pub mod flash;
+mod headroom;
+mod holes;
 mod image;
 mod journal;
 mod pairs;
@@ -17,16 +20,22 @@ mod shared;
 mod snapshot;
 mod space;
 mod store;
+mod syncer;
 
 pub use bus_error::{Watch, take_truncation};
 pub use counters::Counters;
+pub use headroom::{reserve_memory, reserve_pages};
+pub use holes::ZEROES;
 pub use image::{Image, ImageError};
-pub use pairs::{CHUNK, Key, PairGeometry, PairStore, Value};
+pub use journal::Fill;
+pub use pairs::{CHUNK, DamagedPair, Key, PairGeometry, PairStore, Value};
 pub use region::{Region, prefetch};
 pub use shared::SharedBlocks;
 pub use store::{BlockStore, Blocks, Geometry, Mark};
+pub use syncer::{SyncEvent, Syncer, Ticket};
 
-/// The host's disk would not give or take a page: it is full or failing, or a file was cut short.
+/// The host would not give or take a page: its disk is full or failing, a file was cut short, or it
+/// has no memory to spare.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DiskFault;
 

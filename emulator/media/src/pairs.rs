@@ -5,9 +5,12 @@
 //! The index and the maps of used chunks and entries are in memory, and are rebuilt on opening.
 
 mod entry;
+mod journal;
+mod repair;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::ops::Range;
@@ -17,8 +20,13 @@ use hashbrown::HashTable;
 
 pub use self::entry::Key;
 use self::entry::{Entry, Word};
+pub(crate) use self::journal::BYTES as JOURNAL_BYTES;
+use self::journal::Mode;
+pub use self::repair::DamagedPair;
+use crate::headroom::reserve_memory;
 use crate::region::{HUGE_PAGE, Region};
 use crate::space::Space;
+use crate::syncer::Job;
 use crate::{DiskFault, index};
 
 /// A value takes a whole number of these.
@@ -97,21 +105,24 @@ pub struct PairStore {
     chunks: Space,
     entries: Space,
     used: u64,
-    /// Entries that made no sense on opening. They are cleared before anything is written.
-    torn: Vec<u32>,
+    is_damaged: bool,
+    mode: Mode,
+    /// The entries that are newer than those in the region.
+    unwritten: BTreeMap<u32, Entry>,
     /// The runs of the value in hand, and of one that it has replaced. They keep their capacity.
     runs: Vec<Range<u64>>,
     freed: Vec<Range<u64>>,
 }
 
 #[inline]
-fn entry_in(region: &Region, offset: usize, entry: u32) -> &Entry {
-    &region.bytes()[offset..].as_chunks().0[entry as usize]
+fn entry_in<'a>(table: &'a [u8], unwritten: &'a BTreeMap<u32, Entry>, entry: u32) -> &'a Entry {
+    unwritten.get(&entry).unwrap_or_else(|| &table.as_chunks().0[entry as usize])
 }
 
 impl PairStore {
-    /// Takes up the pairs in a region of [`PairGeometry::bytes`], without changing it.
-    pub fn over(geometry: PairGeometry, region: Region) -> io::Result<Self> {
+    /// Takes up the pairs in a region of [`PairGeometry::bytes`] and in what its journal holds,
+    /// without changing either.
+    pub fn over(geometry: PairGeometry, region: Region, journal: &[u8]) -> io::Result<Self> {
         let [links_offset, entries_offset, _] = geometry.offsets();
         let mut store = Self {
             geometry,
@@ -123,45 +134,59 @@ impl PairStore {
             chunks: Space::new(geometry.chunks())?,
             entries: Space::new(geometry.entries())?,
             used: 0,
-            torn: Vec::new(),
+            is_damaged: false,
+            mode: Mode::Direct,
+            unwritten: BTreeMap::new(),
             runs: Vec::new(),
             freed: Vec::new(),
         };
-        let (mut at, end) = (entries_offset, entries_offset + index(geometry.entries()) * ENTRY);
-        let number =
-            |byte: usize| u32::try_from((byte - entries_offset) / ENTRY).unwrap_or(u32::MAX);
-        let mut found = Vec::new();
-        while let Some(extent) = store.region.next_extent(at).filter(|extent| extent.start < end) {
-            at = extent.end.min(end);
-            found.extend(
-                (number(extent.start)..number(at)).filter_map(|entry| store.take_up(entry)),
-            );
-        }
+        store.replay(journal);
+        let found = store.stored_values().into_iter().filter_map(|value| store.take_up(value));
+        let found = found.collect();
         store.index_all(found);
         store.region.settle()?;
-        if !store.torn.is_empty() {
-            let count = store.torn.len();
-            log::warn!("{count} pairs are lost, to a crash of the machine or to damage");
-        }
         Ok(store)
     }
 
-    /// Claims a sound entry and its chunks, and returns it with its key's hash.
-    fn take_up(&mut self, entry: u32) -> Option<(u64, u32)> {
-        let value = Value { word: Word::of(self.entry(entry))?, entry };
-        let sound = value.length() <= self.geometry.longest_value
-            && self.used + charge(value.length()) <= self.geometry.capacity;
-        match Key::of(self.entry(entry)).filter(|_| sound) {
-            Some(key) if self.trace(value).is_ok() && self.chunks.claim_all(&self.runs) => {
-                self.entries.claim(entry.into()..u64::from(entry) + 1);
-                self.used += charge(value.length());
-                Some((self.hasher.hash_one(key), entry))
-            }
-            _ => {
-                self.torn.push(entry);
-                None
-            }
+    /// Whether some entry cannot be right. Such a store is good only for [`Self::damaged_pairs`].
+    pub fn is_damaged(&self) -> bool {
+        self.is_damaged
+    }
+
+    /// The values of all entries that are in use, sound or not.
+    fn stored_values(&self) -> Vec<Value> {
+        let (first, mut values) = (self.entries_offset, Vec::new());
+        let (mut at, end) = (first, first + index(self.geometry.entries()) * ENTRY);
+        let number = |byte: usize| u32::try_from((byte - first) / ENTRY).unwrap_or(u32::MAX);
+        let value = |entry| Some(Value { word: Word::of(self.entry(entry))?, entry });
+        while let Some(extent) = self.region.next_extent(at).filter(|extent| extent.start < end) {
+            at = extent.end.min(end);
+            let entries = number(extent.start)..number(at);
+            values.extend(entries.filter(|it| !self.unwritten.contains_key(it)).filter_map(value));
         }
+        values.extend(self.unwritten.keys().copied().filter_map(value));
+        values
+    }
+
+    /// Returns the key of an entry that makes sense by itself, and puts its runs in `self.runs`.
+    fn check(&mut self, value: Value) -> Result<Key, &'static str> {
+        let key = Key::of(self.entry(value.entry)).filter(|key| !key.bytes().is_empty());
+        let key = key.ok_or("its key has an impossible length")?;
+        if value.length() > self.geometry.longest_value {
+            return Err("its value is longer than the format allows");
+        }
+        self.trace(value).map(|()| key).map_err(|_| "its value is not where the entry says")
+    }
+
+    /// Claims a sound entry and its chunks, and returns it with its key's hash.
+    fn take_up(&mut self, value: Value) -> Option<(u64, u32)> {
+        let fits = self.used + charge(value.length()) <= self.geometry.capacity;
+        let key = self.check(value).ok().filter(|_| fits && self.chunks.claim_all(&self.runs));
+        self.is_damaged |= key.is_none();
+        let hash = self.hasher.hash_one(key?);
+        self.entries.claim(value.entry.into()..u64::from(value.entry) + 1);
+        self.used += charge(value.length());
+        Some((hash, value.entry))
     }
 
     /// Goes in the order of the index's buckets, since a large index is not in the cache.
@@ -173,18 +198,16 @@ impl PairStore {
             let same = |other: &u32| Key::of(self.entry(*other)) == Key::of(self.entry(entry));
             if self.index.find(hash, same).is_none() {
                 self.index.insert_unique(hash, entry, |_| 0);
-            } else if let Some(word) = Word::of(self.entry(entry)) {
-                self.trace_for_freeing(Some(Value { word, entry }));
-                self.free(Value { word, entry });
-                self.entries.release(entry.into()..u64::from(entry) + 1);
-                self.torn.push(entry);
+            } else {
+                self.is_damaged = true;
             }
         }
     }
 
     fn reserve(&mut self, more: usize) {
-        let Self { region, entries_offset, hasher, .. } = self;
-        let key = |entry: &u32| Key::of(entry_in(region, *entries_offset, *entry));
+        let Self { region, entries_offset, unwritten, hasher, .. } = self;
+        let key =
+            |entry: &u32| Key::of(entry_in(&region.bytes()[*entries_offset..], unwritten, *entry));
         self.index.reserve(more, |entry| key(entry).map_or(0, |key| hasher.hash_one(key)));
     }
 
@@ -197,7 +220,7 @@ impl PairStore {
 
     #[inline]
     fn entry(&self, entry: u32) -> &Entry {
-        entry_in(&self.region, self.entries_offset, entry)
+        entry_in(&self.region.bytes()[self.entries_offset..], &self.unwritten, entry)
     }
 
     fn entry_mut(&mut self, entry: u32) -> &mut Entry {
@@ -307,34 +330,36 @@ impl PairStore {
 
     /// Gives a key the value that `fill` writes, in pieces, or else changes nothing.
     ///
-    /// There must be room for it. If `durable`, that holds through a crash of this machine too.
+    /// There must be room for it. In a synced image, it starts a job that makes the change durable.
     pub fn write<E: From<DiskFault>>(
         &mut self,
         key: Key,
         length: u32,
-        durable: bool,
         mut fill: impl FnMut(&mut [u8]) -> Result<(), E>,
     ) -> Result<(), E> {
-        self.clear_torn()?;
+        self.prepare_change(charge(length as usize))?;
         let old = self.find(&key);
-        let unused = || self.entries.lowest_free()?.try_into().ok();
-        let entry = old.map(|old| old.entry).or_else(unused).ok_or(DiskFault)?;
+        let growth =
+            charge(length as usize).saturating_sub(old.map_or(0, |old| charge(old.length())));
+        if growth > 0 && self.region.takes_memory() {
+            reserve_memory(index(growth))?;
+        }
+        let entry =
+            old.map(|old| old.entry).or_else(|| self.vacant_entry(&key)).ok_or(DiskFault)?;
         self.trace_for_freeing(old);
-        self.chunks.choose(chunks_for(length as usize), &mut self.runs);
+        self.sparing_replaced(|this| {
+            this.chunks.choose(chunks_for(length as usize), &mut this.runs)
+        });
         let bytes = self.region.bytes_mut();
         let filled =
             pieces(&self.runs, length as usize).try_for_each(|piece| fill(&mut bytes[piece]));
         let word = self.chain(length);
-        if old.is_none() {
-            key.put_in(self.entry_mut(entry));
-        }
-        if let Err(error) = self.region.settle().map_err(E::from).and(filled) {
+        let stored = self.region.settle().map_err(E::from).and(filled);
+        if let Err(error) = stored.and_then(|()| Ok(self.set((entry, key), Some(word), old)?)) {
             std::mem::swap(&mut self.runs, &mut self.freed);
             self.release_freed();
             return Err(error);
         }
-        self.sync_if(durable)?;
-        self.commit(entry, word.pack())?;
 
         self.used += charge(length as usize);
         for run in &self.runs {
@@ -345,16 +370,16 @@ impl PairStore {
             Some(old) => self.free(old),
             None => self.add(key, entry),
         }
-        Ok(self.sync_if(durable)?)
+        Ok(())
     }
 
     /// Returns the value, if the key was there.
-    pub fn delete(&mut self, key: &Key, durable: bool) -> Result<Option<Value>, DiskFault> {
+    pub fn delete(&mut self, key: &Key) -> Result<Option<Value>, DiskFault> {
+        self.prepare_change(0)?;
         let old = self.find(key);
         self.trace_for_freeing(old);
         let Some(old) = old else { return Ok(None) };
-        self.clear_torn()?;
-        self.commit(old.entry, [0; 8])?;
+        self.set((old.entry, *key), None, Some(old))?;
         if let Ok(found) =
             self.index.find_entry(self.hasher.hash_one(key), |entry| *entry == old.entry)
         {
@@ -362,8 +387,9 @@ impl PairStore {
         }
         self.entries.release(old.entry.into()..u64::from(old.entry) + 1);
         self.free(old);
-        self.sync_if(durable)?;
-        self.release_freed();
+        if matches!(self.mode, Mode::Direct) {
+            self.release_freed();
+        }
         Ok(Some(old))
     }
 
@@ -382,25 +408,44 @@ impl PairStore {
 
     /// Gives the host back the pages that [`Self::freed`] lists.
     fn release_freed(&mut self) {
+        let freed = std::mem::take(&mut self.freed);
+        self.release(&freed);
+        self.freed = freed;
+    }
+
+    /// Gives the host back the pages of some free runs.
+    fn release(&mut self, runs: &[Range<u64>]) {
         let least = if self.region.is_in_memory() { WORTH_RELEASING / CHUNK as u64 } else { 1 };
-        for run in self.freed.iter().filter(|run| run.end - run.start >= least) {
-            let run = self.chunks.free_around(run, CHUNKS_IN_A_PAGE);
-            self.region.release(index(run.start) * CHUNK..index(run.end) * CHUNK);
+        self.sparing_replaced(|this| {
+            for run in runs.iter().filter(|run| run.end - run.start >= least) {
+                let run = this.chunks.free_around(run, CHUNKS_IN_A_PAGE);
+                this.region.release(index(run.start) * CHUNK..index(run.end) * CHUNK);
+            }
+        });
+    }
+
+    /// Gives an entry a key and a value, or no value, in the place of `old`.
+    #[inline]
+    fn set(
+        &mut self,
+        (entry, key): (u32, Key),
+        word: Option<Word>,
+        old: Option<Value>,
+    ) -> Result<(), DiskFault> {
+        if !matches!(self.mode, Mode::Direct) {
+            return self.commit_later((entry, key), word, old);
         }
+        if old.is_none() {
+            key.put_in(self.entry_mut(entry));
+            self.region.settle()?;
+        }
+        self.commit(entry, word.map_or([0; 8], Word::pack))
     }
 
     fn commit(&mut self, entry: u32, word: [u8; 8]) -> Result<(), DiskFault> {
         compiler_fence(Ordering::SeqCst);
         self.entry_mut(entry).as_chunks_mut().0[3] = word;
         self.region.settle()
-    }
-
-    fn clear_torn(&mut self) -> Result<(), DiskFault> {
-        while let Some(&entry) = self.torn.last() {
-            self.commit(entry, [0; 8])?;
-            self.torn.pop();
-        }
-        Ok(())
     }
 
     /// Shows `visit` the keys from `start` on, or from the first, until it returns false.
@@ -424,8 +469,11 @@ impl PairStore {
         self.region.settle()
     }
 
-    fn sync_if(&self, durable: bool) -> Result<(), DiskFault> {
-        if durable { self.region.sync() } else { Ok(()) }
+    /// Has the syncer, if there is one, bring all that has been written to the host's disk.
+    pub fn start_sync(&self) {
+        if let Some(syncer) = self.region.syncer() {
+            syncer.submit(Job { first: self.region.files().collect(), ..Default::default() });
+        }
     }
 }
 

@@ -5,12 +5,16 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 
 use memmap2::{Advice, MmapMut, MmapOptions, UncheckedAdvice};
 use rustix::fs::SeekFrom;
+use rustix::io::Errno;
 use rustix::mm::{MapFlags, ProtFlags};
 
 use crate::bus_error::Watch;
+use crate::syncer::Syncer;
 use crate::{DiskFault, index};
 
 /// Starts fetching some bytes from memory, so that whatever reads them next waits less.
@@ -28,8 +32,17 @@ pub const HUGE_PAGE: usize = 2 << 20;
 /// The most that one file holds; ext4 allows a little under twice this.
 pub const PART: usize = 8 << 40;
 
+/// What a file has from some offset on, and for how many bytes.
+pub(crate) enum Extent {
+    Data(usize),
+    Hole(usize),
+}
+
 struct Backing {
-    parts: Vec<File>,
+    parts: Vec<Arc<File>>,
+    /// None if the files are never synced.
+    syncer: Option<Syncer>,
+    on_tmpfs: bool,
     watch: Watch,
     /// Whether the user has been told of a fault.
     reported: bool,
@@ -64,6 +77,16 @@ impl Region {
         self.backing.is_none()
     }
 
+    pub(crate) fn is_in_image(&self) -> bool {
+        !self.is_in_memory() && !self.is_borrowed()
+    }
+
+    /// Whether its pages are memory that the kernel cannot take back.
+    #[inline]
+    pub(crate) fn takes_memory(&self) -> bool {
+        self.backing.as_ref().is_none_or(|backing| backing.on_tmpfs && backing.borrowed.is_none())
+    }
+
     pub fn anonymous(bytes: usize) -> io::Result<Self> {
         let length = bytes.next_multiple_of(HUGE_PAGE) + HUGE_PAGE;
         let mapping = MmapOptions::new().len(length).no_reserve_swap().map_anon()?;
@@ -75,8 +98,8 @@ impl Region {
     }
 
     /// Maps files of the sizes that [`part_sizes`] gives, which no one else may change.
-    pub fn in_files(bytes: usize, parts: Vec<File>) -> io::Result<Self> {
-        Self::backed(bytes, parts, None)
+    pub fn in_files(bytes: usize, parts: Vec<File>, syncer: Option<Syncer>) -> io::Result<Self> {
+        Self::backed(bytes, parts, None, syncer)
     }
 
     /// Maps an ordinary file over the first `span` bytes, which fault where they pass its end.
@@ -85,21 +108,28 @@ impl Region {
         file: File,
         span: usize,
         writable: bool,
+        syncer: Option<Syncer>,
     ) -> io::Result<Self> {
         let rights = if writable { ProtFlags::READ | ProtFlags::WRITE } else { ProtFlags::READ };
-        Self::backed(bytes, vec![file], Some((span, rights)))
+        Self::backed(bytes, vec![file], Some((span, rights)), syncer)
     }
 
     fn backed(
         bytes: usize,
         parts: Vec<File>,
         borrowed: Option<(usize, ProtFlags)>,
+        syncer: Option<Syncer>,
     ) -> io::Result<Self> {
         let mut region = Self::anonymous(bytes)?;
         let addresses = region.bytes().as_ptr_range();
         // SAFETY: the region owns this memory, and `settle` discards what a fault has spoilt.
         let watch = unsafe { Watch::new(addresses.start.addr()..addresses.end.addr(), false) }?;
-        region.backing = Some(Backing { parts, watch, reported: false, borrowed });
+        let is_tmpfs =
+            |file| rustix::fs::fstatfs(file).is_ok_and(|fs| fs.f_type == libc::TMPFS_MAGIC);
+        let (on_tmpfs, parts) =
+            (parts.iter().any(is_tmpfs), parts.into_iter().map(Arc::new).collect());
+        region.backing =
+            Some(Backing { parts, syncer, on_tmpfs, watch, reported: false, borrowed });
         region.map_files()?;
         Ok(region)
     }
@@ -119,7 +149,7 @@ impl Region {
         if self.is_borrowed() { Ok(()) } else { self.mapping.advise(Advice::Random) }
     }
 
-    fn is_borrowed(&self) -> bool {
+    pub(crate) fn is_borrowed(&self) -> bool {
         self.backing.as_ref().is_some_and(|backing| backing.borrowed.is_some())
     }
 
@@ -192,11 +222,68 @@ impl Region {
         }
     }
 
-    /// Clears a range, at no cost in space where it can.
+    /// Clears a range. Every page that this leaves all zero goes back to the host, where it can.
     pub fn zero(&mut self, range: Range<usize>) {
+        if range.is_empty() {
+            return;
+        }
+        let page = rustix::param::page_size();
+        let (first, last) =
+            (range.start / page * page, range.end.next_multiple_of(page).min(self.used.len()));
+        let start = if self.is_zero(first..range.start) { first } else { range.start };
+        let end = if self.is_zero(range.end..last) { last } else { range.end };
+        self.clear(start..end);
+    }
+
+    /// Clears a range without taking room. Only the pages that lie wholly in it go back to the host.
+    pub(crate) fn clear(&mut self, range: Range<usize>) {
         let released = self.release(range.clone());
-        self.bytes_mut()[range.start..released.start].fill(0);
-        self.bytes_mut()[released.end..range.end].fill(0);
+        for rest in [range.start..released.start, released.end..range.end] {
+            if !self.is_zero(rest.clone()) {
+                self.bytes_mut()[rest].fill(0);
+            }
+        }
+    }
+
+    fn is_zero(&self, range: Range<usize>) -> bool {
+        let mut buffer = [0; 4096];
+        range.clone().step_by(buffer.len()).all(|at| {
+            let piece = &mut buffer[..(range.end - at).min(4096)];
+            self.copy_out(at, piece).is_ok() && piece.iter().all(|byte| *byte == 0)
+        })
+    }
+
+    /// Reads bytes that may be in a hole, to which a read through the mapping could give room.
+    pub(crate) fn copy_out(&self, mut at: usize, mut into: &mut [u8]) -> Result<(), DiskFault> {
+        if !self.is_in_image() {
+            into.copy_from_slice(&self.bytes()[at..][..into.len()]);
+            return Ok(());
+        }
+        while let Some(piece @ [_, ..]) = into.split_off_mut(..into.len().min(PART - at % PART)) {
+            let (file, offset) = self.locate(at).ok_or(DiskFault)?;
+            file.read_exact_at(piece, offset).map_err(|_| DiskFault)?;
+            at += piece.len();
+        }
+        Ok(())
+    }
+
+    /// The file that holds a byte, and the byte's offset there.
+    pub(crate) fn locate(&self, at: usize) -> Option<(Arc<File>, u64)> {
+        Some((Arc::clone(self.backing.as_ref()?.parts.get(at / PART)?), (at % PART) as u64))
+    }
+
+    /// None if the file does not say, or has ended.
+    pub(crate) fn extent_at(&self, at: usize) -> Option<Extent> {
+        let (file, at) = self.locate(at)?;
+        let data = match rustix::fs::seek(&file, SeekFrom::Data(at)) {
+            Err(Errno::NXIO) => file.metadata().ok().map(|it| it.len()).filter(|end| *end > at)?,
+            found => found.ok()?,
+        };
+        if data > at {
+            return Some(Extent::Hole(index(data - at)));
+        }
+        let hole = rustix::fs::seek(&file, SeekFrom::Hole(at)).ok()?;
+        Some(Extent::Data(index(hole.checked_sub(at)?)))
     }
 
     /// The first stretch at or after `from` that the files have space for; all before it is zero.
@@ -211,10 +298,18 @@ impl Region {
         })
     }
 
-    /// Waits until the host's disk has everything.
-    pub fn sync(&self) -> Result<(), DiskFault> {
-        let mut parts = self.backing.iter().flat_map(|backing| &backing.parts);
-        parts.try_for_each(File::sync_data).map_err(|_| DiskFault)
+    pub(crate) fn files(&self) -> impl Iterator<Item = Arc<File>> {
+        self.backing.iter().flat_map(|backing| &backing.parts).cloned()
+    }
+
+    #[inline]
+    pub(crate) fn syncer(&self) -> Option<&Syncer> {
+        self.backing.as_ref()?.syncer.as_ref()
+    }
+
+    /// Blocks until the host's disk has everything, which only a drive that is not running may do.
+    pub(crate) fn sync_now(&self) -> io::Result<()> {
+        self.files().try_for_each(|file| file.sync_data())
     }
 
     /// Asks the kernel to move the `number`th 2 MiB of memory onto a huge page. It may decline.

@@ -11,6 +11,7 @@ use std::ptr::NonNull;
 use std::sync::{PoisonError, RwLock};
 
 use crate::bitmap::Bitmap;
+use crate::holes::Holes;
 use crate::store::{Blocks, Places};
 
 /// The bytes of data that one lock covers, with their metadata.
@@ -56,9 +57,11 @@ pub struct SharedBlocks<'a> {
     /// Each bitmap, with its bits.
     written: (&'a Bitmap, &'a [u8]),
     unreadable: (&'a Bitmap, &'a [u8]),
+    holes: &'a Holes,
 }
 
-// SAFETY: the contents are borrowed exclusively, and reached only under the locks.
+// SAFETY: the contents are borrowed exclusively, and reached only under the locks. The rest is only
+// read, and belongs to regions in memory, which have no syncer.
 unsafe impl Sync for SharedBlocks<'_> {}
 
 impl<'a> SharedBlocks<'a> {
@@ -66,17 +69,18 @@ impl<'a> SharedBlocks<'a> {
         contents: &'a mut [u8],
         places: Places,
         [written, unreadable]: [(&'a Bitmap, &'a [u8]); 2],
+        holes: &'a Holes,
     ) -> Self {
-        Self { contents: contents.into(), borrow: PhantomData, places, written, unreadable }
+        Self { contents: contents.into(), borrow: PhantomData, places, written, unreadable, holes }
     }
 
-    /// Whether all of `blocks` were written and readable when the store was lent.
+    /// Whether all of `blocks` were written, readable and no holes when the store was lent.
     #[inline]
     pub fn are_sound(&self, blocks: &Range<u64>) -> bool {
         let lacks = |(bitmap, bits): (&Bitmap, _), value| {
             bitmap.find_in(bits, blocks.clone(), value).is_none()
         };
-        lacks(self.written, false) && lacks(self.unreadable, true)
+        lacks(self.written, false) && lacks(self.unreadable, true) && !self.holes.may_be_in(blocks)
     }
 
     #[inline]

@@ -1,7 +1,7 @@
 //! What some blocks held, as bytes from which they can be put back.
 //!
-//! Each stretch of written blocks is a [`Header`], followed by its data and then its metadata unless
-//! it is unreadable. Blocks that no stretch covers were unwritten.
+//! Each stretch of written blocks is a [`Header`], followed by its data and then its metadata, as far
+//! as its kind has them. Blocks that no stretch covers were unwritten.
 
 use std::ops::Range;
 
@@ -15,7 +15,22 @@ use crate::{DiskFault, index};
 struct Header {
     start: u64,
     end: u64,
-    unreadable: u64,
+    kind: u64,
+}
+
+/// The kinds of stretch.
+const DATA: u64 = 0;
+pub const UNREADABLE: u64 = 1;
+pub const ZEROES_WITH_METADATA: u64 = 2;
+pub const ZEROES: u64 = 3;
+
+/// The header of a stretch.
+pub fn header(run: &Range<u64>, kind: u64) -> [u8; size_of::<Header>()] {
+    zerocopy::transmute!(Header { start: run.start, end: run.end, kind })
+}
+
+fn is_zero(bytes: &[u8]) -> bool {
+    bytes.chunks(4096).all(|piece| *piece == crate::ZEROES[..piece.len()])
 }
 
 impl BlockStore {
@@ -32,14 +47,22 @@ impl BlockStore {
                 spoilt => (written.start..spoilt.map_or(written.end, |run| run.start), false),
             };
             from = run.end.max(from + 1);
-            let header = Header { start: run.start, end: run.end, unreadable: unreadable.into() };
-            keep(header.as_bytes())?;
-            if !unreadable {
-                self.read(run, |_, contents| {
-                    let Blocks { data, metadata } = contents.ok_or(DiskFault)?;
-                    keep(data).and_then(|()| keep(metadata))
-                })?;
+            if unreadable {
+                keep(&header(&run, UNREADABLE))?;
+                continue;
             }
+            // The zeroes of someone else's file have to be put back as data.
+            let is_ours = !self.region.is_borrowed();
+            self.read(run, |run, contents| {
+                let Blocks { data, metadata } = contents.ok_or(DiskFault)?;
+                let (kind, pieces): (_, &[_]) = match is_ours && is_zero(data) {
+                    false => (DATA, &[data, metadata]),
+                    true if is_zero(metadata) => (ZEROES, &[]),
+                    true => (ZEROES_WITH_METADATA, &[metadata]),
+                };
+                keep(&header(&run, kind))?;
+                pieces.iter().try_for_each(|piece| keep(piece))
+            })?;
         }
         Ok(())
     }
@@ -47,15 +70,18 @@ impl BlockStore {
     /// Puts back some of the blocks of a snapshot.
     pub fn restore(&mut self, mut snapshot: &[u8], mut part: Range<u64>) -> Result<(), DiskFault> {
         let geometry = self.geometry();
-        while let Ok((Header { start, end, unreadable }, rest)) = Header::read_from_prefix(snapshot)
+        while let Ok((Header { start, end, kind }, rest)) = Header::read_from_prefix(snapshot)
             && start < part.end
         {
             let count = end.checked_sub(start).filter(|_| end <= geometry.blocks);
-            let count = if unreadable == 0 { index(count.ok_or(DiskFault)?) } else { 0 };
+            let count = index(count.ok_or(DiskFault)?);
+            let data_size = if kind == DATA { geometry.block_size } else { 0 };
+            let has_metadata = [DATA, ZEROES_WITH_METADATA].contains(&kind);
+            let metadata_size = if has_metadata { geometry.metadata_size } else { 0 };
             let split =
                 |bytes, size| <[u8]>::split_at_checked(bytes, count * size).ok_or(DiskFault);
-            let (data, rest) = split(rest, geometry.block_size)?;
-            let (metadata, rest) = split(rest, geometry.metadata_size)?;
+            let (data, rest) = split(rest, data_size)?;
+            let (metadata, rest) = split(rest, metadata_size)?;
             snapshot = rest;
             let run = start.max(part.start)..end.min(part.end);
             if run.is_empty() {
@@ -64,13 +90,13 @@ impl BlockStore {
             self.forget(part.start..run.start)?;
             part.start = run.end;
             let of = |size| index(run.start - start) * size..index(run.end - start) * size;
-            let (data_part, metadata_part) = (of(geometry.block_size), of(geometry.metadata_size));
-            match unreadable {
-                0 => self.write(run, |mut place| {
-                    let (data, metadata) = (&data[data_part], &metadata[metadata_part]);
+            let (data, metadata) = (&data[of(data_size)], &metadata[of(metadata_size)]);
+            match kind {
+                DATA => self.write(run, |mut place| {
                     place.copy_from(Blocks { data, metadata });
                     Ok::<_, DiskFault>(())
                 })?,
+                ZEROES | ZEROES_WITH_METADATA => self.write_zeroes(run, metadata)?,
                 _ => self.spoil(run)?,
             }
         }
@@ -112,6 +138,8 @@ mod tests {
             let quarter = some(&half);
             store.spoil(some(&quarter)).unwrap();
             store.deallocate(some(&other)).unwrap();
+            let other = some(&all);
+            store.write_zeroes(some(&other), &[]).unwrap();
             let (blocks, before, mut snapshot) = (some(&all), state(&mut store), Vec::new());
             let keep = |piece: &[u8]| {
                 snapshot.extend_from_slice(piece);

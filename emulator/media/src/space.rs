@@ -22,7 +22,8 @@ impl Space {
         Ok(Self { taken: Bitmap::open(&region, 0, size), region, size, floor: 0 })
     }
 
-    fn find(&self, within: Range<u64>, taken: bool) -> Option<u64> {
+    #[inline]
+    pub fn find(&self, within: Range<u64>, taken: bool) -> Option<u64> {
         self.taken.find(&self.region, within, taken)
     }
 

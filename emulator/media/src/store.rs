@@ -6,9 +6,12 @@ use std::io;
 use std::ops::Range;
 
 use crate::bitmap::Bitmap;
+use crate::headroom::reserve_pages;
+use crate::holes::{Holes, ZEROES};
 use crate::journal::Journal;
 use crate::region::{HUGE_PAGE, Region};
 use crate::shared::SharedBlocks;
+use crate::syncer::{Job, Syncer};
 use crate::{DiskFault, index};
 
 /// The least that can be given back to the host.
@@ -19,7 +22,7 @@ const RECYCLED: u64 = 64 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Geometry {
     pub blocks: u64,
-    /// A power of two, at most 2 MiB.
+    /// A power of two, at most 64 KiB.
     pub block_size: usize,
     pub metadata_size: usize,
     /// Bytes that the store keeps for its owner, beside the blocks.
@@ -90,9 +93,12 @@ pub struct BlockStore {
     geometry: Geometry,
     places: Places,
     annex_offset: usize,
-    region: Region,
+    pub(crate) region: Region,
     written: Bitmap,
     unreadable: Bitmap,
+    holes: Holes,
+    /// Working memory for the metadata of holes.
+    scratch: Vec<u8>,
     /// Deallocated ranges whose memory has been kept, oldest first, and their sum in blocks.
     recycled: (VecDeque<Range<u64>>, u64),
     pub(crate) journal: Option<Box<Journal>>,
@@ -111,9 +117,14 @@ impl BlockStore {
     }
 
     /// Blocks whose data is an ordinary file. All count as written, and none may be deallocated.
-    pub fn of_file(geometry: Geometry, file: File, writable: bool) -> io::Result<Self> {
+    pub fn of_file(
+        geometry: Geometry,
+        file: File,
+        writable: bool,
+        syncer: Option<Syncer>,
+    ) -> io::Result<Self> {
         let [data_end, written, unreadable, ..] = geometry.offsets();
-        let region = Region::borrowing(geometry.bytes(), file, data_end, writable)?;
+        let region = Region::borrowing(geometry.bytes(), file, data_end, writable, syncer)?;
         let marks = [(written, true), (unreadable, false)]
             .map(|(at, value)| Bitmap::uniform(at, geometry.blocks, value));
         Ok(Self::with_marks(geometry, region, marks))
@@ -121,12 +132,14 @@ impl BlockStore {
 
     fn with_marks(geometry: Geometry, region: Region, [written, unreadable]: [Bitmap; 2]) -> Self {
         let [metadata_offset, _, _, annex_offset, _] = geometry.offsets();
-        let (recycled, journal) = Default::default();
+        let (recycled, journal, scratch) = Default::default();
         let sizes = Blocks { data: geometry.block_size, metadata: geometry.metadata_size };
         Self {
             geometry,
             places: Places { blocks: geometry.blocks, sizes, metadata_offset },
             annex_offset,
+            holes: Holes::new(geometry.blocks, geometry.block_size, &region),
+            scratch,
             region,
             written,
             unreadable,
@@ -145,6 +158,11 @@ impl BlockStore {
         let result =
             visit(&mut self.region.bytes_mut()[self.annex_offset..][..self.geometry.annex]);
         self.region.settle().map(|()| result)
+    }
+
+    /// Copies the start of the annex, which takes no room where it is still zero.
+    pub fn read_annex(&self, into: &mut [u8]) -> Result<(), DiskFault> {
+        self.region.copy_out(self.annex_offset, into)
     }
 
     #[inline]
@@ -175,7 +193,7 @@ impl BlockStore {
             let (contents, bits) = self.region.bytes_mut().split_at_mut(written);
             let marks =
                 [(&self.written, &*bits), (&self.unreadable, &bits[unreadable - written..])];
-            SharedBlocks::new(contents, self.places, marks)
+            SharedBlocks::new(contents, self.places, marks, &self.holes)
         })
     }
 
@@ -185,7 +203,7 @@ impl BlockStore {
         &self.region.bytes()[self.places.of(blocks).data]
     }
 
-    /// Shows `visit` each run of `blocks` in order: its contents, or None if it is unwritten.
+    /// Shows `visit` all of `blocks` in order, in runs: a run's contents, or None if it is unwritten.
     #[inline]
     pub fn read<E: From<DiskFault>>(
         &mut self,
@@ -201,7 +219,17 @@ impl BlockStore {
                 hole => (hole, true),
             };
             // A fault can change the bitmap under us, so progress is made certain.
-            let run = blocks.start..end.unwrap_or(blocks.end).max(blocks.start + 1);
+            let mut run = blocks.start..end.unwrap_or(blocks.end).max(blocks.start + 1);
+            if written && self.holes.may_be_in(&run) {
+                match self.holes.first_in(&self.region, run.clone()) {
+                    Some(hole) if hole.start == run.start => {
+                        blocks.start = hole.end;
+                        outcome = self.read_hole(hole, &mut visit);
+                        continue;
+                    }
+                    hole => run.end = hole.map_or(run.end, |hole| hole.start),
+                }
+            }
             let (Blocks { data, metadata }, bytes) = (self.places.of(&run), self.region.bytes());
             blocks.start = run.end;
             outcome = visit(
@@ -213,8 +241,31 @@ impl BlockStore {
         outcome
     }
 
+    fn read_hole<E: From<DiskFault>>(
+        &mut self,
+        hole: Range<u64>,
+        visit: &mut impl FnMut(Range<u64>, Option<Blocks<&[u8]>>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let most = ZEROES.len() / self.geometry.block_size;
+        for start in hole.clone().step_by(most) {
+            let run = start..hole.end.min(start + most as u64);
+            let Blocks { data, metadata } = self.places.of(&run);
+            self.scratch.resize(metadata.len(), 0);
+            self.region.copy_out(metadata.start, &mut self.scratch)?;
+            visit(run, Some(Blocks { data: &ZEROES[..data.len()], metadata: &self.scratch }))?;
+        }
+        Ok(())
+    }
+
+    /// Fails if the host cannot spare so much memory, even with that of recycled blocks.
+    #[inline]
+    fn reserve_pages(&mut self, bytes: usize) -> Result<(), DiskFault> {
+        reserve_pages(bytes)
+            .or_else(|_| self.release_recycled(0).and_then(|()| reserve_pages(bytes)))
+    }
+
     /// Lets `fill` write straight into `blocks`, which count as written if it succeeds.
-    /// If the disk is full, they keep their old contents.
+    /// If the host has no room, they keep their old contents.
     #[inline]
     pub fn write<E: From<DiskFault>>(
         &mut self,
@@ -222,6 +273,12 @@ impl BlockStore {
         fill: impl FnOnce(Blocks<&mut [u8]>) -> Result<(), E>,
     ) -> Result<(), E> {
         let Blocks { data, metadata } = self.places.of(&blocks);
+        if self.region.takes_memory()
+            && (self.find(blocks.clone(), Mark::Written, false).is_some()
+                || self.holes.may_be_in(&blocks))
+        {
+            self.reserve_pages(data.len() + metadata.len())?;
+        }
         if !self.region.is_in_memory() && self.find(blocks.clone(), Mark::Written, true).is_some() {
             self.region.touch(data.clone());
             self.region.touch(metadata.clone());
@@ -238,25 +295,39 @@ impl BlockStore {
     /// Makes blocks written and readable, once their contents are in place.
     #[inline]
     pub fn note_written(&mut self, blocks: Range<u64>) -> Result<(), DiskFault> {
-        if self.mark(&blocks, true, false).inspect_err(|_| self.release_unwritten(&blocks))? {
+        let had_holes = self.holes.may_be_in(&blocks);
+        if had_holes {
+            self.holes.note(blocks.clone(), false);
+        }
+        let changed =
+            self.mark(&blocks, true, false).inspect_err(|_| self.release_unwritten(&blocks))?;
+        if (changed || had_holes) && self.region.is_in_memory() {
             self.promote_full_pages(blocks);
         }
         Ok(())
     }
 
-    /// Writes zeroes, which take no space. `fill` may then change the zeroed metadata.
-    pub fn write_zeroes(
+    /// Writes zeroes, which take no room, with the metadata of all the blocks or with none for zeroes.
+    pub(crate) fn write_zeroes(
         &mut self,
         blocks: Range<u64>,
-        fill: impl FnOnce(&mut [u8]),
+        new_metadata: &[u8],
     ) -> Result<(), DiskFault> {
+        // Zeroing blocks that are written may be what frees some memory.
+        if self.region.takes_memory() && self.find(blocks.clone(), Mark::Written, true).is_none() {
+            self.reserve_pages(new_metadata.len())?;
+        }
         // Unwritten meanwhile, so that an interruption leaves no block half cleared.
         self.mark(&blocks, false, false)?;
         let Blocks { data, metadata } = self.places.of(&blocks);
         self.region.zero(data);
-        self.region.zero(metadata.clone());
-        fill(&mut self.region.bytes_mut()[metadata]);
+        if new_metadata.is_empty() {
+            self.region.clear(metadata);
+        } else {
+            self.region.bytes_mut()[metadata].copy_from_slice(new_metadata);
+        }
         self.region.settle()?;
+        self.holes.note(blocks.clone(), true);
         self.mark(&blocks, true, false).map(drop)
     }
 
@@ -293,25 +364,38 @@ impl BlockStore {
         if !self.region.is_in_memory() {
             return self.deallocate(blocks);
         }
+        // These blocks are still written, so an older entry for them keeps their memory.
+        self.release_recycled(RECYCLED)?;
         self.mark(&blocks, false, false)?;
-        while self.recycled.1 * self.geometry.block_size as u64 > RECYCLED
-            && let Some(old) = self.recycled.0.pop_front()
-        {
-            self.recycled.1 -= old.end - old.start;
-            if old != blocks && self.find(old.clone(), Mark::Written, true).is_none() {
-                self.deallocate(old)?;
-            }
-        }
         self.recycled.1 += blocks.end - blocks.start;
         self.recycled.0.push_back(blocks);
         Ok(())
     }
 
-    /// Waits until the host's disk has everything. A store in memory has nothing to wait for.
-    pub fn sync(&self) -> Result<(), DiskFault> {
-        // An old record on the disk would undo what is synced here.
-        self.journal.iter().try_for_each(|journal| journal.0.sync())?;
-        self.region.sync()
+    /// Gives back the memory of the oldest recycled blocks, until at most so many bytes are kept.
+    fn release_recycled(&mut self, kept: u64) -> Result<(), DiskFault> {
+        while self.recycled.1 * self.geometry.block_size as u64 > kept
+            && let Some(old) = self.recycled.0.pop_front()
+        {
+            self.recycled.1 -= old.end - old.start;
+            if self.find(old.clone(), Mark::Written, true).is_none() {
+                self.deallocate(old)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Has the syncer, if there is one, bring all that has been written to the host's disk.
+    #[inline]
+    pub fn start_sync(&self) {
+        if let Some(syncer) = self.region.syncer() {
+            // An old record on the disk would undo what is synced here.
+            let journal = self.journal.iter().flat_map(|journal| journal.region.files());
+            syncer.submit(Job {
+                first: journal.chain(self.region.files()).collect(),
+                ..Default::default()
+            });
+        }
     }
 
     /// Sets both marks, and returns whether the written one changed anywhere.
@@ -364,7 +448,8 @@ impl BlockStore {
         for page in blocks.start / per_page..blocks.end.div_ceil(per_page) {
             let blocks = page * per_page..(page + 1) * per_page;
             if blocks.end <= self.geometry.blocks
-                && self.find(blocks, Mark::Written, false).is_none()
+                && self.find(blocks.clone(), Mark::Written, false).is_none()
+                && !self.holes.may_be_in(&blocks)
             {
                 self.region.promote(index(page));
             }
@@ -413,7 +498,7 @@ pub(crate) mod tests {
             let (blocks, byte) = (BASE + start..BASE + end, random.u8(1..));
             let (outcome, expected) = match random.u8(..3) {
                 0 => (put(&mut store, blocks, byte), Some(byte)),
-                1 => (store.write_zeroes(blocks, |_| ()), Some(0)),
+                1 => (store.write_zeroes(blocks, &[]), Some(0)),
                 _ => (store.deallocate(blocks), None),
             };
             model[index(start)..index(end)].fill(expected);

@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
-use nvmelab_controller::{Rest, Workspace};
+use nvmelab_controller::{Rest, SyncEvent, Workspace};
 use nvmelab_vfio::{Device, Doorbells, Served};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
@@ -39,6 +39,7 @@ pub fn run(
     let mut last_active = Instant::now();
     let mut sockets_due = vec![last_active; device.config().count.into()];
     let mut door_due = last_active;
+    let synced = device.controller().sync_event();
     while !stop.is_requested() {
         let (mut active, mut now) = (false, last_active);
         for (id, socket_due) in (0..).zip(&mut sockets_due) {
@@ -71,11 +72,21 @@ pub fn run(
             let rest = prepare_to_sleep(device, &mut workspace, now, nap);
             let mut sockets = device.descriptors();
             let (first, second) = (sockets.next(), sockets.next());
-            let sources = [door.map(AsFd::as_fd), Some(stop.descriptor()), first, second];
+            let sources = [
+                door.map(AsFd::as_fd),
+                Some(stop.descriptor()),
+                first,
+                second,
+                synced.as_ref().map(AsFd::as_fd),
+            ];
             if rest == Rest::NotYet {
                 last_active = now;
-            } else if wait(control, sources, rest)?[0] {
-                door_due = now;
+            } else {
+                let [knocked, .., has_synced] = wait(control, sources, rest)?;
+                if knocked {
+                    door_due = now;
+                }
+                synced.iter().filter(|_| has_synced).for_each(SyncEvent::acknowledge);
             }
             sockets_due.fill(now);
         }

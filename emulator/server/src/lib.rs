@@ -6,5 +6,7 @@ mod event_loop;
 pub mod perf;
 pub mod preload;
 pub mod profile;
+pub mod repair;
 pub mod serve;
 mod signals;
+mod storage;

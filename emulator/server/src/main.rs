@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
-use nvmelab_server::{ctl, perf, preload, profile, serve};
+use nvmelab_server::{ctl, perf, preload, profile, repair, serve};
 
 const COULD_NOT_RUN: u8 = 2;
 
@@ -21,6 +21,8 @@ enum Subcommand {
     Preload(preload::Options),
     /// List the stock profiles, or check one profile and show all of its settings
     Profiles(profile::ShowOptions),
+    /// Drop the damaged key-value pairs for which an image is refused
+    Repair(repair::Options),
 }
 
 fn main() -> ExitCode {
@@ -36,6 +38,7 @@ fn main() -> ExitCode {
             Err(error) => Err(error),
         },
         Subcommand::Profiles(options) => profile::show(&options),
+        Subcommand::Repair(options) => repair::run(&options),
     };
     let reader_left = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
     match outcome {

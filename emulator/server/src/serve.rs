@@ -1,9 +1,9 @@
 //! `nvmelab serve`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use nvmelab_controller::{Config, Controller, Storage};
+use nvmelab_controller::Controller;
 use nvmelab_vfio::{Device, Doorbells, Port};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -12,6 +12,7 @@ use crate::event_loop;
 use crate::preload::Door;
 use crate::profile::{self, Overrides};
 use crate::signals::Stop;
+use crate::storage::StorageOptions;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum DoorbellMode {
@@ -31,12 +32,8 @@ pub struct Options {
     /// Where the second controller listens, if the profile has one [default: the first's, plus ".1"]
     #[arg(long, value_name = "PATH")]
     second_socket: Option<PathBuf>,
-    /// Keep the drive in this directory, across restarts; otherwise it lives in memory
-    #[arg(long, value_name = "DIR")]
-    image: Option<PathBuf>,
-    /// Make Flush, FUA and writes without the write cache wait for this machine's disk
-    #[arg(long, requires = "image")]
-    sync: bool,
+    #[command(flatten)]
+    storage: StorageOptions,
     /// Also listen here, for requests that change or inspect the running drive
     #[arg(long, value_name = "PATH")]
     control: Option<PathBuf>,
@@ -70,14 +67,6 @@ pub(crate) fn allow_many_files() {
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
 
-pub(crate) fn make_drive(config: &Config, image: Option<&Path>, sync: bool) -> Result<Controller> {
-    match image {
-        Some(path) => Controller::new(config, &Storage::Image { path: path.into(), sync })
-            .with_context(|| format!("image {}", path.display())),
-        None => Ok(Controller::new(config, &Storage::Memory)?),
-    }
-}
-
 pub fn run(options: &Options) -> Result<()> {
     let doorbells = match options.doorbells {
         DoorbellMode::Trapped => Doorbells::Trapped,
@@ -88,7 +77,7 @@ pub fn run(options: &Options) -> Result<()> {
     let second = options.second_socket(config.controller.count)?;
     allow_many_files();
     let stop = Stop::on_signals()?;
-    let controller = make_drive(&config, options.image.as_deref(), options.sync)?;
+    let controller = options.storage.open(&config)?;
     let control =
         options.control.as_deref().map(Control::listen).transpose().context("--control")?;
     let listen = |path| Port::listen(path, controller.config(), doorbells);
@@ -103,6 +92,7 @@ pub fn run(options: &Options) -> Result<()> {
     config.unshared_work().inspect(|it| log::warn!("controller.threads: one thread runs {it}"));
     let door = door.inspect_err(|error| log::warn!("nvmelab preload cannot attach: {error}")).ok();
     let outcome = event_loop::run(&mut device, doorbells, control.as_ref(), door.as_ref(), stop);
-    device.controller().shut_down();
-    Ok(outcome?)
+    let closed = options.storage.close(device.controller());
+    outcome?;
+    closed
 }

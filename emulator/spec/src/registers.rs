@@ -113,6 +113,7 @@ pub struct Csts {
 }
 
 impl Csts {
+    pub const SHST_OCCURRING: u8 = 0b01;
     pub const SHST_COMPLETE: u8 = 0b10;
 }
 

@@ -9,7 +9,7 @@ use std::os::fd::BorrowedFd;
 use std::ptr::NonNull;
 
 use crate::memory::Region;
-use crate::watchdog::{self, crossing};
+use crate::watchdog::{self, Party, crossing};
 
 /// `struct function` in `glue.c`.
 #[repr(C)]
@@ -77,6 +77,7 @@ pub struct Context {
     state: Box<State>,
     /// Whether the client has stalled, and is being shown out.
     dropped: Cell<bool>,
+    party: Cell<Party>,
 }
 
 fn check(result: c_int) -> io::Result<c_int> {
@@ -90,14 +91,16 @@ impl Context {
         // SAFETY: the arguments are valid, and the state is dropped after the context.
         let raw = unsafe { nvmelab_create(path.as_ptr(), function, (&raw const *state).cast()) };
         let raw = NonNull::new(raw).ok_or_else(io::Error::last_os_error)?;
-        Ok(Self { raw, state, dropped: Cell::new(false) })
+        // SAFETY: the context is live. With no client, this is its listening socket.
+        let party = Cell::new(Party { listener: unsafe { vfu_get_poll_fd(raw) }, client: 0 });
+        Ok(Self { raw, state, dropped: Cell::new(false), party })
     }
 
-    /// Makes a call that waits for the client, and hangs up on one that keeps it waiting.
+    /// Makes a call that waits for the client, and hangs up on one that keeps another waiting.
     #[inline]
     fn watched(&self, call: unsafe extern "C" fn(NonNull<c_void>) -> c_int) -> io::Result<c_int> {
         // SAFETY: the context is live.
-        let result = crossing(|| check(unsafe { call(self.raw) }));
+        let result = self.party.get().waited_for(|| check(unsafe { call(self.raw) }));
         self.drop_if_stalled();
         result
     }
@@ -105,7 +108,7 @@ impl Context {
     #[inline]
     fn drop_if_stalled(&self) {
         if watchdog::take_stall() {
-            log::warn!("the client has stalled for {} s, and is dropped", watchdog::PATIENCE);
+            log::warn!("the client has stalled while another is waiting, and is dropped");
             self.dropped.set(true);
             // SAFETY: a live context always has an open socket, listening or connected.
             let socket = unsafe { BorrowedFd::borrow_raw(vfu_get_poll_fd(self.raw)) };
@@ -119,7 +122,11 @@ impl Context {
     /// Accepts a waiting client, and agrees a protocol version with it.
     pub fn attach(&self) -> io::Result<()> {
         self.dropped.set(false);
+        self.party.set(Party { client: 0, ..self.party.get() });
         self.watched(vfu_attach_ctx)?;
+        // SAFETY: the context is live.
+        let client = watchdog::peer(unsafe { vfu_get_poll_fd(self.raw) });
+        self.party.set(Party { client, ..self.party.get() });
         self.state.complaints.set(COMPLAINTS_PER_CLIENT);
         Ok(())
     }
@@ -145,7 +152,7 @@ impl Context {
         }
         let complaints = self.state.complaints.replace(0);
         // SAFETY: the context is live, and the library checks the vector.
-        crossing(|| unsafe { vfu_irq_trigger(self.raw, vector.into()) });
+        self.party.get().waited_for(|| unsafe { vfu_irq_trigger(self.raw, vector.into()) });
         self.drop_if_stalled();
         self.state.complaints.set(complaints);
     }

@@ -1,22 +1,64 @@
-//! Ends libvfio-user's wait for a client that has stalled.
+//! Ends libvfio-user's wait for a client that has stalled, once another client wants its place.
 //!
 //! The library blocks for a client's greeting, for the rest of a message, for room to reply, and on
 //! an interrupt's descriptor. A signal ends each of those waits, and costs nothing until it is sent.
+//! A client may only have been paused, so it is waited for until then, and for as long as its process
+//! is stopped.
 
 #![expect(unsafe_code)]
 
 use std::io;
+use std::os::fd::RawFd;
 use std::sync::Once;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering};
 use std::time::Duration;
 
 /// In seconds. They are counted and not read from a clock, so a stopped process blames no one.
-pub const PATIENCE: u32 = 3;
+const PATIENCE: u32 = 3;
 const SIGNAL: libc::c_int = libc::SIGURG;
 
 /// How often the serving thread has entered or left the library. It is odd while that is inside.
 static CROSSINGS: AtomicU64 = AtomicU64::new(0);
 static STALLED: AtomicBool = AtomicBool::new(false);
+/// The [`Party`] that the library was last called for.
+static LISTENER: AtomicI32 = AtomicI32::new(-1);
+static CLIENT: AtomicI32 = AtomicI32::new(0);
+
+/// Who may keep the library waiting.
+#[derive(Clone, Copy)]
+pub struct Party {
+    /// The socket at which other clients would wait.
+    pub listener: RawFd,
+    /// The client's process, or zero if that is not known.
+    pub client: libc::pid_t,
+}
+
+impl Party {
+    /// Runs a call into the library.
+    #[inline]
+    pub fn waited_for<T>(self, call: impl FnOnce() -> T) -> T {
+        LISTENER.store(self.listener, Ordering::Relaxed);
+        CLIENT.store(self.client, Ordering::Relaxed);
+        crossing(call)
+    }
+}
+
+/// The process at the other end of a socket, or zero if it is in a PID namespace that is out of sight.
+pub fn peer(socket: RawFd) -> libc::pid_t {
+    let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
+    let mut size = size_of_val(&peer).try_into().unwrap_or(0);
+    // SAFETY: the kernel writes at most `size` bytes.
+    unsafe {
+        libc::getsockopt(
+            socket,
+            libc::SOL_SOCKET,
+            libc::SO_PEERCRED,
+            (&raw mut peer).cast(),
+            &raw mut size,
+        )
+    };
+    peer.pid
+}
 
 /// Runs a call into the library, or one back from it.
 #[inline]
@@ -57,10 +99,25 @@ pub fn start() -> io::Result<()> {
     started
 }
 
+/// The letter for the state of a process's main thread.
+fn state_of(process: &str) -> Option<char> {
+    let stat = std::fs::read(format!("/proc/{process}/stat")).ok()?;
+    String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.chars().next()
+}
+
 /// Whether the main thread is asleep, and not merely slow, as when it unmaps a large guest.
 fn is_waiting() -> bool {
-    let stat = std::fs::read_to_string("/proc/self/stat").unwrap_or_default();
-    stat.rsplit_once(") ").is_none_or(|(_, fields)| fields.starts_with('S'))
+    state_of("self").is_none_or(|state| state == 'S')
+}
+
+/// Whether another client is waiting, and neither a signal nor a debugger has stopped this one.
+fn must_give_way() -> bool {
+    let fd = LISTENER.load(Ordering::Relaxed);
+    let mut listener = libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
+    // SAFETY: it is one valid `pollfd`.
+    unsafe { libc::poll(&raw mut listener, 1, 0) };
+    let client = CLIENT.load(Ordering::Relaxed).to_string();
+    listener.revents & libc::POLLIN != 0 && !matches!(state_of(&client), Some('T' | 't'))
 }
 
 fn watch(server: libc::pthread_t) {
@@ -70,7 +127,10 @@ fn watch(server: libc::pthread_t) {
         let now = CROSSINGS.load(Ordering::Relaxed);
         seconds = if now == last && now % 2 == 1 && is_waiting() { seconds + 1 } else { 0 };
         last = now;
-        if seconds >= PATIENCE {
+        if seconds == PATIENCE {
+            log::warn!("the client has paused in mid-exchange, and the drive waits for it");
+        }
+        if seconds >= PATIENCE && must_give_way() {
             STALLED.store(true, Ordering::Release);
             // SAFETY: that thread is inside the library, so it exists.
             unsafe { libc::pthread_kill(server, SIGNAL) };

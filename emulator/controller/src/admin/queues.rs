@@ -103,6 +103,7 @@ pub fn delete_sq(controller: &mut Controller, request: &mut Request<'_>) -> Resu
     sq.doorbell.clear(request.host);
     cq.discard(id);
     cq.delayed -= controller.live.delays.discard(id)
+        + controller.live.syncing.discard(id)
         + execute::discard(&mut controller.live.runs, id)
         + controller.live.afflicted.discard(id);
     queues.remove_sq(id);

@@ -42,7 +42,7 @@ impl Controller {
         if self.condition.read_only != was_read_only {
             // Media that cannot be written cannot be rolled back either. A failing disk is
             // reported to the next Flush.
-            let _ = self.subsystem.flush();
+            self.subsystem.flush();
             let all = self.subsystem.namespaces.allocated();
             let stored = all.filter(|(_, namespace)| Sets::OF_STORAGE.contains(namespace.csi()));
             for nsid in stored.map(|(nsid, _)| nsid).collect::<Vec<_>>() {

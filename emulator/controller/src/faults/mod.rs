@@ -201,7 +201,7 @@ impl Controller {
         plan: Box<Plan>,
     ) -> bool {
         self.live.afflicted.running.insert((sqid, command.cid), plan.clone());
-        let seen = plan.alter(command);
+        let (seen, before) = (plan.alter(command), self.last_sync());
         let mut ending = match plan.skip {
             true => Some((Ok(0), 0)),
             false => self.run_modelled(host, scratch, sqid, &seen),
@@ -213,8 +213,9 @@ impl Controller {
         }
         match plan.then {
             None => {
-                return ending
-                    .is_none_or(|(outcome, due)| self.finish(sqid, command, outcome, due));
+                return ending.is_none_or(|(outcome, due)| {
+                    self.finish_synced(before, (sqid, command), outcome, due)
+                });
             }
             Some((Then::Fatal, _)) => self.fail_fatally(),
             Some((then, seed)) => {

@@ -47,6 +47,11 @@ impl PairNamespace {
         Ok(key)
     }
 
+    pub fn flush(&mut self) {
+        self.cache.flush();
+        self.store.start_sync();
+    }
+
     /// For a value of this length, in the place of `old`.
     pub fn require_room(&self, old: Option<Value>, length: usize) -> Result<()> {
         let most = self.shape.kv_format.max_keys as usize;
@@ -85,7 +90,7 @@ fn store(controller: &mut Controller, request: &mut Request<'_>) -> Result<Reply
     namespace.require_room(old, length)?;
     let mut buffer = request.data(length, Access::Read)?;
     namespace.revocably((key, length), controller.live.features.write_cache, |namespace| {
-        namespace.store.write(key, command.cdw10, subsystem.sync, |piece| buffer.receive(piece))
+        namespace.store.write(key, command.cdw10, |piece| buffer.receive(piece))
     })?;
     note_freed(&mut subsystem.meter, command.nsid, &namespace.store, old);
     subsystem.meter.note_pieces(
@@ -146,13 +151,13 @@ fn delete(controller: &mut Controller, request: &mut Request<'_>) -> Result<Repl
     let (command, subsystem) = (request.command, &mut controller.subsystem);
     let namespace = subsystem.namespaces.writable(command.nsid)?.pairs_mut()?;
     let (key, cached) = (key_of(command)?, controller.live.features.write_cache);
-    let old = namespace.revocably((key, 0), cached, |it| it.store.delete(&key, subsystem.sync))?;
+    let old = namespace.revocably((key, 0), cached, |it| it.store.delete(&key))?;
     note_freed(&mut subsystem.meter, command.nsid, &namespace.store, old);
     if old.is_some() || !namespace.shape.error_on_absent_delete { DONE } else { Err(ABSENT) }
 }
 
 fn flush(controller: &mut Controller, request: &mut Request<'_>) -> Result<Reply> {
-    controller.subsystem.namespaces.active(request.command.nsid)?.pairs_mut()?.cache.flush();
+    controller.subsystem.namespaces.active(request.command.nsid)?.pairs_mut()?.flush();
     DONE
 }
 

@@ -1,6 +1,7 @@
 //! Memory Copy, and the NVM command set's Copy from memory (NVM §3.3.2). Like any Copy here, each
 //! reads all of its sources before it writes.
 
+use nvmelab_media::reserve_pages;
 use nvmelab_spec::command::qword;
 use nvmelab_spec::compute::MemoryCopyRange;
 use nvmelab_spec::nvm::CopyCdw12;
@@ -99,6 +100,7 @@ pub fn copy(controller: &mut Controller, request: &mut Request<'_>) -> Result<Re
     } else {
         gather_blocks(controller, request, target.len())?;
     }
+    reserve_pages(target.len())?;
     let (subsystem, staged) = (&mut controller.subsystem, controller.staging.bytes(target.len()));
     subsystem.namespaces.active(command.nsid)?.memory_mut()?.bytes_mut()[target]
         .copy_from_slice(staged);

@@ -4,7 +4,7 @@ pub mod copy;
 
 use std::ops::Range;
 
-use nvmelab_media::Region;
+use nvmelab_media::{Region, reserve_pages};
 use nvmelab_spec::Command;
 use nvmelab_spec::command::qword;
 use nvmelab_spec::compute::{MemoryNamespace, MemoryOpcode as Opcode};
@@ -57,6 +57,7 @@ fn read(controller: &mut Controller, request: &mut Request<'_>) -> Result<Reply>
 
 fn write(controller: &mut Controller, request: &mut Request<'_>) -> Result<Reply> {
     on_bytes(controller, request.command, Work::Write, |memory, bytes| {
+        reserve_pages(bytes.len())?;
         request.receive(&mut memory.bytes_mut()[bytes])
     })
 }

@@ -32,7 +32,7 @@ pub fn compare(controller: &mut Controller, request: &mut Request<'_>) -> Result
     wire.receive(layout, &mut staged)?;
     layout.check(&expected, blocks.start, 0, staged.view())?;
     if IoCdw12::from(command.cdw12).fua() {
-        namespace.force(subsystem.sync, &blocks)?;
+        namespace.force(&blocks);
     }
 
     let mut done = 0;

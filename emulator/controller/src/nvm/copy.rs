@@ -240,7 +240,7 @@ impl Subsystem {
             destination.write_staged(target, &Expected::of(command), staged)
         })?;
         self.meter.note(command.nsid, Work::Write, destination.span(&target));
-        destination.commit(self.sync, features, CopyCdw12::from(command.cdw12).fua())?;
+        destination.commit(features, CopyCdw12::from(command.cdw12).fua());
         self.health.add(Counter::HostReads, 1);
         self.health.count_write(staged.data.len());
         DONE

@@ -1,12 +1,12 @@
 //! Commands that change blocks without data for them: Write Zeroes, Write Uncorrectable and
 //! Dataset Management (NVM §3.3.8, §3.3.7, §3.3.3).
 
+use nvmelab_media::{Fill, ZEROES};
 use nvmelab_spec::Status;
 use nvmelab_spec::nvm::{DatasetCdw11, DatasetRange, IoCdw12};
 use zerocopy::IntoBytes;
 
-use super::BlockNamespace;
-use super::layout::ZEROES;
+use super::media::count;
 use super::protection::Expected;
 use crate::controller::Controller;
 use crate::error::{DONE, Reply, Result, require};
@@ -23,23 +23,23 @@ pub fn write_zeroes(controller: &mut Controller, request: &mut Request<'_>) -> R
     require(!checked, Status::InvalidProtectionInformation, "Write Zeroes has nothing to check")?;
 
     let cdw12 = IoCdw12::from(command.cdw12);
-    namespace.write_with(blocks.clone(), |BlockNamespace { store, layout, .. }, blocks| {
-        if cdw12.deac() {
-            return Ok(store.deallocate(blocks)?);
-        }
-        store.write_zeroes(blocks, |metadata| {
-            if let Some(protection) = layout.protection.filter(|_| expected.prinfo.pract()) {
-                let guard = protection.guard(&ZEROES[..layout.block_size], &ZEROES);
-                for (nth, metadata) in (0..).zip(metadata.chunks_exact_mut(layout.metadata_size)) {
-                    protection.store(&expected, nth, guard, metadata);
-                }
+    let fill = match layout.protection.filter(|_| expected.prinfo.pract()) {
+        _ if cdw12.deac() => Fill::Unwritten,
+        None => Fill::Zeroes(&[]),
+        Some(protection) => {
+            let guard = protection.guard(&ZEROES[..layout.block_size], &ZEROES);
+            let all = controller.staging.bytes(count(&blocks) * layout.metadata_size);
+            all.fill(0);
+            for (nth, metadata) in (0..).zip(all.chunks_exact_mut(layout.metadata_size)) {
+                protection.store(&expected, nth, guard, metadata);
             }
-        })?;
-        Ok(())
-    })?;
+            Fill::Zeroes(all)
+        }
+    };
+    namespace.fill(blocks.clone(), fill)?;
     let work = if cdw12.deac() { Work::Deallocate } else { Work::Write };
     subsystem.meter.note(command.nsid, work, namespace.span(&blocks));
-    namespace.commit(subsystem.sync, features, cdw12.fua())?;
+    namespace.commit(features, cdw12.fua());
     DONE
 }
 
@@ -51,10 +51,9 @@ pub fn write_uncorrectable(
         (request.command, &controller.live.features, &mut controller.subsystem);
     let namespace = subsystem.namespaces.for_write(command.nsid, features)?;
     let blocks = namespace.extent(command)?;
-    namespace
-        .write_with(blocks.clone(), |namespace, blocks| Ok(namespace.store.spoil(blocks)?))?;
+    namespace.fill(blocks.clone(), Fill::Unreadable)?;
     subsystem.meter.note(command.nsid, Work::Write, namespace.span(&blocks));
-    namespace.commit(subsystem.sync, features, false)?;
+    namespace.commit(features, false);
     controller.note_unreadable_blocks();
     DONE
 }
@@ -80,7 +79,7 @@ pub fn dataset_management(controller: &mut Controller, request: &mut Request<'_>
             namespace.discard(blocks.clone())?;
             subsystem.meter.note(command.nsid, Work::Deallocate, namespace.span(&blocks));
         }
-        namespace.commit(subsystem.sync, features, false)?;
+        namespace.commit(features, false);
     }
     DONE
 }

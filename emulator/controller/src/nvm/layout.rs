@@ -1,15 +1,12 @@
 //! How a namespace's blocks are laid out, and how they cross to and from the host (NVM §5.2.3).
 
-use nvmelab_media::Blocks;
+use nvmelab_media::{Blocks, ZEROES};
 
 use super::protection::{Expected, Protection};
 use crate::config::{Format, LbaFormat, PLAIN_FORMATS};
 use crate::error::Result;
 use crate::host::Access;
 use crate::transfer::{Buffer, Request};
-
-/// At least one block of any size.
-pub static ZEROES: [u8; 65536] = [0; 65536];
 
 pub struct Layout {
     pub block_size: usize,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use nvmelab_media::{BlockStore, Geometry, Region};
+use nvmelab_media::{BlockStore, Fill, Geometry, Region};
 use nvmelab_spec::Status;
 use nvmelab_spec::feature::ErrorRecovery;
 
@@ -49,12 +49,12 @@ impl BlockNamespace {
 
     pub fn over(
         shape: BlockShape,
-        mut store: BlockStore,
+        store: BlockStore,
         formats: &[LbaFormat],
         cache: Size,
     ) -> std::io::Result<Self> {
         let geometry = store.geometry();
-        let zones = shape.zoning.map(|zoning| Zones::load(zoning, geometry, &mut store));
+        let zones = shape.zoning.map(|zoning| Zones::load(zoning, geometry, &store));
         Ok(Self {
             shape,
             blocks: geometry.blocks,
@@ -83,25 +83,41 @@ impl BlockNamespace {
             return self.revocably(Work::Deallocate, &blocks, deallocate);
         };
         zones.changeable(blocks.clone()).try_for_each(|part| self.store.deallocate(part))?;
-        self.force(false, &blocks)
+        self.keep(&blocks);
+        Ok(())
     }
 
-    /// Runs `write` on some blocks if their zone allows that, and then moves its write pointer.
+    /// Runs `write` on some blocks, which the journal protects meanwhile.
     #[inline]
     pub fn write_with(
         &mut self,
         blocks: Range<u64>,
         write: impl FnOnce(&mut Self, Range<u64>) -> Result<()>,
     ) -> Result<()> {
-        if let Some(zones) = &self.zones {
-            zones.check_write(&blocks).map_err(|failure| failure.at(blocks.start))?;
-        }
-        self.revocably(Work::Write, &blocks, |this| {
-            this.store.begin_change(&blocks);
+        self.change(&blocks, |this| {
+            this.store.begin_change(&blocks)?;
             let outcome = write(this, blocks.clone());
             this.store.end_change();
             outcome
-        })?;
-        self.zones.as_mut().map_or(Ok(()), |zones| zones.note_write(&mut self.store, &blocks))
+        })
+    }
+
+    /// Writes some blocks without data for them.
+    pub fn fill(&mut self, blocks: Range<u64>, fill: Fill<'_>) -> Result<()> {
+        self.change(&blocks, |this| Ok(this.store.fill(blocks.clone(), fill)?))
+    }
+
+    /// Changes some blocks if their zone allows that, and then moves its write pointer.
+    #[inline]
+    fn change(
+        &mut self,
+        blocks: &Range<u64>,
+        change: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        if let Some(zones) = &self.zones {
+            zones.check_write(blocks).map_err(|failure| failure.at(blocks.start))?;
+        }
+        self.revocably(Work::Write, blocks, change)?;
+        self.zones.as_mut().map_or(Ok(()), |zones| zones.note_write(&mut self.store, blocks))
     }
 }

@@ -19,7 +19,7 @@ pub fn read(controller: &mut Controller, request: &mut Request<'_>) -> Result<Re
     let (blocks, expected) = (namespace.extent(command)?, Expected::of(command));
     let mut wire = namespace.layout.wire(request, count(&blocks), &expected, Access::Write)?;
     if IoCdw12::from(command.cdw12).fua() {
-        namespace.force(subsystem.sync, &blocks)?;
+        namespace.force(&blocks);
     }
     if controller.config.move_data {
         namespace.read(blocks.clone(), &expected, |layout, piece| wire.send(layout, piece))?;
@@ -36,7 +36,7 @@ pub fn verify(controller: &mut Controller, request: &mut Request<'_>) -> Result<
     let (blocks, expected) = (namespace.extent(command)?, Expected::of(command));
     require_field(!namespace.layout.generates(&expected), "Verify does not take PRACT")?;
     if IoCdw12::from(command.cdw12).fua() {
-        namespace.force(subsystem.sync, &blocks)?;
+        namespace.force(&blocks);
     }
     namespace.read(blocks.clone(), &expected, |_, _| Ok(()))?;
     subsystem.health.add(Counter::SectorsRead, namespace.bytes(&blocks) as u64 / 512);
@@ -59,7 +59,7 @@ pub fn write(controller: &mut Controller, request: &mut Request<'_>) -> Result<R
         }
         namespace.receive(request, &mut controller.staging, blocks, &expected, None)
     })?;
-    namespace.commit(subsystem.sync, features, IoCdw12::from(command.cdw12).fua())?;
+    namespace.commit(features, IoCdw12::from(command.cdw12).fua());
     subsystem.meter.note(command.nsid, Work::Write, namespace.span(&blocks));
     subsystem.health.count_write(namespace.bytes(&blocks));
     DONE
@@ -68,8 +68,8 @@ pub fn write(controller: &mut Controller, request: &mut Request<'_>) -> Result<R
 pub fn flush(controller: &mut Controller, request: &mut Request<'_>) -> Result<Reply> {
     let (features, subsystem) = (&controller.live.features, &mut controller.subsystem);
     match request.command.nsid {
-        ALL_NAMESPACES => subsystem.flush()?,
-        nsid => subsystem.namespaces.for_io(nsid, features)?.flush(subsystem.sync)?,
+        ALL_NAMESPACES => subsystem.flush(),
+        nsid => subsystem.namespaces.for_io(nsid, features)?.flush(),
     }
     DONE
 }

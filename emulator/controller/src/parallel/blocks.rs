@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use nvmelab_media::SharedBlocks;
+use nvmelab_media::{SharedBlocks, reserve_pages};
 use nvmelab_spec::Command;
 use nvmelab_spec::command::PointerKind;
 use nvmelab_spec::nvm::{IoCdw12, Opcode};
@@ -95,6 +95,9 @@ impl<'a> SharedNamespace<'a> {
         }
         if !moves {
             return layout.wire(request, count(blocks), &expected, Access::Read).ok().map(drop);
+        }
+        if !self.store.are_sound(blocks) {
+            reserve_pages(count(blocks) * (layout.block_size + layout.metadata_size)).ok()?;
         }
         let fill = layout.incoming(request, staging, blocks, &expected, None).ok()?;
         self.store.write(blocks, fill).ok()

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use nvmelab_media::{DiskFault, Mark};
+use nvmelab_media::{DiskFault, Mark, reserve_memory};
 use rangemap::RangeSet;
 
 use super::{Luck, Undone};
@@ -52,10 +52,11 @@ impl BlockNamespace {
         Ok(())
     }
 
-    /// None if the cache has no room for it.
+    /// None if the cache or the host has no room for it.
     fn snapshot(&mut self, blocks: &Range<u64>) -> Option<Vec<u8>> {
         let (mut snapshot, room) = (Vec::new(), self.cache.size());
         let kept = self.store.snapshot(blocks, |piece| {
+            reserve_memory(piece.len())?;
             let fits = (snapshot.len() + piece.len()) as u64 <= room;
             fits.then(|| snapshot.extend_from_slice(piece)).ok_or(DiskFault)
         });
@@ -75,37 +76,34 @@ impl BlockNamespace {
         );
     }
 
-    /// Ends a change. `sync` is the subsystem's: whether the media is this machine's disk.
+    /// Ends a change.
     #[inline]
-    pub fn commit(&mut self, sync: bool, features: &Features, fua: bool) -> Result<()> {
+    pub fn commit(&mut self, features: &Features, fua: bool) {
         if !features.write_cache {
-            return self.flush(sync);
-        }
-        if fua {
+            self.flush();
+        } else if fua {
             self.cache.newest_first().take(1).for_each(|change| change.kept = true);
-            self.settle(sync)?;
+            while self.cache.retire_if(|change| change.kept) {}
+            self.store.start_sync();
         }
-        Ok(())
     }
 
-    /// Forces every change to some blocks to the media.
-    pub fn force(&mut self, sync: bool, blocks: &Range<u64>) -> Result<()> {
+    /// Puts every change to some blocks beyond the reach of a power cut.
+    pub fn keep(&mut self, blocks: &Range<u64>) {
         let changes = self.cache.newest_first();
         changes.for_each(|change| change.kept |= overlap(&change.blocks, blocks));
-        self.settle(sync)
-    }
-
-    pub fn flush(&mut self, sync: bool) -> Result<()> {
-        self.cache.flush();
-        self.settle(sync)
-    }
-
-    fn settle(&mut self, sync: bool) -> Result<()> {
         while self.cache.retire_if(|change| change.kept) {}
-        if sync {
-            self.store.sync()?;
-        }
-        Ok(())
+    }
+
+    /// Forces every change to some blocks to the media, which may be this machine's disk.
+    pub fn force(&mut self, blocks: &Range<u64>) {
+        self.keep(blocks);
+        self.store.start_sync();
+    }
+
+    pub fn flush(&mut self) {
+        self.cache.flush();
+        self.store.start_sync();
     }
 
     pub(super) fn lose_power(

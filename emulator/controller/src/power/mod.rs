@@ -133,7 +133,7 @@ impl Controller {
         let undone = (1..=LAST_LENT).map(lose).filter(|of| of.kept + of.lost > 0).collect();
         self.subsystem.flash.iter_mut().for_each(|flash| flash.incidents.clear());
         // What is left is on the media. A disk that refuses it is reported to the next Flush.
-        let _ = self.subsystem.flush();
+        self.subsystem.flush();
         self.subsystem.health.add(Counter::UnsafeShutdowns, (!self.prepared).into());
         self.subsystem.health.set_active(false);
         if !cut.stay_off {

@@ -78,7 +78,7 @@ impl PairNamespace {
     fn undo(&mut self, change: &PairChange, undone: &mut Undone) -> Result<(), DiskFault> {
         let (now, length) = (self.store.find(&change.key), change.before.as_ref().map(Vec::len));
         match change.before.as_deref() {
-            None => drop(self.store.delete(&change.key, false)?),
+            None => drop(self.store.delete(&change.key)?),
             Some(value) if self.require_room(now, value.len()).is_err() => {
                 (undone.kept, undone.lost) = (undone.kept + 1, undone.lost - 1);
                 return Ok(());
@@ -86,7 +86,7 @@ impl PairNamespace {
             Some(mut value) => {
                 let length = value.len().try_into().map_err(|_| DiskFault)?;
                 let fill = |piece: &mut [u8]| value.read_exact(piece).map_err(|_| DiskFault);
-                self.store.write(change.key, length, false, fill)?;
+                self.store.write(change.key, length, fill)?;
             }
         }
         self.store.freed().for_each(|bytes| undone.note(Work::Deallocate, bytes));

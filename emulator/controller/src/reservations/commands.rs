@@ -67,7 +67,7 @@ fn register(controller: &mut Controller, request: &mut Request<'_>) -> Result<Re
 fn acquire(controller: &mut Controller, request: &mut Request<'_>) -> Result<Reply> {
     let (nsid, cdw10, [current, victim]) = parse(controller, request)?;
     require_field(!cdw10.iekey(), "only Register can ignore the key")?;
-    let action = AcquireAction(cdw10.action());
+    let (action, before) = (AcquireAction(cdw10.action()), controller.last_sync());
     let preempted = controller.change_reservations(nsid, controller.host_id(), |state, host| {
         let own = state.authenticate(host, current);
         match action {
@@ -83,14 +83,21 @@ fn acquire(controller: &mut Controller, request: &mut Request<'_>) -> Result<Rep
     let mut ended = 0;
     controller.as_each(|this| {
         if action == AcquireAction::PreemptAndAbort && preempted.contains(&this.host_id()) {
-            ended += this.hasten(nsid) + this.fail_held(nsid, PREEMPTED);
+            ended += this.hasten(nsid)
+                + this.fail_held(nsid, PREEMPTED)
+                + this.fail_syncing(nsid, PREEMPTED);
         }
     });
     if ended == 0 {
         return DONE;
     }
     // Those must be posted first. The least delay lets each controller have a turn.
-    controller.finish(request.sqid, request.command, Ok(0), controller.clock.now());
+    controller.finish_synced(
+        before,
+        (request.sqid, request.command),
+        Ok(0),
+        controller.clock.now(),
+    );
     Ok(Reply::Held)
 }
 

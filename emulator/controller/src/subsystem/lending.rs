@@ -6,7 +6,7 @@
 use std::fs::File;
 use std::io;
 
-use nvmelab_media::BlockStore;
+use nvmelab_media::{BlockStore, Image};
 use uuid::Uuid;
 
 use super::namespace::{Contents, Namespace};
@@ -35,8 +35,9 @@ impl Controller {
             io::Error::other(format!("the drive serves {most} files already; serve fewer at once"))
         })?;
         let (shape, size) = (BlockShape::new(FORMAT, None), Size(LARGEST_FILE));
-        let store = BlockStore::of_file(shape.geometry(size), file, writable)?;
         let subsystem = &mut self.subsystem;
+        let syncer = subsystem.image.as_ref().and_then(Image::syncer_of_stores);
+        let store = BlockStore::of_file(shape.geometry(size), file, writable, syncer)?;
         let blocks = BlockNamespace::over(shape, store, &[], subsystem.cache_size)?;
         let record = NamespaceRecord {
             uuid: Uuid::nil(),
@@ -60,9 +61,8 @@ impl Controller {
     /// Puts a file's cached writes beyond the reach of a power cut, which could not undo them
     /// rightly once the file has been cut short.
     pub fn commit_file(&mut self, nsid: u32) {
-        if let Ok(namespace) = self.subsystem.namespaces.existing(nsid) {
-            // Only waiting for the disk can fail.
-            let _ = namespace.flush(false);
+        if let Ok(file) = self.subsystem.namespaces.existing(nsid).and_then(Namespace::blocks_mut) {
+            file.cache.flush();
         }
     }
 

@@ -11,13 +11,14 @@ pub mod sharing;
 use std::io;
 use std::path::PathBuf;
 
-use nvmelab_media::{Counters, DiskFault, Image, ImageError, Region};
+use nvmelab_media::{Counters, DiskFault, Image, ImageError, Region, Syncer};
 use nvmelab_spec::Status;
 
 use self::health::{Counter, Health};
 use self::meter::Meter;
-use self::namespace::{Namespace, Namespaces};
+use self::namespace::{Contents, Namespace, Namespaces};
 use self::record::Record;
+use self::shape::Shape;
 use crate::config::{Config, ConfigError, KvFormat, LbaFormat, Size, Zoning};
 use crate::error::{Failure, Result};
 use crate::flash::Flash;
@@ -56,7 +57,6 @@ pub struct Subsystem {
     pub health: Health,
     pub meter: Meter,
     pub flash: Option<Box<Flash>>,
-    pub sync: bool,
     /// For each namespace.
     cache_size: Size,
     image: Option<Image>,
@@ -75,7 +75,6 @@ impl Subsystem {
             health: Health::new(Counters::default()),
             meter: Meter::default(),
             flash: None,
-            sync: false,
             cache_size: config.controller.cache_size.unwrap_or_default(),
             image: None,
         };
@@ -88,13 +87,12 @@ impl Subsystem {
             return Err(ConfigError { key: "controller.move_data".into(), problem }.into());
         }
         config.controller.check_threads(true, "--image")?;
-        let image = Image::lock(path)?;
+        let image = Image::lock(path, *sync)?;
         let saved = image.load()?;
         if saved.is_none() {
             image.begin().map_err(ImageError::from)?;
         }
         subsystem.health = Health::new(image.counters()?);
-        subsystem.sync = *sync;
         match saved {
             Some(record) => {
                 subsystem.reopen(config, &image, record)?;
@@ -103,6 +101,9 @@ impl Subsystem {
             None => {
                 subsystem.image = Some(image);
                 subsystem.build(config).map_err(ImageError::from)?;
+                let saved = subsystem.syncer().map_or(Ok(()), Syncer::wait);
+                saved.map_err(|fault| ImageError::Io(fault.into()))?;
+                subsystem.sweep();
             }
         }
         Ok(subsystem)
@@ -120,8 +121,17 @@ impl Subsystem {
         }
         for (&nsid, namespace) in &record.namespaces {
             let store = image.open_store(namespace.store, namespace.store_size())?;
-            let namespace = Namespace::new(*namespace, &self.formats, store, self.cache_size);
-            self.namespaces.insert(nsid, namespace.map_err(ImageError::from)?);
+            let journal = match namespace.shape {
+                Shape::Pairs(_) => image.read_journal(namespace.store).map_err(ImageError::from)?,
+                _ => Vec::new(),
+            };
+            let namespace =
+                Namespace::new(*namespace, &self.formats, (store, &journal), self.cache_size);
+            let namespace = namespace.map_err(ImageError::from)?;
+            if namespace.pairs().is_ok_and(|pairs| pairs.store.is_damaged()) {
+                return Err(ImageError::DamagedPairs(nsid).into());
+            }
+            self.namespaces.insert(nsid, namespace);
         }
         for (_, namespace) in self.namespaces.allocated() {
             if let Ok(pairs) = namespace.pairs()
@@ -172,11 +182,18 @@ impl Subsystem {
         Ok(())
     }
 
+    /// None for a drive in memory.
+    #[inline]
+    pub fn syncer(&self) -> Option<&Syncer> {
+        self.image.as_ref().map(Image::syncer)
+    }
+
     pub fn record(&self) -> &Record {
         &self.record
     }
 
-    /// Changes the record, and the namespaces to match. If that cannot be saved, nothing changes.
+    /// Changes the record, and the namespaces to match. If that cannot be written, nothing changes.
+    /// With an image, it starts a sync.
     pub fn update<T>(&mut self, change: impl FnOnce(&mut Record) -> T) -> Result<T> {
         let mut record = self.record.clone();
         let result = change(&mut record);
@@ -221,7 +238,7 @@ impl Subsystem {
                 let mut new = Namespace::new(
                     *wanted,
                     &self.formats,
-                    self.create_store(wanted.store, wanted.store_size())?,
+                    (self.create_store(wanted.store, wanted.store_size())?, &[]),
                     self.cache_size,
                 )?;
                 old.map_or(Ok(()), |old| new.inherit(old))?;
@@ -229,7 +246,11 @@ impl Subsystem {
                 fresh.push((nsid, new));
             }
         }
-        self.image.as_ref().map_or(Ok(()), |image| image.save(&record))?;
+        if let Some(image) = &self.image {
+            // A new drive's record names stores that no saved state does.
+            let old = if image.has_state() { self.record.stores() } else { Default::default() };
+            image.save(&record, &record.stores(), &old)?;
+        }
         for nsid in
             self.record.namespaces.keys().filter(|nsid| !record.namespaces.contains_key(nsid))
         {
@@ -238,22 +259,27 @@ impl Subsystem {
         self.namespaces.follow(&record, fresh);
         self.record = record;
         self.update_flash();
-        self.sweep();
         self.take_up_journals();
         Ok(())
     }
 
-    /// Gives one to each store of blocks in an image, and undoes the write that it shows unfinished.
+    /// Gives each store in an image its journal, and deals with the change that it shows unfinished.
     fn take_up_journals(&mut self) {
         let Some(image) = &self.image else { return };
         for (nsid, namespace) in self.namespaces.allocated_mut() {
             let number = namespace.record.store;
-            if let Ok(BlockNamespace { store, .. }) = namespace.blocks_mut()
-                && !store.has_journal()
-                && let Err(error) =
+            let outcome = match &mut namespace.contents {
+                Contents::Blocks(BlockNamespace { store, .. }) if !store.has_journal() => {
                     image.journal(number).and_then(|journal| Ok(store.take_up(journal)?))
-            {
-                log::warn!("NSID {nsid} has no journal, so a kill can tear a write: {error}");
+                }
+                Contents::Pairs(pairs) => pairs.store.take_up_journal(image, number),
+                _ => Ok(()),
+            };
+            if let Err(error) = outcome {
+                log::error!(
+                    "cannot use the image's journal-{number}: {error}. Writes to NSID {nsid} get \
+                     Write Fault; see to that file and its disk, and start the emulator again"
+                );
             }
         }
     }
@@ -296,7 +322,7 @@ impl Subsystem {
     }
 
     /// Commits all that has been written.
-    pub fn flush(&mut self) -> Result<()> {
-        self.namespaces.all_mut().try_for_each(|(_, namespace)| namespace.flush(self.sync))
+    pub fn flush(&mut self) {
+        self.namespaces.all_mut().for_each(|(_, namespace)| namespace.flush());
     }
 }

@@ -20,7 +20,7 @@ use crate::power::Cache;
 const WRONG_KIND: Failure = Failure::invalid_field("the namespace is of another command set");
 
 impl PairShape {
-    fn geometry(&self, size: Size) -> PairGeometry {
+    pub fn geometry(&self, size: Size) -> PairGeometry {
         PairGeometry { capacity: size.0, longest_value: self.kv_format.max_value.bytes() }
     }
 }
@@ -45,6 +45,7 @@ impl NamespaceRecord {
     }
 }
 
+#[expect(clippy::large_enum_variant, reason = "each namespace has a box of its own")]
 pub enum Contents {
     Blocks(BlockNamespace),
     Pairs(PairNamespace),
@@ -60,11 +61,11 @@ pub struct Namespace {
 }
 
 impl Namespace {
-    /// Takes up whatever a store holds, without changing it.
+    /// Takes up whatever a store holds, and for pairs its journal too, without changing them.
     pub fn new(
         record: NamespaceRecord,
         formats: &[LbaFormat],
-        store: Region,
+        (store, journal): (Region, &[u8]),
         cache: Size,
     ) -> io::Result<Self> {
         let contents = match record.shape {
@@ -72,7 +73,7 @@ impl Namespace {
                 Contents::Blocks(BlockNamespace::new(shape, record.size, formats, store, cache)?)
             }
             Shape::Pairs(shape) => {
-                let store = PairStore::over(shape.geometry(record.size), store)?;
+                let store = PairStore::over(shape.geometry(record.size), store, journal)?;
                 Contents::Pairs(PairNamespace { shape, store, cache: Cache::new(cache) })
             }
             Shape::Memory { memory } => Contents::Memory(Region::anonymous(memory.bytes())?),
@@ -91,14 +92,13 @@ impl Namespace {
         self.record.is_attached_to(controller) && !self.missing
     }
 
-    /// Commits all that has been written. Pairs wait for this machine's disk as they are stored.
-    pub fn flush(&mut self, sync: bool) -> Result<()> {
+    /// Commits all that has been written.
+    pub fn flush(&mut self) {
         match &mut self.contents {
-            Contents::Blocks(blocks) => blocks.flush(sync)?,
-            Contents::Pairs(pairs) => pairs.cache.flush(),
+            Contents::Blocks(blocks) => blocks.flush(),
+            Contents::Pairs(pairs) => pairs.flush(),
             Contents::Memory(_) | Contents::Compute(_) => {}
         }
-        Ok(())
     }
 
     /// Whether it has nothing on the media.

@@ -80,7 +80,8 @@ impl Controller {
         // A power cut must not take the zone back to before this.
         let namespace = self.subsystem.namespaces.existing(nsid);
         namespace
-            .and_then(|namespace| namespace.blocks_mut()?.force(false, &blocks))
+            .and_then(|namespace| namespace.blocks_mut())
+            .map(|namespace| namespace.keep(&blocks))
             .map_err(|failure| failure.cause.into())
     }
 

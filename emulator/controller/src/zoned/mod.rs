@@ -61,7 +61,7 @@ fn append(controller: &mut Controller, request: &mut Request<'_>) -> Result<Repl
     namespace.write_with(blocks.clone(), |namespace, blocks| {
         namespace.receive(request, &mut controller.staging, blocks, &expected, remap)
     })?;
-    namespace.commit(subsystem.sync, features, cdw12.fua())?;
+    namespace.commit(features, cdw12.fua());
     subsystem.health.count_write(namespace.bytes(&blocks));
     subsystem.meter.note(command.nsid, Work::Write, namespace.span(&blocks));
     Ok(Reply::Value(start))

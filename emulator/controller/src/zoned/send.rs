@@ -50,9 +50,9 @@ pub fn send(controller: &mut Controller, request: &mut Request<'_>) -> Result<Re
     };
     // These outlast a power cut, and so must the writes that came before them.
     if ![SendAction::Open, SendAction::Close].contains(&action) {
-        namespace.force(false, &blocks)?;
+        namespace.keep(&blocks);
     }
-    namespace.commit(subsystem.sync, features, false)?;
+    namespace.commit(features, false);
     DONE
 }
 

@@ -112,7 +112,7 @@ impl Zones {
     }
 
     /// Reads the table, and changes nothing.
-    pub fn load(zoning: Zoning, geometry: Geometry, store: &mut BlockStore) -> io::Result<Self> {
+    pub fn load(zoning: Zoning, geometry: Geometry, store: &BlockStore) -> io::Result<Self> {
         let blocks = |size: Size| size.0 / geometry.block_size as u64;
         let count = index(geometry.blocks / blocks(zoning.zone_size));
         let mut zones = Self {
@@ -130,19 +130,18 @@ impl Zones {
             wiped: 0,
             changed: BTreeSet::new(),
         };
-        store.with_annex(|annex| {
-            for (number, bytes) in annex.as_chunks().0[..count].iter().enumerate() {
-                let zone = Zone::from(u64::from_le_bytes(*bytes));
-                if !zones.is_plausible(zone) {
-                    let problem = format!("the state of zone {number} cannot be right");
-                    return Err(io::Error::new(io::ErrorKind::InvalidData, problem));
-                }
-                if zone != Zone::new() {
-                    zones.remember(number, zone.at_rest());
-                }
+        let mut table = vec![[0; 8]; count];
+        store.read_annex(table.as_flattened_mut())?;
+        for (number, bytes) in table.into_iter().enumerate() {
+            let zone = Zone::from(u64::from_le_bytes(bytes));
+            if !zones.is_plausible(zone) {
+                let problem = format!("the state of zone {number} cannot be right");
+                return Err(io::Error::new(io::ErrorKind::InvalidData, problem));
             }
-            Ok(())
-        })??;
+            if zone != Zone::new() {
+                zones.remember(number, zone.at_rest());
+            }
+        }
         Ok(zones)
     }
 

@@ -1,6 +1,6 @@
 //! Images of drives that have been used, and then damaged where no checksum will show it.
 //!
-//! Each is refused, or else takes commands under the guard.
+//! Each is refused even after a repair, or else takes commands under the guard.
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -8,7 +8,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use nvmelab_controller::{Config, Controller, Storage};
+use nvmelab_controller::{Config, Controller, Repair, Storage};
 use serde_json::{Value, json};
 use zerocopy::IntoBytes;
 
@@ -57,6 +57,7 @@ impl Original {
         while choices.remain() {
             driver.try_commands(&mut choices);
         }
+        driver.rig.controller.wait_for_disk().unwrap();
         let paths = directory.path().read_dir().unwrap().map(|entry| entry.unwrap().path());
         let mut parts: Vec<_> =
             paths.filter(|path| !path.ends_with(STATE)).map(Part::read).collect();
@@ -207,7 +208,11 @@ pub fn run(input: &[u8]) {
     let text = format!(r#"{{"format": {format}, "crc32c": {crc32c}, "state": {state}}}"#);
     fs::write(directory.path().join(STATE), text).unwrap();
 
-    let Some(mut driver) = open(config, directory.path()) else { return };
+    let repaired = || {
+        Repair::examine(directory.path()).and_then(Repair::apply).ok()?;
+        open(config, directory.path())
+    };
+    let Some(mut driver) = open(config, directory.path()).or_else(repaired) else { return };
     exercise(&mut driver, &mut choices);
     driver.request(br#"{"command": "counters"}"#);
     driver.rig.controller.shut_down();

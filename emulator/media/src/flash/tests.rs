@@ -188,7 +188,7 @@ fn reopen(image: &Image, collector: Collector) -> Translation {
 
 fn new_image() -> (tempfile::TempDir, Image) {
     let directory = tempfile::tempdir().unwrap();
-    let image = Image::lock(directory.path()).unwrap();
+    let image = Image::lock(directory.path(), false).unwrap();
     image.create_store(1, LAYOUT.bytes()).unwrap();
     (directory, image)
 }

@@ -227,6 +227,8 @@ impl Translation {
     /// Where a logical page is, counting pages from the start of the first unit.
     #[inline]
     pub fn locate(&self, page: u32) -> Option<u32> {
+        // The map may have a hole there, to which reading would give room.
+        self.live_by_stretch.get((page / STRETCH) as usize).filter(|live| **live > 0)?;
         self.map.get(page).filter(|place| self.owners.get(*place) == Some(page))
     }
 

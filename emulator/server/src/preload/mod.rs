@@ -25,7 +25,7 @@ pub use self::door::Door;
 use self::program::Program;
 use crate::control::Control;
 use crate::profile::{self, Overrides};
-use crate::serve;
+use crate::storage::StorageOptions;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -33,13 +33,12 @@ pub struct Options {
     #[arg(long, value_name = "PROFILE")]
     profile: Option<PathBuf>,
     /// Use the drive of a running `nvmelab serve` instead
-    #[arg(long, value_name = "PATH", conflicts_with_all = ["profile", "settings", "image", "control"])]
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["profile", "settings", "image", "sync", "no_sync", "control"])]
     socket: Option<PathBuf>,
     #[command(flatten)]
     overrides: Overrides,
-    /// Keep the drive in this directory, across runs; otherwise it lives in memory
-    #[arg(long, value_name = "DIR")]
-    image: Option<PathBuf>,
+    #[command(flatten)]
+    storage: StorageOptions,
     /// Listen here for `nvmelab ctl`
     #[arg(long, value_name = "PATH")]
     control: Option<PathBuf>,
@@ -71,7 +70,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         config.controller.threads == 1,
         "controller.threads: preloaded programs share one queue; leave it at 1"
     );
-    let mut controller = serve::make_drive(&config, options.image.as_deref(), false)?;
+    let mut controller = options.storage.open(&config)?;
     let control =
         options.control.as_deref().map(Control::listen).transpose().context("--control")?;
     let broker = Broker::new(&controller)?;
@@ -87,8 +86,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         serving::run(broker, &mut controller, door.as_fd(), rivals, control.as_ref(), None)?;
         session.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     });
-    controller.shut_down();
-    outcome
+    options.storage.close(&mut controller).and(outcome)
 }
 
 fn open_files(options: &Options) -> Result<Vec<(File, FileId)>> {

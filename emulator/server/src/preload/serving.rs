@@ -1,11 +1,11 @@
 //! The emulator's loop while preloaded programs have the drive.
 
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Instant;
 
 use nvmelab_broker::Broker;
-use nvmelab_controller::{Controller, Host, Rest, Workspace};
+use nvmelab_controller::{Controller, Host, Rest, SyncEvent, Workspace};
 
 use crate::control::{Control, Drive};
 use crate::event_loop::{self, SOCKET_INTERVAL, SPIN, WAKE_AHEAD};
@@ -40,6 +40,7 @@ pub fn run(
     let mut workspace = Workspace::default();
     let mut last_active = Instant::now();
     let mut sockets_due = last_active;
+    let synced = controller.sync_event();
     while !stop.is_some_and(Stop::is_requested) {
         let now = Instant::now();
         let mut active = broker.turn(controller, &mut workspace, now);
@@ -63,9 +64,17 @@ pub fn run(
             continue;
         }
         let [first, second] = rivals.map(|rival| rival.filter(|_| broker.is_unused()));
-        let sources =
-            [Some(broker.descriptor()), Some(door), first, second, stop.map(Stop::descriptor)];
-        let [called, knocked, first, second, _] = event_loop::wait(control, sources, rest)?;
+        let sources = [
+            Some(broker.descriptor()),
+            Some(door),
+            first,
+            second,
+            stop.map(Stop::descriptor),
+            synced.as_ref().map(AsFd::as_fd),
+        ];
+        let [called, knocked, first, second, _, has_synced] =
+            event_loop::wait(control, sources, rest)?;
+        synced.iter().filter(|_| has_synced).for_each(SyncEvent::acknowledge);
         sockets_due = Instant::now() + SOCKET_INTERVAL;
         if knocked {
             broker.answer(door, controller);

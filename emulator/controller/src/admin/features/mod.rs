@@ -106,7 +106,7 @@ pub fn set(controller: &mut Controller, request: &mut Request<'_>) -> Result<Rep
             if save {
                 controller.save(feature, value)?;
             }
-            controller.adopt(features)?;
+            controller.adopt(features);
             Reply::dword(result)
         }
         Kind::Data { length, set, .. } => {
@@ -141,9 +141,9 @@ impl Controller {
     }
 
     /// Puts new values in force, and does what the change calls for.
-    fn adopt(&mut self, new: Features) -> Result<()> {
+    fn adopt(&mut self, new: Features) {
         if self.live.features.write_cache && !new.write_cache {
-            self.subsystem.flush()?;
+            self.subsystem.flush();
         }
         let warned = self.wanted_warnings();
         let old = std::mem::replace(&mut self.live.features, new);
@@ -151,6 +151,5 @@ impl Controller {
         if !old.event_mask.lba_status() {
             self.schedule_lba_alert();
         }
-        Ok(())
     }
 }

@@ -89,7 +89,7 @@ pub fn set_write_protection(
     if protect {
         changed.iter().try_for_each(|nsid| controller.finish_active_zones(*nsid))?;
     }
-    controller.subsystem.flush()?;
+    controller.subsystem.flush();
     controller.subsystem.update(|record| {
         record.each_of(&changed).for_each(|namespace| namespace.write_protected = protect)
     })?;
