@@ -12,7 +12,7 @@ CHECKOUT = Path(__file__).parents[2]
 BASELINES = CHECKOUT / "reports/baselines"
 
 
-@pytest.mark.parametrize("target", ["qemu", "nvmet"])
+@pytest.mark.parametrize("target", ["qemu", "nvmet", "spdk"])
 def test_the_page_names_each_known_failure_and_no_other_test(target):
     failing = {
         key.id.partition("::")[2]
