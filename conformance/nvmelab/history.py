@@ -2,9 +2,10 @@
 
 import re
 from collections import deque
+from enum import IntEnum
 
 LINES = 40
-_COMMAND = re.compile(r" -> (\w+) \(\w+h\)(?:[^[]*\[(\w+) \(\w+h\)\])?")
+_COMMAND = re.compile(r"(\w+ \(\w+h\))([^[]*)(?:\[(\w+ \(\w+h\))\])?")
 
 
 class History(deque[str]):
@@ -12,15 +13,31 @@ class History(deque[str]):
 
     def __init__(self) -> None:
         super().__init__(maxlen=LINES)
-        self.kinds: set[str] = set()
-        """The name of each command so far, of the log, feature or structure in it, and of both."""
+        self._commands: set[str] = set()
 
     def append(self, line: str) -> None:
         super().append(line)
-        if command := _COMMAND.search(line):
-            names = [name for name in command.groups() if name]
-            self.kinds.update(names, [" ".join(names)])
+        self._commands.add(line.partition(" -> ")[2])
 
     def clear(self) -> None:
         super().clear()
-        self.kinds.clear()
+        self._commands.clear()
+
+    def kinds(self) -> set[str]:
+        """Each opcode so far, and each log, feature or structure that a command named.
+
+        An opcode is also paired with what it named, and with each field that it set, both with
+        and without the value.
+        """
+        kinds = set()
+        for command in filter(None, map(_COMMAND.match, self._commands)):
+            opcode, text, subject = command.groups()
+            subjects, fields = [subject] if subject else [], text.split()
+            details = [*subjects, *fields, *(field.partition("=")[0] for field in fields)]
+            kinds.update([opcode, *subjects], (f"{opcode} {detail}" for detail in details))
+        return kinds
+
+
+def kind(*parts: IntEnum | str) -> str:
+    """As `History.kinds` has it."""
+    return " ".join(p if isinstance(p, str) else f"{p.name} ({p:02X}h)" for p in parts)

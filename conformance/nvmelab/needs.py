@@ -9,6 +9,7 @@ import pytest
 
 from nvmelab.bench.request import Bench
 from nvmelab.device import Controller
+from nvmelab.history import kind
 from nvmelab.paths.base import FEATURES, Feature
 from nvmelab.wire import admin
 from nvmelab.wire.identify import THIS_CONTROLLER, Cns, Csi, Oacs, Oncs, Version
@@ -25,14 +26,15 @@ def provisional(why: str) -> pytest.MarkDecorator:
     return pytest.mark.provisional(why)
 
 
-def foundation(*commands: IntEnum | tuple[IntEnum, IntEnum]) -> pytest.MarkDecorator:
+def foundation(*commands: IntEnum | tuple[IntEnum, IntEnum | str]) -> pytest.MarkDecorator:
     """Mark the plainest test of some commands, which many other tests use as a means.
 
     If it fails, other tests that send them all and fail are blocked by it. A log, a feature or an
     Identify structure stands for every command that names it, unless it is paired with an opcode.
+    An opcode paired with a field, as in "cdw12" or "cdw13=0x2", stands for commands that set it.
     """
     pairs = (each if isinstance(each, tuple) else (each,) for each in commands)
-    return pytest.mark.foundation(*(" ".join(part.name for part in pair) for pair in pairs))
+    return pytest.mark.foundation(*(kind(*pair) for pair in pairs))
 
 
 def on_bench(bench: Bench) -> pytest.MarkDecorator:

@@ -31,17 +31,21 @@ class Overload:
         """The seconds to add now that the time is up. Zero if the limit stands."""
         before, since, self._since = self._delays, self._since, time.monotonic()
         self._delays, waits_for_disk = self._survey()
-        lost = sum(delay - before.get(thread, 0) for thread, delay in self._delays.items())
-        # Threads that wait side by side lose the same seconds.
+        # A process's threads wait side by side. Added up, they would excuse a guest that spins.
+        lost = sum(
+            max((delay - before.get(pid, {}).get(t, 0) for t, delay in threads.items()), default=0)
+            for pid, threads in self._delays.items()
+        )
         seconds = min(self._limit if waits_for_disk else min(lost, self._since - since), self._left)
         if seconds <= _NEGLIGIBLE * self._limit:
             return 0
         self._left -= seconds
         return seconds
 
-    def _survey(self) -> tuple[dict[str, float], bool]:
-        """The seconds that each thread has waited for a processor, and if one waits for a disk."""
-        delays, waits_for_disk = {}, False
+    def _survey(self) -> tuple[dict[str, dict[str, float]], bool]:
+        """Each process's threads' waits for a processor, in seconds, and if one awaits a disk."""
+        delays: dict[str, dict[str, float]] = defaultdict(dict)
+        waits_for_disk = False
         for process in _family(with_self=self._own_work):
             # A thread may end meanwhile, and a kernel may have been built without `schedstat`.
             with suppress(OSError):
@@ -49,7 +53,7 @@ class Overload:
                     with suppress(OSError, IndexError):
                         waits_for_disk |= _status(thread)[0] == _WAITS_FOR_DISK
                         nanoseconds = (thread / "schedstat").read_bytes().split()[1]
-                        delays[thread.name] = int(nanoseconds) / 1e9
+                        delays[process.name][thread.name] = int(nanoseconds) / 1e9
         return delays, waits_for_disk
 
 

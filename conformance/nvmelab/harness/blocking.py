@@ -34,6 +34,9 @@ def block(cases: Sequence[tuple[Result, Clues | None]]) -> list[Result]:
         test, clues = wrong[n]
         if cause := next((c for c in reported if _explains(*c, test, clues)), None):
             results[n] = _blocked(test, cause[0])
+            # What stands on a foundation that is itself blocked has the same cause.
+            if clues["foundation_for"] and not clues["fixture_fault"]:
+                reported.append((cause[0], clues))
         elif may_block(clues):
             reported.append((test, clues))
     return results

@@ -124,10 +124,8 @@ class CaseRun:
         if isinstance(error, LabError):
             self.logs |= error.logs
         if self._session and not self.tracebacks:
-            self.commands, self._sent = (
-                list(self._session.history),
-                set(self._session.history.kinds),
-            )
+            history = self._session.history
+            self.commands, self._sent = list(history), history.kinds()
 
     def lose(self, error: BaseException) -> None:
         """Give up the session at once, so that no tidying waits on a device that hangs."""

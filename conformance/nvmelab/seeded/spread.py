@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from nvmelab.harness.blocking import Clues, block
-from nvmelab.report.results import Result, went_wrong
+from nvmelab.report.results import Reference, Result, went_wrong
 from nvmelab.seeded.collected import CollectedSuite, DriveRun
 from nvmelab.seeded.defects import Defect, as_settings
 
@@ -65,8 +65,8 @@ def failures(
 def unrelated(defect: Defect, cases: Sequence[tuple[Result, Clues | None]]) -> list[str]:
     """The tests that a report would list as failures, and that are of some other requirement.
 
-    A test is of the defect's requirement if it shares a file or a cited section with the test that
-    catches the defect.
+    A test is of the defect's requirement if it shares a file with the test that catches the
+    defect, or cites one of that test's sections or a part of one.
     """
     if not cases:
         return []
@@ -76,6 +76,11 @@ def unrelated(defect: Defect, cases: Sequence[tuple[Result, Clues | None]]) -> l
         test["id"]
         for test in filter(went_wrong, block(cases))
         if not test["id"].startswith(f"{file}::")
-        and not any(reference in catcher["references"] for reference in test["references"])
+        and not any(_is_within(r, own) for r in test["references"] for own in catcher["references"])
     )
     return list(dict.fromkeys(others))
+
+
+def _is_within(inner: Reference, outer: Reference) -> bool:
+    same_document = inner["document"] == outer["document"]
+    return same_document and f"{inner['section']}.".startswith(f"{outer['section']}.")

@@ -6,9 +6,10 @@ import pytest
 
 from nvmelab.device.expect import expect, expect_refusal
 from nvmelab.device.management import allocated_nsids, detached, run_destructive, submit_destructive
-from nvmelab.needs import NAMESPACE_MANAGEMENT, PASSTHROUGH, TRANSPORT, needs, spec
+from nvmelab.needs import NAMESPACE_MANAGEMENT, PASSTHROUGH, TRANSPORT, foundation, needs, spec
 from nvmelab.suite.admin.helpers import KEPT, logged_entry, mark, unallocated_nsid
 from nvmelab.wire import Status
+from nvmelab.wire.admin import AdminOpcode
 from nvmelab.wire.identify import Cns, identifier_list
 from nvmelab.wire.management import attach, detach
 
@@ -39,6 +40,7 @@ def test_attach_makes_a_namespace_active(controller, unattached, us):
 
 
 @spec("Base 2.2", "8.1.15")
+@foundation(AdminOpcode.NAMESPACE_ATTACHMENT)
 def test_detach_makes_a_namespace_inactive(controller, block_namespaces):
     """A detached namespace is allocated but not active, and Identify Namespace gives zeros."""
     nsid = block_namespaces[0].nsid

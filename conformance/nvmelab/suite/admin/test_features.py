@@ -117,6 +117,7 @@ def test_undeclared_power_state(controller):
 
 @spec("Base 2.2", "5.1.25.1.3")
 @needs(version(1, 2))
+@foundation((AdminOpcode.SET_FEATURES, Fid.TEMPERATURE_THRESHOLD))
 def test_temperature_thresholds_are_separate(controller):
     """The over and under temperature thresholds each hold their own value."""
     kelvins = {OVER_TEMPERATURE: 400, UNDER_TEMPERATURE: 200}

@@ -22,6 +22,7 @@ from nvmelab.needs import (
 from nvmelab.paths.base import UNTOUCHED
 from nvmelab.suite.admin.helpers import CONTROLLER_FEATURES, capabilities
 from nvmelab.wire import Status, admin
+from nvmelab.wire.admin import AdminOpcode
 from nvmelab.wire.features import Fid
 from nvmelab.wire.identify import Csi, Notice, Oacs
 from nvmelab.wire.logs import EffectsLog, ErrorEntry, FeatureEffects, FirmwareLog, Lid, SmartLog
@@ -105,6 +106,7 @@ def test_read_longer_than_the_page(controller):
 @spec("Base 2.2", "5.1.12")
 @needs(LOG_OFFSETS)
 @pytest.mark.parametrize("offset", [4, 8, 496])
+@foundation((AdminOpcode.GET_LOG_PAGE, "cdw12"))
 def test_read_at_an_offset(controller, offset):
     """A read at a byte offset returns that part of the page."""
     whole = controller.firmware_slots().raw

@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from nvmelab.device.expect import expect
-from nvmelab.needs import CONCURRENCY, PASSTHROUGH, TRANSPORT, needs
+from nvmelab.needs import CONCURRENCY, PASSTHROUGH, TRANSPORT, foundation, needs
 from nvmelab.suite.compute.support import AGREED, OURS, peeking, poking, reporting
 from nvmelab.wire import Status, compute
+from nvmelab.wire.compute import ComputeOpcode
 from nvmelab.wire.programs import EXIT, Job, Op, from_job, instruction, returning
 
 pytestmark = needs(PASSTHROUGH)
@@ -14,6 +15,7 @@ FIRST_OF_DATA = from_job(2, Job.DATA) + instruction(Op.LOAD, 0, 2) + EXIT
 
 
 @AGREED
+@foundation(ComputeOpcode.EXECUTE)
 def test_parameters_and_result_have_64_bits(ours):
     """Both parameters reach the program whole, and so does its result the host."""
     values = [ours.random.getrandbits(64) | 1 << 63 for _ in range(2)]

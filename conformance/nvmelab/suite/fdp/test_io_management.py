@@ -3,10 +3,10 @@
 import pytest
 
 from nvmelab.device.expect import expect, expect_success
-from nvmelab.needs import PASSTHROUGH, TRANSPORT, needs, spec
+from nvmelab.needs import PASSTHROUGH, TRANSPORT, foundation, needs, spec
 from nvmelab.wire import Status, fdp
 from nvmelab.wire.admin import ALL_NAMESPACES
-from nvmelab.wire.fdp import HandleStatus, Operation, StatusList
+from nvmelab.wire.fdp import FdpOpcode, HandleStatus, Operation, StatusList
 
 pytestmark = needs(PASSTHROUGH)
 
@@ -26,6 +26,7 @@ def test_status_order(ns):
 
 
 @spec("Base 2.2", "8.1.10")
+@foundation(FdpOpcode.IO_MANAGEMENT_RECEIVE)
 def test_placement_handles_map_one_to_one(ns):
     """Each placement handle has one reclaim unit handle in all groups, and no two the same."""
     pairs = {(ns.configuration.split(each.pid)[0], each.handle) for each in ns.status()}
@@ -80,6 +81,7 @@ def test_reserved_management_operation(ns):
 
 
 @spec("Base 2.2", "7.4")
+@foundation(FdpOpcode.IO_MANAGEMENT_SEND)
 def test_update_gives_an_empty_unit(ns):
     """After an update, a handle that had been written has more room than was left."""
     pid = ns.pids[-1]

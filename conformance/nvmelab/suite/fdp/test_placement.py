@@ -8,6 +8,7 @@ from nvmelab.needs import CONCURRENCY, COPY, PASSTHROUGH, WRITE_ZEROES, foundati
 from nvmelab.wire import Status, directives
 from nvmelab.wire.admin import ALL_NAMESPACES, AdminOpcode
 from nvmelab.wire.directives import Directive, Receive, directed
+from nvmelab.wire.nvm import NvmOpcode
 
 pytestmark = needs(PASSTHROUGH)
 
@@ -34,6 +35,7 @@ def write_to_each(ns, pids):
 
 
 @spec("Base 2.2", "8.1.10")
+@foundation((NvmOpcode.WRITE, "cdw13"))
 def test_write_goes_to_its_unit(ns):
     """A write takes room from the reclaim unit that its identifier names, and from no other."""
     used, expected = ns.watch_units(), {}

@@ -4,13 +4,13 @@ import pytest
 
 from nvmelab.device.expect import expect, expect_success
 from nvmelab.device.kv import value_of
-from nvmelab.needs import CONCURRENCY, PASSTHROUGH, SELECT, TRANSPORT, needs, spec
+from nvmelab.needs import CONCURRENCY, PASSTHROUGH, SELECT, TRANSPORT, foundation, needs, spec
 from nvmelab.suite.admin.helpers import capabilities
 from nvmelab.suite.kv.support import configured
 from nvmelab.wire import Status, admin
 from nvmelab.wire.features import Fid, Select
 from nvmelab.wire.identify import Csi
-from nvmelab.wire.kv import EDNEK, StoreOption
+from nvmelab.wire.kv import EDNEK, KvOpcode, StoreOption
 from nvmelab.wire.logs import FeatureEffects
 
 pytestmark = needs(PASSTHROUGH)
@@ -27,6 +27,7 @@ def configuration(ns, select=Select.CURRENT):
 
 @DELETE
 @pytest.mark.parametrize("size", [0, 9000], ids=["empty", "with-data"])
+@foundation(KvOpcode.DELETE)
 def test_deleted_pair_is_gone(ns, size):
     """After Delete, neither Exist nor Retrieve finds the key."""
     key, _ = ns.fill(size)

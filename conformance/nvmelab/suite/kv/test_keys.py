@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 
 from nvmelab.device.expect import expect, expect_since_2_2
-from nvmelab.needs import PASSTHROUGH, TRANSPORT, needs, provisional, spec
+from nvmelab.needs import PASSTHROUGH, TRANSPORT, foundation, needs, provisional, spec
 from nvmelab.suite.kv.support import FORMAT_INDEX, contents, in_format
 from nvmelab.wire import Status
 from nvmelab.wire.admin import ALL_NAMESPACES
-from nvmelab.wire.kv import MAX_KEY
+from nvmelab.wire.kv import MAX_KEY, KvOpcode
 
 pytestmark = needs(PASSTHROUGH)
 
@@ -40,6 +40,7 @@ def test_trailing_zeros_make_a_different_key(ns):
 
 
 @spec("KV 1.0", "3.1.1")
+@foundation((KvOpcode.STORE, "cdw15"))
 def test_every_byte_of_a_key_counts(ns):
     """Keys that differ in one byte, of any of the four dwords, are different keys."""
     key = ns.key()

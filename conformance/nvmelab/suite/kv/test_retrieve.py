@@ -4,8 +4,9 @@ import pytest
 
 from nvmelab.device.expect import expect
 from nvmelab.device.kv import value_size
-from nvmelab.needs import PASSTHROUGH, needs, provisional, spec
+from nvmelab.needs import PASSTHROUGH, foundation, needs, provisional, spec
 from nvmelab.wire import Status
+from nvmelab.wire.kv import KvOpcode
 
 pytestmark = needs(PASSTHROUGH)
 
@@ -28,6 +29,7 @@ def test_short_buffer(ns, buffer):
 
 @RETRIEVE
 @pytest.mark.parametrize("buffer", [SIZE + 1, 16384])
+@foundation(KvOpcode.RETRIEVE)
 def test_long_buffer(ns, buffer):
     """A long buffer gets the whole value, and the completion gives the value's size."""
     key, value = ns.fill(SIZE)
@@ -72,6 +74,7 @@ def test_exist_of_a_stored_key(ns):
 
 
 @EXIST
+@foundation(KvOpcode.EXIST)
 def test_exist_of_an_absent_key(ns):
     """Exist fails with KV Key Does Not Exist for a key that was not stored."""
     expect(ns.submit(ns.exist_command(ns.key())), Status.KEY_DOES_NOT_EXIST)

@@ -5,10 +5,10 @@ import pytest
 from nvmelab.device.expect import expect, expect_success
 from nvmelab.device.kv import value_of, value_size
 from nvmelab.errors import Inconclusive
-from nvmelab.needs import CONCURRENCY, PASSTHROUGH, needs, spec
+from nvmelab.needs import CONCURRENCY, PASSTHROUGH, foundation, needs, spec
 from nvmelab.suite.kv.support import contents, some_pairs
 from nvmelab.wire import Status
-from nvmelab.wire.kv import RAW, StoreOption
+from nvmelab.wire.kv import RAW, KvOpcode, StoreOption
 
 pytestmark = needs(PASSTHROUGH)
 
@@ -21,6 +21,7 @@ LONG = 20_000
 
 @spec("KV 1.0", "2.1", "3.2.3", "3.2.5")
 @pytest.mark.parametrize("size", [1, 3, 512, 4096, 4097, 70_001])
+@foundation(KvOpcode.STORE)
 def test_value_comes_back(ns, size):
     """A value of any number of bytes is retrieved as it was stored."""
     key, value = ns.fill(size)

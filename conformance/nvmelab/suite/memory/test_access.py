@@ -12,6 +12,7 @@ from nvmelab.needs import (
     PASSTHROUGH,
     TRANSFER_LIMIT,
     TRANSPORT,
+    foundation,
     needs,
     spec,
 )
@@ -67,6 +68,7 @@ def test_effects(controller, mem):
 
 @AGREED
 @pytest.mark.parametrize("length", [4, 4100, 20_000])
+@foundation(MemoryOpcode.WRITE)
 def test_read_returns_what_was_written(mem, length):
     """Memory Read returns the bytes of the last Memory Write."""
     span, data = mem.fill(length)

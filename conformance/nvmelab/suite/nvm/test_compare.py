@@ -4,8 +4,9 @@ import pytest
 
 from nvmelab.device.expect import expect, expect_success
 from nvmelab.direct.pointers import pages_of, prp_pointer
-from nvmelab.needs import COMPARE, PASSTHROUGH, VERIFY, needs, spec
+from nvmelab.needs import COMPARE, PASSTHROUGH, VERIFY, foundation, needs, spec
 from nvmelab.wire import Status
+from nvmelab.wire.nvm import NvmOpcode
 
 pytestmark = needs(PASSTHROUGH)
 
@@ -28,6 +29,7 @@ def test_compare_of_equal_data(ns):
 
 @spec("NVM 1.2", "3.3.1.1")
 @needs(COMPARE)
+@foundation(NvmOpcode.COMPARE)
 def test_compare_finds_one_bit(ns):
     """One differing bit, wherever it is, fails Compare with Compare Failure."""
     lba, data = ns.fill(19)

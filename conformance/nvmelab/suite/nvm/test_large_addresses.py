@@ -15,12 +15,14 @@ from nvmelab.needs import (
     VERIFY,
     WRITE_UNCORRECTABLE,
     WRITE_ZEROES,
+    foundation,
     needs,
     spec,
 )
 from nvmelab.suite.nvm.support import HOLE
 from nvmelab.wire import Status
 from nvmelab.wire.lba_status import Action, StatusList, get_lba_status
+from nvmelab.wire.nvm import NvmOpcode
 
 HIGH = 1 << 32
 SIZE = HIGH + 4096
@@ -44,6 +46,7 @@ def low(ns):
 
 
 @spec("NVM 1.2", "3.3.4", "3.3.6")
+@foundation((NvmOpcode.READ, "cdw11"))
 def test_read_and_write_above_32_bits(ns, low):
     """A range that crosses LBA 2^32 holds its own data."""
     data = ns.pattern(4)
@@ -57,6 +60,7 @@ def test_read_and_write_above_32_bits(ns, low):
 
 @spec("NVM 1.2", "3.1.2")
 @needs(TRANSPORT)
+@foundation((NvmOpcode.WRITE, "cdw11"))
 def test_end_of_a_large_namespace(ns):
     """The last block of a namespace above 2^32 is usable, and the next is out of range."""
     data = ns.pattern(1)

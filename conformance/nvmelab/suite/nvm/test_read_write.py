@@ -3,13 +3,15 @@
 import pytest
 
 from nvmelab.device import BlockNamespace
-from nvmelab.needs import CONCURRENCY, PASSTHROUGH, needs, on_drive, spec
+from nvmelab.needs import CONCURRENCY, PASSTHROUGH, foundation, needs, on_drive, spec
+from nvmelab.wire.nvm import NvmOpcode
 
 READ_AND_WRITE = spec("NVM 1.2", "3.3.4", "3.3.6")
 
 
 @READ_AND_WRITE
 @pytest.mark.parametrize("blocks", [1, 2, 7, 8, 9, 17, 64])
+@foundation(NvmOpcode.WRITE)
 def test_read_returns_what_was_written(ns, blocks):
     """Read returns the data that Write stored."""
     lba, data = ns.place(blocks), ns.pattern(blocks)
@@ -59,6 +61,7 @@ def test_block_count_above_255(ns):
 
 
 @READ_AND_WRITE
+@foundation(NvmOpcode.WRITE)
 def test_every_address_bit_counts(ns):
     """Blocks whose addresses differ in one bit hold separate data."""
     lbas = [0, *(1 << bit for bit in range((ns.blocks - 1).bit_length()))]
@@ -127,6 +130,7 @@ def test_read_of_part_of_a_write(ns):
 
 
 @spec("NVM 1.2", "3.3.4")
+@foundation(NvmOpcode.WRITE)
 def test_read_across_several_writes(ns):
     """One read gathers blocks that were written separately and out of order."""
     lba, data = ns.place(10), ns.pattern(10)
@@ -146,6 +150,7 @@ def test_reads_are_repeatable(ns):
 
 
 @spec("NVM 1.2", "2.1.2", "3.3.6")
+@foundation(NvmOpcode.WRITE)
 def test_overlapping_writes_in_sequence(ns):
     """After a random series of overlapping writes, each block holds the last one that named it."""
     lba, data = ns.fill(32)

@@ -4,7 +4,15 @@ import pytest
 
 from nvmelab.device.expect import expect, expect_success
 from nvmelab.direct.exchange import exchange
-from nvmelab.needs import COPY, PASSTHROUGH, WRITE_UNCORRECTABLE, WRITE_ZEROES, needs, spec
+from nvmelab.needs import (
+    COPY,
+    PASSTHROUGH,
+    WRITE_UNCORRECTABLE,
+    WRITE_ZEROES,
+    foundation,
+    needs,
+    spec,
+)
 from nvmelab.suite.nvm.support import hole, write_zeroes
 from nvmelab.wire import Status
 from nvmelab.wire.nvm import NvmOpcode
@@ -20,6 +28,7 @@ def unreadable(ns, lba, blocks):
     return [index for index, answer in enumerate(answers) if answer.status]
 
 
+@foundation(NvmOpcode.WRITE_UNCORRECTABLE)
 def test_only_the_marked_blocks_fail(ns, spoil):
     """The marked blocks give Unrecovered Read Error, and their neighbours keep their data."""
     lba, data = ns.fill(8)

@@ -3,7 +3,8 @@
 import pytest
 
 from nvmelab.device.expect import expect_success
-from nvmelab.needs import spec
+from nvmelab.needs import foundation, spec
+from nvmelab.wire.features import Fid
 
 
 @pytest.fixture(autouse=True)
@@ -24,6 +25,7 @@ def test_admin_queue_uses_vector_0(driver):
 
 @spec("PCIe 1.0", "3.2", "3.5.2")
 @pytest.mark.parametrize("which", ["second", "last"])
+@foundation(Fid.INTERRUPT_COALESCING)  # Only a working interrupt can be coalesced.
 def test_cq_raises_its_own_vector(driver, flush, which):
     """A completion raises the vector that its queue was created with, and no other."""
     vector = 2 if which == "second" else driver.link.vectors - 1

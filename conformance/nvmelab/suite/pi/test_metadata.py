@@ -14,6 +14,7 @@ from nvmelab.needs import (
     TRANSFER_LIMIT,
     TRANSPORT,
     WRITE_ZEROES,
+    foundation,
     needs,
     spec,
 )
@@ -47,6 +48,7 @@ def test_data_is_kept_beside_metadata(ns):
 @HANDLING
 @needs(PASSTHROUGH)
 @on_layouts(METADATA)
+@foundation((NvmOpcode.READ, "receive_metadata"))
 def test_metadata_stays_with_its_block(ns):
     """Each block's metadata reads back with it, wherever the read starts."""
     lba, blocks = stored(ns, 9)

@@ -5,11 +5,21 @@ from dataclasses import replace
 
 from nvmelab.device.expect import expect, expect_success, recommend
 from nvmelab.device.layouts import PROTECTED, created, offers
-from nvmelab.needs import COMPARE, COPY, PASSTHROUGH, TRANSPORT, VERIFY, needs, on_drive, spec
+from nvmelab.needs import (
+    COMPARE,
+    COPY,
+    PASSTHROUGH,
+    TRANSPORT,
+    VERIFY,
+    foundation,
+    needs,
+    on_drive,
+    spec,
+)
 from nvmelab.suite.pi.support import STORAGE_TAGS, of_type, read, source, verify, write
 from nvmelab.suite.sweep import on_layouts
 from nvmelab.wire import Status
-from nvmelab.wire.nvm import Source
+from nvmelab.wire.nvm import NvmOpcode, Source
 from nvmelab.wire.pi import ESCAPE, Check
 
 pytestmark = needs(PASSTHROUGH)
@@ -143,6 +153,7 @@ def test_application_tag_mask(ns):
 
 @spec("NVM 1.2", "4.1.6", "5.3.3")
 @needs(TRANSPORT)
+@foundation((NvmOpcode.WRITE, "cdw3"))
 def test_storage_tag_mask(ns):
     """Only those bits of the storage tag that the namespace's mask has are compared."""
     limits = ns.nvm_id

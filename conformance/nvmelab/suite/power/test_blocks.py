@@ -2,17 +2,19 @@
 
 import pytest
 
-from nvmelab.needs import WRITE_CACHE, needs, spec, without
+from nvmelab.needs import WRITE_CACHE, foundation, needs, spec, without
 from nvmelab.wire import nvm
 from nvmelab.wire.admin import ALL_NAMESPACES
 from nvmelab.wire.features import Fid
 from nvmelab.wire.identify import Oncs
+from nvmelab.wire.nvm import NvmOpcode
 from nvmelab.wire.registers import Cc
 
 BLOCKS = 8
 
 
 @spec("Base 2.2", "7.2")
+@foundation(NvmOpcode.FLUSH)
 def test_flushed_write_is_kept(ns, cut_power):
     """A write that completed before a Flush is non-volatile."""
     lba, data = ns.fill(BLOCKS)

@@ -4,16 +4,17 @@ import pytest
 
 from nvmelab.device.expect import expect, expect_refusal
 from nvmelab.device.reservations import VACANT, ReservationStatus
-from nvmelab.needs import PASSTHROUGH, RESERVATIONS, needs, spec
+from nvmelab.needs import PASSTHROUGH, RESERVATIONS, foundation, needs, spec
 from nvmelab.suite.reservations.support import EA, EA_ALL, WE, WE_ALL, WE_REGISTRANTS, kinds
 from nvmelab.wire import Status, reservations
-from nvmelab.wire.reservations import Acquire, Release
+from nvmelab.wire.reservations import Acquire, Release, ReservationOpcode
 
 pytestmark = needs(PASSTHROUGH, RESERVATIONS)
 
 
 @spec("Base 2.2", "8.1.22.5", "8.1.22.6")
 @kinds()
+@foundation(ReservationOpcode.RESERVATION_RELEASE)
 def test_acquire_and_release(ns, kind):
     """A registrant holds the reservation that it acquires, and stays registered after release."""
     ns.reserve(kind)

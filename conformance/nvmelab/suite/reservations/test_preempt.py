@@ -5,14 +5,16 @@ import pytest
 from nvmelab.device.expect import expect
 from nvmelab.device.reservations import ReservationStatus
 from nvmelab.direct.pointers import pages_of, prp_pointer
-from nvmelab.needs import PASSTHROUGH, RESERVATIONS, needs, spec
+from nvmelab.needs import PASSTHROUGH, RESERVATIONS, foundation, needs, spec
 from nvmelab.suite.reservations.support import EA, EA_ALL, EA_REGISTRANTS, WE, WE_ALL, kinds
 from nvmelab.wire import Status
+from nvmelab.wire.reservations import ReservationOpcode
 
 pytestmark = [needs(PASSTHROUGH, RESERVATIONS), spec("Base 2.2", "8.1.22.7")]
 
 
 @pytest.mark.parametrize("abort", [False, True], ids=["preempt", "preempt and abort"])
+@foundation(ReservationOpcode.RESERVATION_ACQUIRE)
 def test_preempt_the_holder(ns, rival, abort):
     """Naming the holder's key unregisters it, and gives a new reservation that shuts it out."""
     rival.reserve(EA_REGISTRANTS)

@@ -4,7 +4,7 @@ import pytest
 
 from nvmelab.device.expect import expect, expect_refusal
 from nvmelab.errors import Inconclusive
-from nvmelab.needs import PASSTHROUGH, needs
+from nvmelab.needs import PASSTHROUGH, foundation, needs
 from nvmelab.suite.zns.support import (
     HOST_STATES,
     WRITTEN,
@@ -15,7 +15,16 @@ from nvmelab.suite.zns.support import (
     zns,
 )
 from nvmelab.wire import Status
-from nvmelab.wire.zns import ACTIVE, OPENED, WRITABLE, Action, ReportingOption, State, send
+from nvmelab.wire.zns import (
+    ACTIVE,
+    OPENED,
+    WRITABLE,
+    Action,
+    ReportingOption,
+    State,
+    ZnsOpcode,
+    send,
+)
 
 FAILED = [State.READ_ONLY, State.OFFLINE]
 ON_ONE_ZONE = [Action.CLOSE, Action.FINISH, Action.OPEN, Action.RESET, Action.OFFLINE]
@@ -73,6 +82,7 @@ def test_close_of_an_unwritten_zone(zone):
 
 @zns("3.4.3.1.2")
 @each("state", HOST_STATES)
+@foundation((ZnsOpcode.ZONE_SEND, f"cdw13={Action.FINISH:#x}"))
 def test_finish(zone, put, state):
     """Finish Zone leaves a zone Full, with the data that it had."""
     data = put(zone, state)
