@@ -55,17 +55,23 @@ def await_notice(emulator):
         time.sleep(0.1)
 
 
-STOPPED_CLIENT = f"""
+CONNECT_AND_STOP = """
 import os, signal, socket, sys
-client = socket.socket(socket.AF_UNIX)
+client = socket.socket(fileno=0)
 client.connect(sys.argv[1])
-client.sendall({GREETING!r})
-client.recv(4096)
-client.sendall({READ_CAP[:16]!r})
 os.kill(os.getpid(), signal.SIGSTOP)
-client.sendall({READ_CAP[16:]!r})
-sys.exit(not client.recv(4096))
 """
+
+
+def connected_by_a_stopped_process(emulator, stack):
+    """The emulator takes that process for its client."""
+    client = stack.enter_context(socket.socket(socket.AF_UNIX))
+    argv = [sys.executable, "-c", CONNECT_AND_STOP, emulator.socket]
+    process = stack.enter_context(subprocess.Popen(argv, stdin=client))
+    stack.callback(process.kill)
+    os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+    client.settimeout(PATIENCE)
+    return client
 
 
 def test_a_client_that_pauses_in_mid_exchange_carries_on():
@@ -73,25 +79,22 @@ def test_a_client_that_pauses_in_mid_exchange_carries_on():
         # Side by side, since each takes some seconds.
         emulators = [stack.enter_context(Emulator("nvm")) for _ in range(3)]
         ungreeted, halfway = (connected(emulator, stack) for emulator in emulators[:2])
-        halfway.sendall(GREETING)
-        answer(halfway)
-        halfway.sendall(READ_CAP[:16])
-        argv = [sys.executable, "-c", STOPPED_CLIENT, emulators[2].socket]
-        stopped = stack.enter_context(subprocess.Popen(argv))
-        stack.callback(stopped.kill)
-        os.waitid(os.P_PID, stopped.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        stopped = connected_by_a_stopped_process(emulators[2], stack)
+        for client in (halfway, stopped):
+            client.sendall(GREETING)
+            answer(client)
+            client.sendall(READ_CAP[:16])
         # A stopped client keeps its place even if another wants it.
         connected(emulators[2], stack)
         for emulator in emulators:
             await_notice(emulator)
-        time.sleep(2)
+        time.sleep(4)
 
         ungreeted.sendall(GREETING)
-        halfway.sendall(READ_CAP[16:])
-        stopped.send_signal(signal.SIGCONT)
+        for client in (halfway, stopped):
+            client.sendall(READ_CAP[16:])
 
-        assert (answer(ungreeted), answer(halfway)) == (VERSION, REGION_READ)
-        assert stopped.wait(PATIENCE) == 0
+        assert list(map(answer, (ungreeted, halfway, stopped))) == [VERSION, *[REGION_READ] * 2]
 
 
 @contextlib.contextmanager
@@ -141,11 +144,12 @@ def test_qemu_waits_for_a_paused_emulator():
             assert "has left" not in emulator.logs()["emulator log"]
 
 
+# A read of the configuration space is a request whose reply QEMU waits for.
 LOAD = """
 (while [ ! -e /root/enough ]; do
-    nvme show-regs /dev/nvme0 || touch /root/failed
-    dd if=/dev/nvme0n1 of=/dev/null count=8 iflag=direct || touch /root/failed
-done; touch /root/ended) >/dev/null 2>&1 </dev/null &
+    cat /sys/class/nvme/nvme0/device/config
+    dd if=/dev/nvme0n1 count=8 iflag=direct status=none
+done; touch /root/ended) >/dev/null 2>/root/errors </dev/null &
 """
 
 
@@ -162,5 +166,6 @@ def test_a_busy_guest_keeps_its_drive_through_a_pause_of_the_emulator():
             time.sleep(PAUSE)
 
         guest.output("touch /root/enough; until [ -e /root/ended ]; do sleep 0.1; done")
-        guest.output("! [ -e /root/failed ] && nvme reset /dev/nvme0")
+        assert guest.output(["cat", "/root/errors"]) == ""
+        guest.output("nvme reset /dev/nvme0")
         assert guest.output("dd if=/dev/nvme0n1 count=1 iflag=direct").startswith("kept")

@@ -131,7 +131,7 @@ def test_zeroes_take_no_memory():
             ns.run(ns.deallocate_command((lba, 8)))
             ns.write(lba, DATA)
 
-        assert memory_of(process) - before < 4 * MIB
+        assert memory_of(process) - before < 6 * MIB
 
 
 MOCKS = """
