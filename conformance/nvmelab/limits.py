@@ -58,6 +58,8 @@ class Limits:
     """What the fault rules of a drive that the run started may add to a command."""
     announce: Callable[[str], None] = lambda activity: None
     """Told how a long wait is going, as "WHAT: HOW FAR"."""
+    dry: bool = False
+    """Whether it is a dry run, in which nothing happens that the drive could catch up with."""
 
     @property
     def test(self) -> float:
@@ -71,6 +73,8 @@ class Limits:
     @property
     def settling(self) -> float:
         """For a counter or a warning to catch up with what has happened."""
+        if self.dry:
+            return 0.01
         return 1.0 if self.own else max(30.0, self.timeout)
 
     def for_estimate(self, seconds: float) -> float:

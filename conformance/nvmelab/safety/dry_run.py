@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, NoReturn
 
+from nvmelab import limits
 from nvmelab.command import Command, Completion
 from nvmelab.device import Controller
 from nvmelab.device.maintenance import sanitize_log
@@ -57,7 +58,8 @@ class DryRun:
         self._reads: Counter[Sent] = Counter()
 
     def ask(self, controller: Controller) -> None:
-        """Learn the drive's own estimates."""
+        """At a session's start: learn the drive's own estimates."""
+        limits.current.dry = True
         with suppress(AssertionError, OSError):
             if actions := SanitizeCapabilities(controller.id.sanicap).actions:
                 log = sanitize_log(controller, retain_event=True)
