@@ -48,7 +48,9 @@ def summarise(results: Results, dry_run: DryRun, out: Console) -> int:
     lines += [f"Left changed: {change}" for change in run.get("left_changed", [])]
     lines += ["", f"{reasons[FOLLOWED] + reasons[CUT_SHORT]} of {len(tests)} cases would run."]
     if reasons[CUT_SHORT]:
-        lines.append(f"{reasons[CUT_SHORT]} of them were followed only in part, so expect more.")
+        lines.append(
+            f"{reasons[CUT_SHORT]} of them were followed only in part, so the counts are rough."
+        )
     for act in reversed(Act):
         if sent := {name: n for (kind, name), n in dry_run.counts.most_common() if kind is act}:
             lines += ["", f"Would be sent where a test {act.value}:"]
@@ -66,13 +68,14 @@ def summarise(results: Results, dry_run: DryRun, out: Console) -> int:
 
 
 def _duration(results: Results, dry_run: DryRun) -> str:
-    """The dry run's own time, and that of an average test again for each that it cut short."""
+    """The dry run's own time. A test that it cut short may have waited, so counts as average."""
     tests = results["tests"]
     followed = [test for test in tests if test["reason"] == FOLLOWED]
     cost = sum(costs.of_case(test["path"]) for test in followed)
     unit = sum(test["duration"] for test in followed) / cost if cost else 0
-    unseen = sum(costs.of_case(test["path"]) for test in tests if test["reason"] == CUT_SHORT)
-    seconds = results["run"]["duration"] + unit * unseen + dry_run.sanitize_seconds
+    seconds = results["run"]["duration"] + dry_run.sanitize_seconds
+    for test in (test for test in tests if test["reason"] == CUT_SHORT):
+        seconds += unit * costs.of_case(test["path"]) - test["duration"]
     text = f"It would take about {in_words(max(int(float(f'{seconds:.2g}')), 1))}"
     if dry_run.sanitize_seconds:
         text += f", of which the drive estimates {in_words(dry_run.sanitize_seconds)} to sanitize"
