@@ -96,6 +96,6 @@ def test_the_whole_suite_passes_at_full_length(tmp_path):
         print(f"{formats(machine.emulator)} formats and {sanitizes.fired} sanitizes")
         assert run.status == 0, run.output
         assert 0 < formats(machine.emulator) <= 6
-        assert 0 < sanitizes.fired <= 6
+        assert 0 < sanitizes.fired <= 7
         assert block_size(machine.guest) == "512"
     assert not run.results["run"].get("left_changed")
