@@ -18,7 +18,10 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/*
 WORKDIR /source
 # Only the Python that fetches libvfio-user, so that a change to the rest compiles no Rust.
-COPY conformance/nvmelab/__init__.py conformance/nvmelab/errors.py conformance/nvmelab/
+COPY conformance/nvmelab/__init__.py conformance/nvmelab/command.py conformance/nvmelab/durations.py \
+    conformance/nvmelab/errors.py conformance/nvmelab/limits.py conformance/nvmelab/overload.py \
+    conformance/nvmelab/
+COPY conformance/nvmelab/wire conformance/nvmelab/wire
 COPY conformance/nvmelab/bench/__init__.py conformance/nvmelab/bench/cache.py \
     conformance/nvmelab/bench/credentials.py conformance/nvmelab/bench/debian.py \
     conformance/nvmelab/bench/libvfio_user.py conformance/nvmelab/bench/process.py \

@@ -27,7 +27,9 @@ def test_it_copies_what_the_package_links_to():
 
 def test_the_rust_layer_has_the_python_that_fetches_libvfio_user(tmp_path):
     for name in copied(DOCKERFILE.partition("cargo build")[0]):
-        if name.endswith(".py"):
+        if name.startswith("conformance/") and (CHECKOUT / name).is_dir():
+            shutil.copytree(CHECKOUT / name, tmp_path / name)
+        elif name.endswith(".py"):
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(CHECKOUT / name, tmp_path / name)
 
