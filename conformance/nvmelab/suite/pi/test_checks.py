@@ -10,7 +10,17 @@ from nvmelab.device.layouts import PROTECTED
 from nvmelab.device.protected import CHECK_ERRORS
 from nvmelab.device.settling import Gauge, remeasured
 from nvmelab.direct.exchange import fused
-from nvmelab.needs import COMPARE, COPY, FUSED, PASSTHROUGH, TRANSPORT, VERIFY, needs, spec
+from nvmelab.needs import (
+    COMPARE,
+    COPY,
+    FUSED,
+    PASSTHROUGH,
+    TRANSPORT,
+    VERIFY,
+    foundation,
+    needs,
+    spec,
+)
 from nvmelab.suite.nvm.support import atomic_blocks, place_atomically
 from nvmelab.suite.pi.support import (
     PI_AND_SPARE,
@@ -23,7 +33,7 @@ from nvmelab.suite.pi.support import (
 )
 from nvmelab.suite.sweep import on_layouts
 from nvmelab.wire import Status
-from nvmelab.wire.nvm import Source
+from nvmelab.wire.nvm import NvmOpcode, Source
 from nvmelab.wire.pi import Check
 
 pytestmark = needs(PASSTHROUGH)
@@ -81,6 +91,7 @@ def mended(ns, sample):
 @spec("NVM 1.2", "3.3.1", "5.3.2.4")
 @needs(COMPARE)
 @for_each_check
+@foundation((NvmOpcode.COMPARE, "send_metadata"))
 def test_compare_checks_the_medium(ns, check):
     """Compare checks the stored PI as asked, and leaves PI out of the comparison."""
     judge(ns, check, lambda sample, checks: compare(ns, sample, mended(ns, sample), checks))

@@ -153,7 +153,7 @@ def test_application_tag_mask(ns):
 
 @spec("NVM 1.2", "4.1.6", "5.3.3")
 @needs(TRANSPORT)
-@foundation((NvmOpcode.WRITE, "cdw3"))
+@foundation((NvmOpcode.WRITE, "cdw2"))
 def test_storage_tag_mask(ns):
     """Only those bits of the storage tag that the namespace's mask has are compared."""
     limits = ns.nvm_id
