@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from nvmelab.needs import PCIE, needs
 from nvmelab.wire.features import Fid
 
 BLOCK = ["--ioengine=io_uring", "--direct=1"]
@@ -40,6 +41,7 @@ def test_fio_verifies_on_the_character_node(fio, nodes, passthrough, options):
     fio(nodes.generic, *passthrough, *options)
 
 
+@needs(PCIE)
 def test_fio_verifies_on_a_poll_queue(guest, controller, fio, nodes, passthrough):
     """With hipri, passthrough goes through a poll queue: the data is intact, with no interrupt.
 

@@ -8,11 +8,13 @@ from nvmelab.agent.client import KernelLog
 from nvmelab.agent.uapi import NVME_IOCTL_ID, NVME_IOCTL_RESET
 from nvmelab.device import BlockNamespace, Controller
 from nvmelab.kernel_tests.kernel_log import may_log
+from nvmelab.needs import PCIE, needs
 from nvmelab.paths.kernel import open_path
 
 _ONCE_ONLY = re.compile("effects|unchecked")
 
 
+@needs(PCIE)
 def test_controller_probes_without_a_warning(guest, storage_warnings):
     """The driver brings the controller up and scans it, and logs no warning or error."""
     driver_lines = [message for message in guest.boot_messages if "nvme nvme0:" in message.text]

@@ -29,7 +29,7 @@ class History(deque[str]):
         An opcode is also paired with what it named, and with each field that it set, both with
         and without the value.
         """
-        kinds = set()
+        kinds: set[str] = set()
         for command in filter(None, map(_COMMAND.match, self._commands)):
             opcode, text, subject = command.groups()
             subjects, fields = [subject] if subject else [], text.split()

@@ -16,7 +16,7 @@ BASELINES = CHECKOUT / "reports/baselines"
 def test_the_page_names_each_known_failure_and_no_other_test(target):
     failing = {
         key.id.partition("::")[2]
-        for file in BASELINES.glob(f"{target}-*.toml")
+        for file in BASELINES.glob(f"{target}*.toml")
         for key, outcome in Baseline.load(file).outcomes.items()
         if outcome in WRONG
     }

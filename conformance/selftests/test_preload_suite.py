@@ -34,13 +34,13 @@ def test_the_default_run_is_as_the_guest_s_baseline(tmp_path):
     ours = {Key.of(*case, "latest"): outcome for case, outcome in device_outcomes(done).items()}
     routes = {f"{path} latest" for path in PATHS}
     theirs = {key: it for key, it in guest.items() if key.route in routes}
+    too_long = {name for names in TOO_LONG_FOR_A_GUEST.values() for name in names}
+    theirs = {key: "passed" if key.name in too_long else it for key, it in theirs.items()}
     assert ours == {key: it for key, it in theirs.items() if not key.name.startswith("kernel/")}
-    others = [test for test in done.results["tests"] if test["path"] not in PATHS]
-    assert {key_of(test).name for test in others} >= {
-        key.name for key in guest if key.name.startswith("kernel/")
-    }
-    assert {(test["outcome"], test["reason"]) for test in others} == {
-        ("skipped", "a preloaded program has no kernel driver to test")
+    assert {test["path"] for test in done.results["tests"]} == set(PATHS)
+    left_out = {test["id"]: test["reason"] for test in done.results["unplanned"]}
+    assert {left_out[key.id] for key in guest if key.name.startswith("kernel/")} == {
+        "a preloaded program has no kernel driver to test"
     }
 
 

@@ -52,7 +52,9 @@ def _explains(cause: Result, its: Clues, test: Result, clues: Clues) -> bool:
         return False
     if its["fixture_fault"]:
         return its["fixture_fault"] == clues["fixture_fault"]
-    same_way = cause["path"] in ("direct", test["path"])
+    # The block path and the kernel tests send their admin commands by ioctl.
+    admin_path = "ioctl" if test["path"] in ("block", "kernel") else test["path"]
+    same_way = cause["path"] in ("direct", test["path"], admin_path)
     return same_way and set(its["foundation_for"]) <= set(clues["sent"])
 
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 
 from nvmelab.harness.routes import DIRECT, KERNEL, Case, SessionKey
 
-BOOT = 1000
-_PATHS = {DIRECT: 1, KERNEL: 60}
-_THROUGH_LINUX = 3
+BOOT = 200
+_PATHS = {DIRECT: 1, KERNEL: 14}
+_THROUGH_LINUX = 2
 
 
 def of_case(path: str) -> float:

@@ -104,12 +104,14 @@ class Run:
             self._unreported_failures.add(report.nodeid)
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        for change in self.manager.left_changed:
-            terminalreporter.write_line(printable(f"nvmelab: left changed: {change}"))
+        results = self.recorder.results
+        if self.error or not results:
+            for change in self.manager.left_changed:
+                terminalreporter.write_line(printable(f"LEFT CHANGED: {change}"))
         if self.error:
             terminalreporter.write_line(printable(f"nvmelab: {self.error}"))
-        elif results := self.recorder.results:
-            for line in terminal.gate_summary(results):
+        elif results:
+            for line in (*terminal.warnings(results), *terminal.gate_summary(results)):
                 terminalreporter.write_line(line.plain)
             summary = f"nvmelab: {results['verdict']}, see {self.options.out / reports.PAGE}"
             terminalreporter.write_line(summary)
