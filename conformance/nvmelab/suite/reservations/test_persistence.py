@@ -7,6 +7,7 @@ from nvmelab.device.reservations import VACANT, ReservationStatus
 from nvmelab.needs import PASSTHROUGH, RESERVATIONS, foundation, needs, spec
 from nvmelab.suite.reservations.support import EA, THEIRS, restart
 from nvmelab.wire import Status
+from nvmelab.wire.admin import AdminOpcode
 from nvmelab.wire.features import Fid
 from nvmelab.wire.reservations import Persistence
 
@@ -42,7 +43,7 @@ def test_register_changes_the_state(ns):
 
 
 @spec("Base 2.2", "5.1.25.1.30")
-@foundation(PTPL)
+@foundation((AdminOpcode.SET_FEATURES, PTPL))
 def test_feature_changes_the_state(controller, ns):
     """Set Features sets and clears the state that the report gives."""
     for state in (1, 0):
