@@ -85,6 +85,7 @@ def test_without_a_permit_a_server_is_only_read(server, tmp_path):
     sanitize = done.by_name["test_global_data_erased"]
     assert sanitize["skip"] == "no permit"
     assert sanitize["reason"].endswith("--allow-writes SERIAL and --allow-destructive sanitize")
+    assert "would change the drive, which takes --allow-writes SERIAL" in done.output
     assert done.by_name["test_unexpected_power_loss_is_counted"]["reason"].endswith("faults")
     assert not list(state_directory().iterdir())
 
@@ -181,7 +182,54 @@ def test_an_old_journal_deletes_no_namespace_without_that_permit(server):
 
     with session(server, "format") as (guard, controller):
         assert allocated_nsids(controller) == [1, 2]
-        assert "--allow-destructive namespaces" in guard.left_changed[0]
+        assert "namespace 2 is not as it could have left it" in guard.left_changed[0]
+
+
+def as_the_user(server, *commands):
+    with contextlib.closing(DirectPath(server.socket)) as path:
+        for command in commands:
+            Controller(path).run(command)
+
+
+@pytest.mark.parametrize(("blocks", "left"), [(64, [1]), (128, [1, 2])], ids=["ours", "theirs"])
+def test_an_old_journal_deletes_only_a_namespace_that_its_run_made(server, blocks, left, capsys):
+    with session(server, "all") as (_, controller):
+        controller.run(management.create_namespace(64, FormatSetting(0)))
+    again = management.create_namespace(blocks, FormatSetting(0))
+    as_the_user(server, management.delete_namespace(2), again)
+
+    with session(server, "all") as (guard, controller):
+        assert allocated_nsids(controller) == left
+        assert any("none was touched" in each for each in guard.left_changed) == (2 in left)
+    assert "putting back the namespaces and their formats" in capsys.readouterr().err
+
+
+def test_an_old_journal_does_not_format_what_the_user_has_formatted_since(server):
+    with session(server, "all") as (_, controller):
+        controller.run(management.format_nvm(1, FormatSetting(0)))
+    as_the_user(server, management.format_nvm(1, FormatSetting(1)))
+
+    with session(server, "all") as (guard, controller):
+        assert BlockNamespace(controller, 1).id.format_index == 1
+        assert "namespace 1 is not as it could have left it" in guard.left_changed[0]
+
+
+def test_an_old_journal_overwrites_only_blocks_that_still_fail(server):
+    with session(server, "all") as (_, controller):
+        ns = BlockNamespace(controller, 1)
+        ns.run(ns.uncorrectable_command(0, 11))
+    look(server, lambda controller: BlockNamespace(controller, 1).write(0, DATA) or {})
+
+    with session(server, "all") as (_, controller):
+        assert BlockNamespace(controller, 1).read(0, 11) == DATA + bytes(3 * 512)
+
+
+def test_a_namespace_that_cannot_be_written_leaves_its_tests_untested(server, tmp_path):
+    as_the_user(server, admin.set_write_protection(1, WriteProtection.PROTECTED))
+
+    done = run(tmp_path, "nvm/test_flush.py::test_flush_keeps_the_data", by_socket(server))
+
+    assert [test["skip"] for test in done.results["tests"]] == ["no verdict"]
 
 
 def test_a_change_is_not_sent_unless_its_undo_is_on_disk(server):

@@ -13,7 +13,7 @@ from typing import ClassVar, Self
 
 from nvmelab.command import Command, Completion
 from nvmelab.device.controller import Controller
-from nvmelab.errors import DeviceLacks
+from nvmelab.errors import DeviceLacks, Inconclusive
 from nvmelab.paths.base import FEATURES, Feature
 from nvmelab.wire import nvm
 from nvmelab.wire.blocks import Block, Layout
@@ -41,7 +41,7 @@ class Namespace:
 
     @classmethod
     def all(cls, controller: Controller, seed: str = "") -> list[Self]:
-        """The namespaces of this class's command set. Raises `DeviceLacks` if there are none."""
+        """The namespaces of this class's command set. Raises `Unsupported` if there are none."""
         active = (cls(controller, nsid, seed) for nsid in controller.active_nsids())
         if found := [ns for ns in active if cls.CSI is None or ns.csi == cls.CSI]:
             return found
@@ -71,7 +71,7 @@ class Namespace:
                 found = True
                 yield ns
         if not found:
-            raise DeviceLacks("; ".join(obstacles) or cls._absence())
+            raise Inconclusive("; ".join(obstacles)) if obstacles else DeviceLacks(cls._absence())
 
     @classmethod
     def _absence(cls) -> str:

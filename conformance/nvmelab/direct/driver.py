@@ -72,7 +72,9 @@ class Driver:
 
     def happens(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
         """Whether the condition comes true in time. Somebody's server may be on a busy machine."""
-        if seconds is None:
+        if limits.current.dry:
+            seconds = limits.current.settling
+        elif seconds is None:
             seconds = NOTICE if limits.current.own else 5 * NOTICE
         return self.link.happens(condition, seconds)
 

@@ -116,7 +116,7 @@ class Baseline:
         except ValueError as error:
             problem = f"{file} is not a baseline that can be used ({excerpt(str(error))})"
         raise LabError(
-            f"{one_line(problem)}: correct that, or make one with `nvmelab baseline update`"
+            f"{one_line(problem)}: correct that, or make a new file with `nvmelab baseline update`"
         )
 
     def expects(self, test: Result) -> bool:

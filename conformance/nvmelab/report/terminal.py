@@ -54,7 +54,12 @@ def summarise(results: Results, directory: Path | None, out: Console) -> None:
         *_problems(results, found.requirements),
         list(_drives(results)),
         list(_table(found)),
-        [*warnings(results), _verdict_line(results, found), *gate_summary(results)],
+        [
+            *warnings(results),
+            *_permit_hint(found),
+            _verdict_line(results, found),
+            *gate_summary(results),
+        ],
     ]
     for paragraph in filter(None, paragraphs):
         out.print()
@@ -146,6 +151,14 @@ def _table(found: Overview) -> Iterator[Text]:
             status = line.status.ljust(statuses), _STYLES[line.status]
             name = line.feature.name.ljust(names)
             yield Text.assemble(f"  {name}  ", status, f"  {excerpt(line.detail)}")
+
+
+def _permit_hint(found: Overview) -> Iterator[Text]:
+    if refused := sum(each.cause == "no permit" for each in found.requirements):
+        yield Text(
+            f"{counted(refused, 'requirement')} would change the drive, which takes "
+            "--allow-writes SERIAL, and for some --allow-destructive KINDS."
+        )
 
 
 def _verdict_line(results: Results, found: Overview) -> Text:

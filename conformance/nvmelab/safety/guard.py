@@ -1,5 +1,6 @@
 """Holds every command to the permit, and undoes what those that it let through have changed."""
 
+import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -8,6 +9,7 @@ from nvmelab.command import Command
 from nvmelab.device import Controller
 from nvmelab.errors import LabError, Unsupported
 from nvmelab.limits import untimed
+from nvmelab.report.text import one_line
 from nvmelab.safety import allowlist, undo
 from nvmelab.safety.dry_run import DryRun, Sent
 from nvmelab.safety.journal import Entry, Journal
@@ -20,6 +22,10 @@ _REFUSALS = (AssertionError, OSError, Unsupported, LookupError, ValueError)
 """How reading or restoring a part fails on a drive that is still there."""
 _PASSES = 3
 _DELETE = 1
+_HOW = {
+    undo.NAMESPACES: " by deleting or formatting what was made or formatted",
+    undo.BLOCKS: " by overwriting them",
+}
 
 
 class Guard:
@@ -86,7 +92,13 @@ class Guard:
     def finish(self, controller: Controller) -> None:
         """After `identify`: undo all that the journal holds, as far as the permit allows."""
         entries = self.entries()
-        self._restore(controller, [part for part in entries if self.may_undo(entries[part])])
+        parts = [part for part in entries if self.may_undo(entries[part])]
+        if inherited := [part for part in parts if part not in self.due]:
+            names = one_line(", ".join(inherited))
+            sys.stderr.write(f"nvmelab: after an earlier run, putting back {names}\n")
+        for part in inherited:
+            entries[part]["inherited"] = True
+        self._restore(controller, parts)
         self.due.clear()
 
     def attach(self, controller: Controller) -> None:
@@ -155,6 +167,8 @@ class Guard:
         self.require(act := known or self._unlisted(command, admin=True), Sent(command, admin=True))
         if act is not Act.READ:
             self.record(act, undo.changed_by(command))
+        if note := namespaces.note_of(command):
+            self.record(act, [undo.NAMESPACES], [note])
         if command.opcode == AdminOpcode.NAMESPACE_MANAGEMENT and command.cdw10 & 0xF == _DELETE:
             self._record_deletion(command.nsid)
         return act
@@ -267,8 +281,9 @@ class Guard:
                 why = "an earlier run was cut short"
             else:
                 why = str(obstacle or self._obstacles.get(part, "it takes the target emulator:DIR"))
+            how = _HOW.get(part, "")
             self._left.append(
-                f"{part} may not be as before ({why}): any run with {permit} puts that back, "
+                f"{part} may not be as before ({why}): any run with {permit} puts that back{how}, "
                 f"unless you delete {self._journal.file}"
             )
 

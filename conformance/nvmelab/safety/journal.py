@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, TypedDict
+from typing import IO, Any, NotRequired, TypedDict
 
 from nvmelab.errors import LabError
 
@@ -22,6 +22,8 @@ class Entry(TypedDict):
     """What only the commands showed, such as which blocks they marked."""
     acts: list[str]
     """The names of the acts that changed it. To undo it takes a permit for the same."""
+    inherited: NotRequired[bool]
+    """Whether an earlier run made it. Since then the drive may have been used, or replaced."""
 
 
 def state_directory() -> Path:

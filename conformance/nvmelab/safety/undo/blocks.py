@@ -4,6 +4,7 @@ An entry's notes are their ranges: an NSID, an address and a number of blocks.
 """
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from nvmelab.command import Command
 from nvmelab.device import BlockNamespace, Controller
@@ -11,8 +12,13 @@ from nvmelab.safety.journal import Entry
 from nvmelab.wire import zns
 from nvmelab.wire.identify import Csi
 from nvmelab.wire.nvm import Control, NvmOpcode
+from nvmelab.wire.pi import Check
 
 _PRACT = 1 << 3
+_MEDIA_ERRORS = 2
+"""The status code type."""
+_CHECKS = [Check.NONE, Check.GUARD | Check.REFERENCE, Check.GUARD | Check.REFERENCE, Check.GUARD]
+"""By the type of protection."""
 _LEAVE_PI = (NvmOpcode.WRITE, NvmOpcode.WRITE_ZEROES, NvmOpcode.COPY)
 
 
@@ -29,18 +35,35 @@ def spoiled_by(command: Command, protected: Collection[int]) -> list[int] | None
 
 
 def restore(controller: Controller, entry: Entry) -> None:
-    """To read them first would count as a media error, so all are written again."""
+    """To read them first would count as a media error, so a run rewrites all that it spoiled.
+
+    Those of an earlier run may hold new data by now, so only the ones that still fail are.
+    """
     active = {nsid: BlockNamespace(controller, nsid) for nsid in controller.active_nsids()}
     for nsid, lba, blocks in entry["notes"]:
         ns = active.get(nsid)
         if not ns or ns.csi not in (Csi.NVM, Csi.ZONED) or ns.obstacle() or lba >= ns.blocks:
             continue
         end = min(lba + blocks, ns.blocks)
-        if ns.csi == Csi.ZONED:
+        pieces = [(at, min(ns.max_blocks, end - at)) for at in range(lba, end, ns.max_blocks)]
+        if entry.get("inherited"):
+            pieces = [(at, 1) for piece in pieces for at in _unreadable(ns, *piece)]
+        if ns.csi != Csi.ZONED:
+            for at, count in pieces:
+                ns.write(at, bytes(count * ns.block_size))
+        elif pieces:
             _reset_zone(ns, lba)
-            continue
-        for at in range(lba, end, ns.max_blocks):
-            ns.write(at, bytes(min(ns.max_blocks, end - at) * ns.block_size))
+
+
+def _unreadable(ns: BlockNamespace, lba: int, blocks: int) -> list[int]:
+    """Those that give a media error to a Read with the checks that Linux asks for."""
+    prinfo = replace(ns.plain_prinfo(lba), checks=_CHECKS[ns.id.protection])
+    if ns.submit(ns.read_command(lba, blocks, prinfo)).status >> 8 != _MEDIA_ERRORS:
+        return []
+    if blocks == 1:
+        return [lba]
+    half = blocks // 2
+    return _unreadable(ns, lba, half) + _unreadable(ns, lba + half, blocks - half)
 
 
 def _reset_zone(ns: BlockNamespace, lba: int) -> None:

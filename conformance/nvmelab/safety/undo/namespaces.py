@@ -1,6 +1,7 @@
 """Which namespaces there are, their formats and attachments, and FDP's configuration.
 
-An entry's notes are the NSIDs of the drive's own namespaces for which a deletion was sent.
+An entry's notes are the NSIDs of the drive's own namespaces for which a deletion was sent,
+and the `note_of` each creation and format.
 """
 
 from collections.abc import Iterator
@@ -21,10 +22,13 @@ from nvmelab.device.placement import EnduranceGroup, PlacedNamespace
 from nvmelab.errors import Unsupported
 from nvmelab.safety.journal import Entry
 from nvmelab.wire import admin, kv, management
+from nvmelab.wire.admin import ALL_NAMESPACES, AdminOpcode
 from nvmelab.wire.fdp import Usage
 from nvmelab.wire.features import Fid, WriteProtection
 from nvmelab.wire.identify import Cns, Csi, IdentifyNamespace, Oacs, identifier_list
 from nvmelab.wire.management import FormatSetting
+
+_CREATED = "create"
 
 
 class Shape(TypedDict):
@@ -71,13 +75,59 @@ def protected_nsids(layout: Layout) -> set[int]:
     return {nsid for nsid, each in formats.items() if each and FormatSetting(*each).protection}
 
 
+def note_of(command: Command) -> str | None:
+    """What lets a later run recognise the work of an admin command."""
+    if command.opcode == AdminOpcode.FORMAT_NVM:
+        return _formatted(command.nsid, command.cdw10 >> 8 & 0x30 | command.cdw10 & 0xF)
+    if command.opcode == AdminOpcode.NAMESPACE_MANAGEMENT and not command.cdw10 & 0xF:
+        return f"{_CREATED} {int.from_bytes(command.data[:8], 'little')}"
+    return None
+
+
+def _formatted(nsid: int, index: int) -> str:
+    return f"format {nsid} {index}"
+
+
+def _first_foreign(controller: Controller, entry: Entry, now: Layout) -> str | None:
+    """The NSID of a namespace that neither was there so, nor was made so by the entry's run."""
+    notes, before = entry["notes"], entry["before"]["namespaces"]
+    for nsid, namespace in now["namespaces"].items():
+        shape, was = namespace["shape"], before.get(nsid)
+        if was and not (shape and was["shape"] and _contents(shape) != _contents(was["shape"])):
+            continue
+        if shape and shape["format"]:
+            size, index = shape["size"], FormatSetting(*shape["format"]).index
+        else:
+            described = IdentifyNamespace(controller.identify(Cns.ALLOCATED_NAMESPACE, int(nsid)))
+            size, index = described.nsze, described.format_index
+        formats = [_formatted(each, index) for each in (int(nsid), ALL_NAMESPACES)]
+        # That structure gives no size for a key-value namespace.
+        creation = f"{_CREATED} {size}" if size else _CREATED
+        made = any(f"{note} ".startswith(f"{creation} ") for note in notes)
+        if not (
+            any(note in notes for note in formats) or (made and (not was or int(nsid) in notes))
+        ):
+            return nsid
+    return None
+
+
+def _contents(shape: Shape) -> tuple[object, ...]:
+    return shape["csi"], shape["format"], shape["size"]
+
+
 def restore(controller: Controller, entry: Entry) -> Iterator[str]:
     before: Layout = entry["before"]
     if (now := read(controller)) == before:
         return
     with controller.extended_formats():
+        if entry.get("inherited") and (foreign := _first_foreign(controller, entry, now)):
+            yield (
+                f"an earlier run was cut short while it changed the namespaces, and namespace "
+                f"{foreign} is not as it could have left it, so none was touched: check them"
+            )
+            return
         # A namespace under a deleted NSID may be a test's own, and FDP changes only without any.
-        suspects = [str(nsid) for nsid in entry["notes"]]
+        suspects = [str(nsid) for nsid in entry["notes"] if isinstance(nsid, int)]
         if now["fdp"] == before["fdp"] and all(
             now["namespaces"].get(nsid) == before["namespaces"][nsid] for nsid in suspects
         ):

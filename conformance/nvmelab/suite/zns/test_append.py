@@ -7,11 +7,20 @@ import pytest
 from nvmelab.device.expect import expect
 from nvmelab.device.management import block_formats
 from nvmelab.device.zoned import Zone, ZonedNamespace, created_zones
-from nvmelab.needs import APPEND, CONCURRENCY, PASSTHROUGH, TRANSPORT, needs, on_drive, spec
+from nvmelab.needs import (
+    APPEND,
+    CONCURRENCY,
+    PASSTHROUGH,
+    TRANSPORT,
+    foundation,
+    needs,
+    on_drive,
+    spec,
+)
 from nvmelab.suite.zns.support import zns
 from nvmelab.wire import Status
 from nvmelab.wire.management import FormatSetting
-from nvmelab.wire.zns import Action, State
+from nvmelab.wire.zns import Action, State, ZnsOpcode
 
 pytestmark = needs(PASSTHROUGH, APPEND)
 
@@ -56,6 +65,7 @@ def check_tiling(zones):
 
 
 @zns("3.4.1.2")
+@foundation(ZnsOpcode.ZONE_APPEND)
 def test_append_reports_where_the_data_landed(ns, zone):
     """Zone Append returns the address of the first block that it wrote."""
     first, second = ns.pattern(2), ns.pattern(1)
