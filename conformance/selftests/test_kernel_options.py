@@ -1,6 +1,7 @@
 """Benches, expectations and the options of kernel tests."""
 
 import argparse
+import textwrap
 
 import pytest
 from running import nvmelab_run, run_tests
@@ -143,10 +144,15 @@ def test_a_rerun_uses_the_same_qemu(monkeypatch):
     assert options.rerun(["run"], Route("direct")).startswith("NVMELAB_QEMU='my qemu' nvmelab run")
 
 
-def test_another_target_skips_a_bench_without_a_boot(tmp_path):
-    run = run_tests(tmp_path, BENCHES, "--target=qemu", "-k", "its_device")
+def test_another_target_leaves_a_bench_out_without_a_boot(tmp_path):
+    source = f"{textwrap.dedent(BENCHES)}\ndef test_direct(path): pass"
 
-    assert run.by_name["test_has_its_device"]["reason"].startswith("only the emulator target")
+    run = run_tests(
+        tmp_path, source, "--target=qemu", "-k", "its_device or (test_direct and not latest)"
+    )
+
+    reasons = {test["id"].partition("::")[2]: test["reason"] for test in run.results["unplanned"]}
+    assert reasons["test_has_its_device"].startswith("only the emulator target")
     assert run.results["run"]["guests"] == []
 
 

@@ -15,6 +15,7 @@ from nvmelab.report.text import one_line
 
 _SECONDS_BEFORE_ESTIMATE = 3
 _SECONDS_BETWEEN_LINES = 30
+_LONG_CASE_SECONDS = 60
 
 
 class Progress:
@@ -25,6 +26,8 @@ class Progress:
         self._done = 0
         self._spent = 0.0
         """The cost of the cases and boots so far."""
+        self._waited = 0.0
+        """The time of the cases that awaited a long operation, which says nothing of the rest."""
         self._since: float | None = None
         self._printed: dict[str, float] = {}
         """When the last line about each long wait was printed."""
@@ -74,6 +77,8 @@ class Progress:
         self._files.setdefault(worker, []).append(result)
         self._done += 1
         self._spent += costs.of_case(result["path"])
+        if result["duration"] > _LONG_CASE_SECONDS:
+            self._waited += result["duration"]
         if result["evidence"] and not self._recorder.is_known(result):
             self._console.print(terminal.headline(result))
 
@@ -84,7 +89,7 @@ class Progress:
             self._bar.stop()
 
     def _time_left(self) -> str:
-        elapsed = time.monotonic() - self._since if self._since else 0
+        elapsed = time.monotonic() - self._since - self._waited if self._since else 0
         spent = self._spent + costs.BOOT * self._recorder.boots
         if (
             elapsed < _SECONDS_BEFORE_ESTIMATE
