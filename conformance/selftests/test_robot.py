@@ -168,7 +168,9 @@ def test_results_merge_with_those_of_pytest(tmp_path):
 
 def test_robots_own_command_takes_the_library(tmp_path):
     """A test that is cut short leaves no fault in an emulator that outlasts it."""
-    hangs = "    [Timeout]    0.5s\n    Add Fault    command=flush    hold=true\n    Flush\n"
+    hangs = (
+        "    [Timeout]    0.5s\n    Add Fault    command=read    hold=true\n    Read Blocks  0\n"
+    )
     own = write_suite(tmp_path, f"Zoned\n    Get Empty Zone\nHangs\n{hangs}")
     with Emulator("all") as emulator:
         permit = "--allow-writes NVMELAB0001 --allow-destructive faults"

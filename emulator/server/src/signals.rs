@@ -16,6 +16,7 @@ static WAKER: OnceLock<OwnedFd> = OnceLock::new();
 
 extern "C" fn on_signal(_: libc::c_int) {
     REQUESTED.store(true, Ordering::Relaxed);
+    nvmelab_vfio::stop_waiting();
     if let Some(waker) = WAKER.get() {
         let _ = rustix::io::write(waker, &1u64.to_ne_bytes());
     }

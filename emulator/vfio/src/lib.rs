@@ -15,3 +15,4 @@ mod watchdog;
 
 pub use device::{Device, Doorbells, Port, Served};
 pub use socket::{ListenError, bind, listen};
+pub use watchdog::stop_waiting;

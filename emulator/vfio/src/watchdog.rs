@@ -20,6 +20,7 @@ const SIGNAL: libc::c_int = libc::SIGURG;
 /// How often the serving thread has entered or left the library. It is odd while that is inside.
 static CROSSINGS: AtomicU64 = AtomicU64::new(0);
 static STALLED: AtomicBool = AtomicBool::new(false);
+static STOPPING: AtomicBool = AtomicBool::new(false);
 /// The [`Party`] that the library was last called for.
 static LISTENER: AtomicI32 = AtomicI32::new(-1);
 static CLIENT: AtomicI32 = AtomicI32::new(0);
@@ -76,6 +77,13 @@ pub fn take_stall() -> bool {
     STALLED.load(Ordering::Acquire) && STALLED.swap(false, Ordering::Relaxed)
 }
 
+/// Waits for no client any more, since the program is stopping. A signal handler may call this.
+///
+/// The signal that asks for the stop ends a wait that has begun, but not one that is about to.
+pub fn stop_waiting() {
+    STOPPING.store(true, Ordering::Relaxed);
+}
+
 extern "C" fn on_signal(_: libc::c_int) {}
 
 /// Watches the calling thread, which must be the main one, and the only one that serves.
@@ -130,8 +138,11 @@ fn watch(server: libc::pthread_t) {
         if seconds == PATIENCE {
             log::warn!("the client has paused in mid-exchange, and the drive waits for it");
         }
-        if seconds >= PATIENCE && must_give_way() {
+        let stalled = seconds >= PATIENCE && must_give_way();
+        if stalled {
             STALLED.store(true, Ordering::Release);
+        }
+        if stalled || (seconds > 0 && STOPPING.load(Ordering::Relaxed)) {
             // SAFETY: that thread is inside the library, so it exists.
             unsafe { libc::pthread_kill(server, SIGNAL) };
         }
