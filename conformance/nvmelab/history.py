@@ -5,6 +5,8 @@ from collections import deque
 from enum import IntEnum
 
 LINES = 40
+MOST_COMMANDS = 50_000
+"""`kinds` goes back this far, so that a long-lived driver does not grow without end."""
 _COMMAND = re.compile(r"(\w+ \(\w+h\))([^[]*)(?:\[(\w+ \(\w+h\))\])?")
 
 
@@ -13,11 +15,12 @@ class History(deque[str]):
 
     def __init__(self) -> None:
         super().__init__(maxlen=LINES)
-        self._commands: set[str] = set()
+        self._commands: deque[str] = deque(maxlen=MOST_COMMANDS)
 
     def append(self, line: str) -> None:
         super().append(line)
-        self._commands.add(line.partition(" -> ")[2])
+        if command := line.partition(" -> ")[2]:
+            self._commands.append(command)
 
     def clear(self) -> None:
         super().clear()

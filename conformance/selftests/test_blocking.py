@@ -3,6 +3,8 @@
 import pytest
 from running import run_tests
 
+from nvmelab.history import MOST_COMMANDS, History
+
 SOURCE = """
     from nvmelab.wire import nvm
 
@@ -76,3 +78,16 @@ def test_a_blocked_test_has_no_verdict_and_keeps_its_own_message(run):
 
     assert (blocked["outcome"], blocked["skip"]) == ("skipped", "blocked")
     assert "7Eh" in blocked["reason"]
+
+
+def test_a_history_remembers_only_so_many_commands():
+    history = History()
+    history.append("io -> FLUSH (00h) nsid=0x1")
+    for _ in range(MOST_COMMANDS - 1):
+        history.append("io -> READ (02h)")
+        history.append("io <- SUCCESS (000h)")
+    assert "FLUSH (00h)" in history.kinds()
+
+    history.append("io -> READ (02h)")
+
+    assert history.kinds() == {"READ (02h)"}
