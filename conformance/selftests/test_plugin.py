@@ -130,3 +130,31 @@ def test_one_boot_serves_every_guest_path_and_then_the_kernel_tests(tmp_path):
     paths = [test["path"] for test in run.results["tests"]]
     assert paths == ["direct", "ioctl", "ioctl", "uring", "uring", "block", "block", "kernel"]
     assert [guest["kernel"] for guest in run.results["run"]["guests"]] == ["latest"]
+
+
+def test_large_data_is_not_left_to_pytest_s_comparison(tmp_path, monkeypatch):
+    """In CI pytest makes a full diff, which takes minutes for a megabyte."""
+    monkeypatch.setenv("CI", "true")
+    (tmp_path / "conftest.py").write_text(
+        "def pytest_assertrepr_compare():\n    open('compared', 'w').close()\n"
+    )
+    source = """
+        def test_differs(path):
+            ones = b"1" * 4096
+            assert ones == bytes(4096)
+    """
+
+    done = run_tests(tmp_path, source, "--path=direct")
+
+    assert done.outcomes == {"test_differs": "failed"}
+    assert not (tmp_path / "compared").exists()
+
+
+def test_a_fault_in_pytest_itself_is_named_in_the_report(tmp_path):
+    (tmp_path / "conftest.py").write_text(
+        "def pytest_runtest_logfinish():\n    raise KeyError('broken hook')\n"
+    )
+
+    done = run_tests(tmp_path, "def test_one(path): pass", "--path=direct")
+
+    assert done.results["run"]["stopped"] == "pytest itself failed with KeyError: 'broken hook'"

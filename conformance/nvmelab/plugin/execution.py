@@ -4,6 +4,7 @@ from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 import pytest
+from _pytest.assertion import util as assertion
 
 from nvmelab import limits
 from nvmelab.bench.faults import Faults
@@ -117,6 +118,9 @@ class Execution:
     def pytest_runtest_setup(self) -> Generator[None, None, None]:
         """The alarm rings only in a phase. Between them, it would bring down pytest itself."""
         __tracebackhide__ = True
+        if self._phases:
+            # `explain` replaces pytest's comparison, which in CI takes minutes on a megabyte.
+            assertion._reprcompare = None
         try:
             self._in_phase = True
             if self._alarm:

@@ -26,7 +26,7 @@ class Run:
         self.error: LabError | None = None
         """Why the run could not begin."""
         self.broken: str | None = None
-        """Why a worker gave up."""
+        """Why pytest or a worker gave up."""
         self._unreported_failures: set[str] = set()
 
     @property
@@ -98,6 +98,9 @@ class Run:
         elif self.recorder.baseline and not session.config.option.collectonly:
             self.error = LabError("no test of a device ran, so the baseline is not met")
             session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
+
+    def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self.broken = f"pytest itself failed with {excinfo.exconly()}"
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
