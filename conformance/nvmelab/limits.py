@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from types import FrameType
 from typing import ClassVar
 
 from nvmelab.command import Command
@@ -191,13 +192,14 @@ class Alarm:
         Alarm.armed = None
         signal.setitimer(signal.ITIMER_REAL, 0)
 
-    def _ring(self, *signal_details: object) -> None:
+    def _ring(self, number: int, frame: FrameType | None) -> None:
         __tracebackhide__ = True
         if Alarm.armed is not self:
             return
         if _untimed:
             self._deadline.overlook()
-        elif self._deadline.passed():
+        # The jump at the end of a loop may have no line, and pytest cannot show such a frame.
+        elif self._deadline.passed() and not (frame and frame.f_lineno is None):
             raise TargetLost(
                 f"the test did not end within {in_words(self._seconds)}: "
                 "if it needs longer, give --timeout"

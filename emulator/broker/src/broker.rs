@@ -3,9 +3,10 @@
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::rc::Rc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use nvmelab_controller::{Controller, Host, Reset, Rest, Workspace};
+use nvmelab_controller::{Controller, FileCommand, Host, Reset, Rest, Workspace};
 use nvmelab_link::{Op, Reply, Request, Side};
 use nvmelab_spec::Status;
 use nvmelab_spec::command::StatusField;
@@ -16,6 +17,7 @@ use zerocopy::IntoBytes;
 
 use crate::bytes::Transfer;
 use crate::driver::Driver;
+use crate::files::LINGER;
 use crate::job::{Job, Kind, Queue};
 use crate::link::{GRACE, Link};
 use crate::session::{Applicant, Session};
@@ -35,6 +37,8 @@ pub struct Broker {
     links: Vec<Rc<Link>>,
     /// Whether some job may be writing part of a block.
     patching: bool,
+    /// When to look for closed files that rings have finished with.
+    sweep: Option<Instant>,
 }
 
 impl Broker {
@@ -43,7 +47,7 @@ impl Broker {
         let driver = Driver::new(controller).map_err(io::Error::other)?;
         let sockets = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         let (sessions, ended, links) = Default::default();
-        Ok(Self { driver, sockets, sessions, ended, links, patching: false })
+        Ok(Self { driver, sockets, sessions, ended, links, patching: false, sweep: None })
     }
 
     pub fn host(&self) -> &dyn Host {
@@ -65,8 +69,7 @@ impl Broker {
     /// Leaves the controller as any client does.
     pub fn leave(self, controller: &mut Controller) {
         controller.reset(self.host(), Reset::Function);
-        let files = self.sessions.iter().chain(&self.ended).flat_map(|session| &session.files);
-        files.for_each(|file| controller.give_back(file.nsid));
+        self.sessions.iter().chain(&self.ended).for_each(|session| session.files.end(controller));
     }
 
     /// Refuses the next session that is waiting at `door`, if there is one.
@@ -140,25 +143,27 @@ impl Broker {
         now: Instant,
     ) -> bool {
         let mut worked = self.driver.tend(controller, now);
-        let mut links = std::mem::take(&mut self.links);
-        for link in &links {
+        for which in 0..self.links.len() {
+            let link = Rc::clone(&self.links[which]);
             worked |=
-                (0..BURST).take_while(|_| self.take_request(controller, link, now)).count() > 0;
+                (0..BURST).take_while(|_| self.take_request(controller, &link, now)).count() > 0;
         }
         self.driver.ring();
         worked |= controller.poll(self.host(), workspace);
         worked |= self.driver.tend(controller, now);
         self.driver.ring();
-        links.retain(|link| {
+        self.links.retain(|link| {
             link.publish();
             !link.is_finished(now)
         });
         // When the queue is full, each has its turn at being first.
-        let first = links.len().min(1);
-        links.rotate_left(first);
-        self.links = links;
+        let first = self.links.len().min(1);
+        self.links.rotate_left(first);
         for session in self.ended.extract_if(.., |session| Rc::strong_count(session) == 1) {
-            session.files.iter().for_each(|file| controller.give_back(file.nsid));
+            session.files.end(controller);
+        }
+        if self.sweep.is_some_and(|due| due <= now) {
+            self.sweep_files(controller, now);
         }
         worked
     }
@@ -178,7 +183,7 @@ impl Broker {
             Rest::UntilRung => None,
         };
         let closing = self.links.iter().any(|link| link.is_closed()).then(|| now + GRACE);
-        let deadlines = [own, closing, self.driver.deadline()];
+        let deadlines = [own, closing, self.sweep, self.driver.deadline()];
         deadlines.into_iter().flatten().min().map_or(Rest::UntilRung, Rest::Until)
     }
 
@@ -223,11 +228,24 @@ impl Broker {
                 self.driver.admit(controller, Queue::Io, Errno::NODEV, now)?;
                 Some(passthrough::io(controller, link, request)?)
             }
+            Op::Read | Op::Write | Op::Flush
+                if request.file != 0 || controller.is_lent(request.nsid) =>
+            {
+                self.driver.admit(controller, Queue::Io, Errno::IO, now)?;
+                let job = link.session.files.job(controller, link, request);
+                self.announce(&link.session);
+                job?
+            }
+            Op::Lend | Op::Return | Op::Keep | Op::Forget | Op::Find => {
+                let reply = link.session.files.manage(controller, request)?;
+                link.reply(Reply { tag: request.tag, ..reply });
+                self.sweep = self.sweep.or((request.op == Op::Return).then(|| now + LINGER));
+                self.announce(&link.session);
+                return Ok(());
+            }
             Op::Read | Op::Write => {
                 self.driver.admit(controller, Queue::Io, Errno::IO, now)?;
-                bytes::transfer(controller, link, request, now, |nsid, new| {
-                    self.is_clear(nsid, new)
-                })?
+                bytes::transfer(controller, link, request, |nsid, new| self.is_clear(nsid, new))?
             }
             Op::Flush => {
                 self.driver.admit(controller, Queue::Io, Errno::IO, now)?;
@@ -236,15 +254,6 @@ impl Broker {
             Op::Describe => {
                 let facts = facts::describe(controller, &link.session, request.nsid)?;
                 link.shared.slice(request.data).ok_or(Errno::FAULT)?.copy_from(facts.as_bytes());
-                None
-            }
-            Op::Name => {
-                let path = link.session.file(request.nsid).ok_or(Refusal::Denied)?.path()?;
-                link.shared.slice(request.data).ok_or(Errno::FAULT)?.copy_from(path.as_bytes());
-                None
-            }
-            Op::Resize | Op::Extend => {
-                self.resize(controller, &link.session, request, now)?;
                 None
             }
             Op::Reset | Op::ResetSubsystem => {
@@ -290,22 +299,31 @@ impl Broker {
         !self.transfers().any(|(of, old)| of == nsid && old.conflicts_with(new))
     }
 
-    fn resize(
-        &self,
-        controller: &mut Controller,
-        session: &Session,
-        request: &Request,
-        now: Instant,
-    ) -> Checked {
-        let file =
-            session.file(request.nsid).filter(|file| file.writable).ok_or(Refusal::Denied)?;
-        if request.length < file.size(now)? {
-            if request.op == Op::Extend {
-                return Ok(());
+    /// Tells a session's rings if they have to ask for their files again.
+    #[inline]
+    fn announce(&self, session: &Rc<Session>) {
+        if session.files.take_change() {
+            for link in self.links.iter().filter(|link| Rc::ptr_eq(&link.session, session)) {
+                link.shared.epoch().fetch_add(1, Ordering::Release);
             }
-            require(self.transfers().all(|(nsid, _)| nsid != file.nsid), Refusal::NotYet)?;
-            controller.commit_file(file.nsid);
         }
-        file.resize(request.length)
+    }
+
+    fn sweep_files(&mut self, controller: &mut Controller, now: Instant) {
+        let mut lingering = false;
+        for session in &self.sessions {
+            let is_own = |link: &Rc<Link>| Rc::ptr_eq(&link.session, session);
+            let waits = self.links.iter().any(|link| is_own(link) && link.peek().is_some());
+            let busy = self.driver.bus.jobs.iter().filter_map(|(_, job)| match job {
+                Job { kind: Kind::File(_), owner: Some((link, _)), command, .. }
+                    if is_own(link) =>
+                {
+                    Some(FileCommand::from(command).handle)
+                }
+                _ => None,
+            });
+            lingering |= session.files.sweep(controller, (!waits).then_some(&busy.collect()));
+        }
+        self.sweep = lingering.then(|| now + LINGER);
     }
 }

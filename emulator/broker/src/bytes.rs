@@ -1,10 +1,9 @@
-//! Reading and writing by position, on a namespace or a file. There is no page cache: each request
-//! is one command, or two if it writes part of a block.
+//! Reading and writing by position, on a namespace. There is no page cache: each request is one
+//! command, or two if it writes part of a block.
 
 use std::ops::Range;
-use std::time::Instant;
 
-use nvmelab_controller::{BlockOutline, Controller, LARGEST_FILE, MAX_NAMESPACES, Outline};
+use nvmelab_controller::{BlockOutline, Controller, MAX_NAMESPACES, Outline};
 use nvmelab_host::Dma;
 use nvmelab_link::{Op, Reply, Request, Span};
 use nvmelab_spec::Command;
@@ -65,14 +64,10 @@ pub fn capacity(blocks: &BlockOutline) -> u64 {
     if blocks.extended && !blocks.all_protection { 0 } else { blocks.count * blocks.size }
 }
 
-/// The namespace or file of a request, if the session has any of it.
+/// The namespace of a request, if the session has any of it.
 #[inline]
 fn subject(controller: &Controller, session: &Session, nsid: u32, write: bool) -> Checked<Outline> {
-    let granted = match session.file(nsid) {
-        Some(file) => file.writable || !write,
-        None => nsid <= MAX_NAMESPACES && session.grants.touch(nsid, write),
-    };
-    require(granted, Refusal::Denied)?;
+    require(nsid <= MAX_NAMESPACES && session.grants.touch(nsid, write), Refusal::Denied)?;
     Ok(controller.outline(nsid).ok_or(Errno::NODEV)?)
 }
 
@@ -91,7 +86,6 @@ pub fn transfer(
     controller: &Controller,
     link: &Link,
     request: &Request,
-    now: Instant,
     is_clear: impl FnOnce(u32, &Transfer) -> bool,
 ) -> Checked<Option<Job>> {
     let Request { nsid, data, flags, length, .. } = *request;
@@ -101,24 +95,17 @@ pub fn transfer(
     require(!(write && outline.write_protected), Errno::PERM)?;
     link.shared.slice(data).ok_or(Errno::FAULT)?;
 
-    let file = session.file(nsid);
-    let size = file.map_or(Ok(capacity(&blocks)), |file| file.size(now))?;
-    let start = if flags.append() && file.is_some() { size } else { request.position };
-    let wanted_end = start.checked_add(length).ok_or(Errno::INVAL)?;
+    let (size, start) = (capacity(&blocks), request.position);
+    let mut end = start.checked_add(length).ok_or(Errno::INVAL)?.min(size);
     require(!flags.direct() || (start | length).is_multiple_of(blocks.size), Errno::INVAL)?;
-    let mut end = wanted_end;
-    match file {
-        _ if length == 0 => return Ok(None),
-        Some(_) if write => require(end <= LARGEST_FILE, Errno::FBIG)?,
-        _ if start >= size => return if write { Err(Errno::NOSPC.into()) } else { Ok(None) },
-        _ => end = end.min(size),
+    if length == 0 || start >= size {
+        return if write && length > 0 { Err(Errno::NOSPC.into()) } else { Ok(None) };
     }
 
     let first = start / blocks.size;
     let to_zone_end = blocks.per_zone.map_or(u64::MAX, |zone| zone - first % zone);
     let most = (config.max_transfer.0 / blocks.size).min(to_zone_end);
-    let covered =
-        file.is_some() || session.grants.cover(nsid, first..end.div_ceil(blocks.size), write);
+    let covered = session.grants.cover(nsid, first..end.div_ceil(blocks.size), write);
     require(covered, Refusal::Denied)?;
     end = end.min((first + most) * blocks.size).min(start + u64::from(data.length));
     let (range, count) = (first..end.div_ceil(blocks.size), end - start);
@@ -141,14 +128,9 @@ pub fn transfer(
         metadata = Buffer::Own(Buffer::own(index((range.end - first) * blocks.metadata_size))?);
     }
     let command = command_for(write && bounce.is_none());
-    let reply = Reply { value: end, count, ..Default::default() };
+    let reply = Reply { count, ..Default::default() };
     let transfer = Transfer { reply, changes: if write { range } else { 0..0 }, bounce };
     require(is_clear(nsid, &transfer), Refusal::NotYet)?;
-    if let Some(file) = file.filter(|_| write && wanted_end > size) {
-        // To its final size at once, so that another's append cannot land in the middle.
-        file.resize(wanted_end)?;
-    }
-    file.filter(|_| write).inspect(|file| file.touch(now));
     let mut job = Job::new(Kind::Bytes(transfer), Queue::Io, command);
     job.buffers = [buffer, metadata];
     Ok(Some(job))

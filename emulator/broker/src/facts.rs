@@ -8,21 +8,9 @@ use crate::bytes::capacity;
 use crate::session::Session;
 use crate::{Checked, Refusal, require};
 
-/// Of a file, a namespace or, for NSID 0, the controller.
+/// Of a namespace or, for NSID 0, the controller.
 pub fn describe(controller: &Controller, session: &Session, nsid: u32) -> Checked<Facts> {
     let mut facts = Facts { nsid, ..Default::default() };
-    if let Some(lent) = session.file(nsid) {
-        let found = rustix::fs::fstat(&lent.file)?;
-        return Ok(Facts {
-            bytes: found.st_size.cast_unsigned(),
-            may_write: lent.writable.into(),
-            mode: found.st_mode,
-            owner: [found.st_uid, found.st_gid],
-            sectors: found.st_blocks,
-            modified: [found.st_mtime, found.st_mtime_nsec.cast_signed()],
-            ..facts
-        });
-    }
     if nsid == 0 {
         for nsid in (1..=MAX_NAMESPACES).filter(|nsid| controller.outline(*nsid).is_some()) {
             facts.nsid = if facts.namespaces == 0 { nsid } else { 0 };

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use nvmelab_controller::FileOutcome;
 use nvmelab_host::Dma;
 use nvmelab_link::{Reply, Span};
 use nvmelab_spec::{Command, Completion, Status};
@@ -42,6 +43,8 @@ pub enum Kind {
     /// With the bytes that a successful Read has filled.
     Passthrough(u64),
     Bytes(Transfer),
+    /// Of a served file, with the bytes that it is to move.
+    File(u32),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -109,6 +112,11 @@ impl Job {
                 }
                 None => link.reply(Reply { tag, ..transfer.reply }),
             },
+            Kind::File(length) if succeeded => {
+                let FileOutcome { shortfall, errno } = result.into();
+                let count = length.saturating_sub(shortfall).into();
+                link.reply(Reply { tag, count, status: -errno, value: 0 });
+            }
             _ => return self.retry_or_fail(!status.dnr(), errno_of(Status(status.code()))),
         }
         Next::Done
@@ -116,7 +124,7 @@ impl Job {
 
     /// The controller has been reset, or has lost its power.
     pub fn interrupt(&mut self) -> Next {
-        let is_block_io = matches!(self.kind, Kind::Bytes(_));
+        let is_block_io = matches!(self.kind, Kind::Bytes(_) | Kind::File(_));
         self.retry_or_fail(is_block_io, if is_block_io { Errno::IO } else { Errno::INTR })
     }
 

@@ -8,7 +8,7 @@
 //! | `session`, `link` | Who is connected |
 //! | `broker` | Taking requests and sleeping |
 //! | `grant`, `permission` | What a session may reach, and what a command would |
-//! | `passthrough`, `bytes`, `file`, `facts` | The kinds of request |
+//! | `passthrough`, `bytes`, `files`, `facts` | The kinds of request |
 //! | `job`, `driver` | A command's life: queues, retries, timeouts and resets |
 //! | `bus` | The memory that the controller sees |
 
@@ -17,7 +17,7 @@ mod bus;
 mod bytes;
 mod driver;
 mod facts;
-mod file;
+mod files;
 mod grant;
 mod job;
 mod link;

@@ -16,6 +16,7 @@
 //! | `dispatch` | The command tables' rows, and the one place where an outcome becomes a status |
 //! | `command_sets` | Which set an I/O command belongs to |
 //! | `admin`, `nvm`, `zoned`, `kv`, `memory`, `compute` | One table and its handlers for each command set |
+//! | `files` | Read, Write and Flush of the ordinary files that are served through the drive |
 //! | `transfer` | PRPs and SGLs |
 //! | `subsystem` | Namespaces, counters and the record: all that an image keeps |
 //! | `syncing`, `repair` | Waiting for an image's disk; dropping its damaged pairs |
@@ -42,6 +43,7 @@ mod error;
 mod error_log;
 mod events;
 mod faults;
+mod files;
 mod flash;
 mod fused;
 mod host;
@@ -73,13 +75,13 @@ pub use config::{
 pub use controller::{Controller, Reset};
 pub use engine::{Rest, Workspace};
 pub use faults::RuleStatus;
+pub use files::{FileCommand, FileOutcome, FileTransfer};
 pub use host::{Access, Host, SharedHost, Trouble};
 pub use multipath::ana::{AnaRow, AnaState};
 pub use nvmelab_media::{DamagedPair, SyncEvent};
 pub use outline::{BlockOutline, Outline};
 pub use power::PowerCut;
 pub use repair::Repair;
-pub use subsystem::lending::LARGEST_FILE;
 pub use subsystem::{StartError, Storage};
 pub use trace::{TraceEntry, TracePage};
 pub use zoned::changes::ZoneFate;

@@ -6,15 +6,17 @@
 //!
 //! The emulator makes the memory and seals its size. It trusts nothing that it finds there.
 
+mod arena;
 mod memory;
 mod message;
 mod socket;
 mod ticket;
 
+pub use arena::{Arena, PAGE};
 pub use memory::{ARENA, DEPTH, Shared, Side};
 pub use message::{Facts, Flags, Op, Reply, Request, Span};
-pub use socket::{MOST_DESCRIPTORS, drain, nudge, pair, receive, send};
-pub use ticket::{FileId, MOST_FILES, Ticket, Token, VARIABLE};
+pub use socket::{Greeting, drain, greet, nudge, pair, receive, send};
+pub use ticket::{MOST_MOUNTS, Ticket, Token, VARIABLE};
 
 /// Changes with the layout of anything here, since the two sides may be of different releases.
-pub const VERSION: u64 = 1;
+pub const VERSION: u64 = 2;

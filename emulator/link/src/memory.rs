@@ -55,6 +55,12 @@ impl Shared {
         unsafe { AtomicU32::from_ptr(self.0.as_mut_ptr().add(line * LINE).cast()) }
     }
 
+    /// It changes whenever an answer to [`crate::Op::Find`] may have.
+    #[inline]
+    pub fn epoch(&self) -> &AtomicU32 {
+        self.word(4)
+    }
+
     /// How many entries a side has ever written.
     #[inline]
     pub fn written(&self, side: Side) -> u32 {

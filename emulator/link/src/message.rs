@@ -12,20 +12,28 @@ pub enum Op {
     /// `command`, with `data` and `metadata`. The reply's `value` is the command's result.
     Admin = 1,
     Io = 2,
-    /// Up to `data.length` of the `length` bytes at `position`. The reply has their `count`, and as
-    /// its `value` the position after them.
+    /// Up to `data.length` of the `length` bytes at `position`. The reply has their `count`.
     Read = 3,
     Write = 4,
     Flush = 5,
     /// Puts [`Facts`] in `data`.
     Describe = 6,
-    /// Gives a file the size `length`; or at least that.
-    Resize = 7,
-    Extend = 8,
-    Reset = 9,
-    ResetSubsystem = 10,
-    /// Puts a file's path in `data`.
-    Name = 11,
+    Reset = 7,
+    ResetSubsystem = 8,
+
+    /// Makes the next descriptor on the session's channel the open file `file`, whose served inode
+    /// is `position`.
+    Lend = 32,
+    /// Ends that.
+    Return = 33,
+    /// Precedes a change by which the file system truncates, punches or moves the `length` bytes at
+    /// `position` of `file`.
+    Keep = 34,
+    /// The real file whose device is `position` and whose inode is `length` has lost its last name.
+    Forget = 35,
+    /// The reply's `value` is an open file through which a ring may read the served inode
+    /// `position`, or write it if `length` is not zero. Its `count` is the file's NSID.
+    Find = 36,
 }
 
 /// Part of the arena.
@@ -41,12 +49,16 @@ pub struct Span {
 pub struct Flags {
     /// The write goes to the file's end.
     pub append: bool,
+    /// The kernel has the file in its page cache from now on, which a ring must not go round.
+    pub cached: bool,
+    /// It has not come through the kernel. If it would have to, it fails with `EXDEV`.
+    pub from_ring: bool,
     /// Only whole blocks may be moved.
     pub direct: bool,
     pub durable: bool,
     /// The node was opened as a namespace of blocks, so a Read's `count` is relied on.
     pub of_blocks: bool,
-    #[bits(60)]
+    #[bits(58)]
     __: u64,
 }
 
@@ -67,6 +79,8 @@ pub struct Request {
     pub position: u64,
     pub length: u64,
     pub flags: Flags,
+    /// A served file that is open, or else 0.
+    pub file: u64,
 }
 
 impl Request {
@@ -87,7 +101,7 @@ pub struct Reply {
     pub status: i32,
 }
 
-/// What a node or a file is like now.
+/// What a node is like now.
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Facts {
@@ -106,9 +120,5 @@ pub struct Facts {
     pub all_protection: u8,
     pub write_protected: u8,
     pub may_write: u8,
-    /// The rest is of a file, as `stat` has it.
-    pub mode: u32,
-    pub owner: [u32; 2],
-    pub sectors: i64,
-    pub modified: [i64; 2],
+    pub reserved: u32,
 }

@@ -9,9 +9,12 @@ use rustix::net::{
     AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
 };
+use zerocopy::IntoBytes;
+
+use crate::{ARENA, Shared, Ticket, VERSION};
 
 /// In one message.
-pub const MOST_DESCRIPTORS: usize = crate::MOST_FILES + 2;
+const MOST_DESCRIPTORS: usize = crate::MOST_MOUNTS + 1;
 const SPACE: usize = rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS));
 
 pub fn pair(kind: SocketType) -> Result<(OwnedFd, OwnedFd)> {
@@ -63,4 +66,31 @@ pub fn nudge(socket: impl AsFd) {
 pub fn drain(socket: impl AsFd) -> bool {
     let outcome = rustix::net::recv(socket, &mut [0; 64], RecvFlags::DONTWAIT);
     matches!(outcome, Ok((1.., _)) | Err(Errno::AGAIN | Errno::INTR))
+}
+
+/// The client's end of a new link.
+pub struct Greeting {
+    pub socket: OwnedFd,
+    pub shared: Shared,
+    /// The most data in one request.
+    pub largest: u32,
+}
+
+/// Asks a session for a link. `EPROTO` if the emulator is of another release.
+pub fn greet(ticket: &Ticket) -> Result<Greeting> {
+    let (socket, far) = pair(SocketType::STREAM)?;
+    let (family, flags) = (AddressFamily::UNIX, SocketFlags::CLOEXEC);
+    let caller = rustix::net::socket_with(family, SocketType::DGRAM, flags, None)?;
+    rustix::net::connect(&caller, &ticket.address()?)?;
+    send(&caller, ticket.token.as_bytes(), &[far.as_fd()], SendFlags::empty())?;
+    drop((far, caller));
+
+    let mut greeting = [0u64; 2];
+    let (_, memory) = receive(&socket, greeting.as_mut_bytes(), RecvFlags::empty())?;
+    let memory = memory.first().ok_or(Errno::NODEV)?;
+    if greeting[0] != VERSION {
+        return Err(Errno::PROTO);
+    }
+    let largest = u32::try_from(greeting[1]).unwrap_or(u32::MAX).min(ARENA / 2);
+    Ok(Greeting { socket, shared: Shared::map(memory).map_err(|_| Errno::NOMEM)?, largest })
 }

@@ -6,24 +6,17 @@ use rustix::net::SocketAddrUnix;
 
 pub const VARIABLE: &std::ffi::CStr = c"NVMELAB_PRELOAD_SESSION";
 /// In one session.
-pub const MOST_FILES: usize = 32;
+pub const MOST_MOUNTS: usize = 64;
 
 /// The secret that opens a link. Anyone can find the session's socket.
 pub type Token = [u64; 2];
-
-/// A file that is served.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct FileId {
-    pub nsid: u32,
-    pub device: u64,
-    pub inode: u64,
-}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Ticket {
     pub session: u32,
     pub token: Token,
-    pub files: [Option<FileId>; MOST_FILES],
+    /// The devices of the mounts that have served files, and then zeroes.
+    pub devices: [u64; MOST_MOUNTS],
 }
 
 impl Ticket {
@@ -37,19 +30,17 @@ impl Ticket {
         let mut numbers = text.split('-').map(|word| u64::from_str_radix(word, 16).ok());
         let mut next = || numbers.next().flatten();
         let (session, token) = (next()?.try_into().ok()?, [next()?, next()?]);
-        let files = std::array::from_fn(|_| {
-            Some(FileId { nsid: next()?.try_into().ok()?, device: next()?, inode: next()? })
-        });
-        Some(Self { session, token, files })
+        Some(Self { session, token, devices: std::array::from_fn(|_| next().unwrap_or(0)) })
+    }
+
+    pub fn devices(&self) -> impl Iterator<Item = u64> {
+        self.devices.iter().copied().take_while(|device| *device != 0)
     }
 }
 
 impl fmt::Display for Ticket {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{:x}-{:x}-{:x}", self.session, self.token[0], self.token[1])?;
-        let mut files = self.files.iter().flatten();
-        files.try_for_each(|FileId { nsid, device, inode }| {
-            write!(out, "-{nsid:x}-{device:x}-{inode:x}")
-        })
+        self.devices().try_for_each(|device| write!(out, "-{device:x}"))
     }
 }

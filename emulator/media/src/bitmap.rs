@@ -53,12 +53,6 @@ impl Bitmap {
         bitmap
     }
 
-    /// Every bit has this value, whatever the region holds. If set, none may be cleared.
-    pub fn uniform(offset: usize, bits: u64, value: bool) -> Self {
-        let (pages, count) = (Self::bytes_for(bits) / PAGE_BYTES, PAGE_BITS * u16::from(value));
-        Self { offset, counts: vec![count; pages], total: pages as u64 * u64::from(count) }
-    }
-
     /// Counts afresh the pages that hold `bits`.
     pub fn recount(&mut self, region: &Region, bits: Range<u64>) {
         for (page, _) in pieces(bits, PAGE_BITS.into()) {

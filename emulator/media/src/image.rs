@@ -133,7 +133,7 @@ impl Image {
     }
 
     /// The syncer, unless stores are not to be synced.
-    pub fn syncer_of_stores(&self) -> Option<Syncer> {
+    fn syncer_of_stores(&self) -> Option<Syncer> {
         self.syncs_stores.then(|| self.syncer.clone())
     }
 

@@ -138,7 +138,7 @@ impl BlockStore {
         blocks: &Range<u64>,
         snapshot: impl FnOnce(&mut Self, Keep<'_>) -> Result<(), DiskFault>,
     ) -> Result<(), DiskFault> {
-        if !self.region.is_in_image() {
+        if self.region.is_in_memory() {
             return Ok(());
         }
         let mut journal = self.journal.take().ok_or(DiskFault)?;

@@ -46,8 +46,6 @@ struct Backing {
     watch: Watch,
     /// Whether the user has been told of a fault.
     reported: bool,
-    /// The file is someone else's, and is mapped over so many bytes with these rights.
-    borrowed: Option<(usize, ProtFlags)>,
 }
 
 pub struct Region {
@@ -77,14 +75,10 @@ impl Region {
         self.backing.is_none()
     }
 
-    pub(crate) fn is_in_image(&self) -> bool {
-        !self.is_in_memory() && !self.is_borrowed()
-    }
-
     /// Whether its pages are memory that the kernel cannot take back.
     #[inline]
     pub(crate) fn takes_memory(&self) -> bool {
-        self.backing.as_ref().is_none_or(|backing| backing.on_tmpfs && backing.borrowed.is_none())
+        self.backing.as_ref().is_none_or(|backing| backing.on_tmpfs)
     }
 
     pub fn anonymous(bytes: usize) -> io::Result<Self> {
@@ -99,27 +93,6 @@ impl Region {
 
     /// Maps files of the sizes that [`part_sizes`] gives, which no one else may change.
     pub fn in_files(bytes: usize, parts: Vec<File>, syncer: Option<Syncer>) -> io::Result<Self> {
-        Self::backed(bytes, parts, None, syncer)
-    }
-
-    /// Maps an ordinary file over the first `span` bytes, which fault where they pass its end.
-    pub(crate) fn borrowing(
-        bytes: usize,
-        file: File,
-        span: usize,
-        writable: bool,
-        syncer: Option<Syncer>,
-    ) -> io::Result<Self> {
-        let rights = if writable { ProtFlags::READ | ProtFlags::WRITE } else { ProtFlags::READ };
-        Self::backed(bytes, vec![file], Some((span, rights)), syncer)
-    }
-
-    fn backed(
-        bytes: usize,
-        parts: Vec<File>,
-        borrowed: Option<(usize, ProtFlags)>,
-        syncer: Option<Syncer>,
-    ) -> io::Result<Self> {
         let mut region = Self::anonymous(bytes)?;
         let addresses = region.bytes().as_ptr_range();
         // SAFETY: the region owns this memory, and `settle` discards what a fault has spoilt.
@@ -128,17 +101,15 @@ impl Region {
             |file| rustix::fs::fstatfs(file).is_ok_and(|fs| fs.f_type == libc::TMPFS_MAGIC);
         let (on_tmpfs, parts) =
             (parts.iter().any(is_tmpfs), parts.into_iter().map(Arc::new).collect());
-        region.backing =
-            Some(Backing { parts, syncer, on_tmpfs, watch, reported: false, borrowed });
+        region.backing = Some(Backing { parts, syncer, on_tmpfs, watch, reported: false });
         region.map_files()?;
         Ok(region)
     }
 
     fn map_files(&mut self) -> io::Result<()> {
-        let Some(Backing { parts, borrowed, .. }) = &self.backing else { return Ok(()) };
-        let (span, rights) =
-            borrowed.unwrap_or((self.used.len(), ProtFlags::READ | ProtFlags::WRITE));
-        for (place, file) in self.mapping[self.used.clone()][..span].chunks_mut(PART).zip(parts) {
+        let Some(Backing { parts, .. }) = &self.backing else { return Ok(()) };
+        let rights = ProtFlags::READ | ProtFlags::WRITE;
+        for (place, file) in self.mapping[self.used.clone()].chunks_mut(PART).zip(parts) {
             let flags = MapFlags::SHARED | MapFlags::FIXED;
             // SAFETY: this replaces part of our own mapping, to which there is no other reference.
             unsafe {
@@ -146,11 +117,7 @@ impl Region {
             }?;
         }
         // Reading ahead would make large folios, and then one small write would fill a whole one.
-        if self.is_borrowed() { Ok(()) } else { self.mapping.advise(Advice::Random) }
-    }
-
-    pub(crate) fn is_borrowed(&self) -> bool {
-        self.backing.as_ref().is_some_and(|backing| backing.borrowed.is_some())
+        self.mapping.advise(Advice::Random)
     }
 
     #[inline]
@@ -179,8 +146,7 @@ impl Region {
             .as_mut()
             .is_some_and(|backing| !std::mem::replace(&mut backing.reported, true))
         {
-            let whose = if self.is_borrowed() { "a served file's" } else { "the image's" };
-            log::error!("{whose} disk is full or failing; commands that need it get an error");
+            log::error!("the image's disk is full or failing; commands that need it get an error");
         }
         // Carrying on with scratch pages in place would acknowledge writes and then lose them.
         if let Err(error) = self.map_files() {
@@ -199,8 +165,7 @@ impl Region {
         } else {
             UncheckedAdvice::DontNeed
         };
-        let ours = whole.end <= self.used.len() && !self.is_borrowed();
-        let released = ours && !whole.is_empty() && {
+        let released = whole.end <= self.used.len() && !whole.is_empty() && {
             // SAFETY: the exclusive borrow shows that nothing refers to these bytes.
             unsafe {
                 self.mapping.unchecked_advise_range(
@@ -255,7 +220,7 @@ impl Region {
 
     /// Reads bytes that may be in a hole, to which a read through the mapping could give room.
     pub(crate) fn copy_out(&self, mut at: usize, mut into: &mut [u8]) -> Result<(), DiskFault> {
-        if !self.is_in_image() {
+        if self.is_in_memory() {
             into.copy_from_slice(&self.bytes()[at..][..into.len()]);
             return Ok(());
         }

@@ -51,11 +51,9 @@ impl BlockStore {
                 keep(&header(&run, UNREADABLE))?;
                 continue;
             }
-            // The zeroes of someone else's file have to be put back as data.
-            let is_ours = !self.region.is_borrowed();
             self.read(run, |run, contents| {
                 let Blocks { data, metadata } = contents.ok_or(DiskFault)?;
-                let (kind, pieces): (_, &[_]) = match is_ours && is_zero(data) {
+                let (kind, pieces): (_, &[_]) = match is_zero(data) {
                     false => (DATA, &[data, metadata]),
                     true if is_zero(metadata) => (ZEROES, &[]),
                     true => (ZEROES_WITH_METADATA, &[metadata]),

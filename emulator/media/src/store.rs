@@ -1,7 +1,6 @@
 //! Fixed-size blocks with their metadata, and which of them are written or unreadable.
 
 use std::collections::VecDeque;
-use std::fs::File;
 use std::io;
 use std::ops::Range;
 
@@ -11,7 +10,7 @@ use crate::holes::{Holes, ZEROES};
 use crate::journal::Journal;
 use crate::region::{HUGE_PAGE, Region};
 use crate::shared::SharedBlocks;
-use crate::syncer::{Job, Syncer};
+use crate::syncer::Job;
 use crate::{DiskFault, index};
 
 /// The least that can be given back to the host.
@@ -111,27 +110,9 @@ impl BlockStore {
 
     /// Takes up the blocks in a region of [`Geometry::bytes`], without changing it.
     pub fn over(geometry: Geometry, region: Region) -> Self {
-        let [_, written, unreadable, ..] = geometry.offsets();
-        let marks = [written, unreadable].map(|at| Bitmap::open(&region, at, geometry.blocks));
-        Self::with_marks(geometry, region, marks)
-    }
-
-    /// Blocks whose data is an ordinary file. All count as written, and none may be deallocated.
-    pub fn of_file(
-        geometry: Geometry,
-        file: File,
-        writable: bool,
-        syncer: Option<Syncer>,
-    ) -> io::Result<Self> {
-        let [data_end, written, unreadable, ..] = geometry.offsets();
-        let region = Region::borrowing(geometry.bytes(), file, data_end, writable, syncer)?;
-        let marks = [(written, true), (unreadable, false)]
-            .map(|(at, value)| Bitmap::uniform(at, geometry.blocks, value));
-        Ok(Self::with_marks(geometry, region, marks))
-    }
-
-    fn with_marks(geometry: Geometry, region: Region, [written, unreadable]: [Bitmap; 2]) -> Self {
-        let [metadata_offset, _, _, annex_offset, _] = geometry.offsets();
+        let [metadata_offset, written, unreadable, annex_offset, _] = geometry.offsets();
+        let [written, unreadable] =
+            [written, unreadable].map(|at| Bitmap::open(&region, at, geometry.blocks));
         let (recycled, journal, scratch) = Default::default();
         let sizes = Blocks { data: geometry.block_size, metadata: geometry.metadata_size };
         Self {

@@ -9,7 +9,7 @@ use rustix::io::{Errno, Result};
 
 use crate::link::Link;
 use crate::memory::{Buffer, Tried};
-use crate::task::{Outcome, Sent, Task};
+use crate::task::{NO_SESSION, Outcome, Sent, Task};
 
 /// How long a reply is looked for before sleeping.
 pub const SPIN: Duration = Duration::from_micros(300);
@@ -20,26 +20,48 @@ thread_local! {
 }
 
 pub fn run(mut task: Task) -> Result<Outcome> {
+    let lost = task.lost_errno();
+    with_link(lost, |link| {
+        loop {
+            match task.send(link, 0) {
+                Sent::Yes => link.publish(),
+                Sent::NotYet => return Some(Err(Errno::NOMEM).into()),
+                Sent::Never(outcome) => return Some(outcome),
+            }
+            let reply = await_reply(link)?;
+            if let Some(outcome) = task.absorb(link, reply) {
+                return Some(outcome);
+            }
+        }
+    })?
+    .checked()
+}
+
+/// For a request that has no data.
+pub fn exchange(request: &Request) -> Result<Reply> {
+    with_link(Errno::NODEV, |link| {
+        link.push(request);
+        link.publish();
+        await_reply(link)
+    })
+}
+
+/// `work` gives None if the emulator has gone, and then the error is `lost`.
+fn with_link<T>(lost: Errno, work: impl FnOnce(&mut Link) -> Option<T>) -> Result<T> {
+    let lost = || {
+        NO_SESSION.give();
+        lost
+    };
     let kept = LINK.try_with(Cell::take).ok().flatten().filter(|link| link.is_usable());
     let mut link = match kept {
         Some(link) => link,
-        None => Box::new(
-            Link::connect().map_err(|it| if it == Errno::NODEV { task.lost() } else { it })?,
-        ),
-    };
-    let outcome = loop {
-        match task.send(&mut link, 0) {
-            Sent::Yes => link.publish(),
-            Sent::NotYet => break Err(Errno::NOMEM).into(),
-            Sent::Never(outcome) => break outcome,
-        }
-        let reply = await_reply(&mut link).ok_or_else(|| task.lost())?;
-        if let Some(outcome) = task.absorb(&mut link, reply) {
-            break outcome;
+        None => {
+            Box::new(Link::connect().map_err(|it| if it == Errno::NODEV { lost() } else { it })?)
         }
     };
+    let result = work(&mut link).ok_or_else(lost)?;
     let _ = LINK.try_with(|slot| slot.set(Some(link)));
-    outcome.checked()
+    Ok(result)
 }
 
 /// None if the emulator has gone. As with a drive, a signal does not end the wait.

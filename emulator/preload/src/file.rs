@@ -1,4 +1,4 @@
-//! Reading, writing, seeking and resizing a block node or a served file.
+//! Reading, writing and seeking a block node.
 
 use libc::c_int;
 use nvmelab_link::{Flags, Op, Request};
@@ -6,10 +6,10 @@ use rustix::fs::SeekFrom;
 use rustix::io::{Errno, Result};
 
 use crate::memory::{Buffer, Tried};
-use crate::node::{Kind, Node, Target};
+use crate::node::Node;
 use crate::position::Claim;
 use crate::task::Task;
-use crate::{borrow, call, require, session};
+use crate::{borrow, call, require};
 
 /// In place of an offset: the descriptor's own position.
 pub const HERE: i64 = -1;
@@ -35,10 +35,8 @@ impl Transfer {
         let direct = node.has(libc::O_DIRECT);
         let is_aligned = self.buffer.pieces().iter().all(|it| (it.address | it.length) % 4 == 0);
         require(!direct || is_aligned, Errno::INVAL)?;
-        let appends = node.has(libc::O_APPEND) || self.flags & libc::RWF_APPEND != 0;
         let flags = Flags::new()
             .with_direct(direct)
-            .with_append(write && appends && node.target.kind == Kind::File)
             .with_durable(node.has(libc::O_SYNC) || self.flags & DURABLE != 0);
         let position = self.offset.max(0).cast_unsigned();
         let request = Request { flags, position, ..Request::new(self.op, node.target.nsid) };
@@ -60,35 +58,11 @@ pub fn flushing(node: Node) -> Result<Task> {
     Ok(Task::new(Request::new(Op::Flush, node.target.nsid)))
 }
 
-/// The served files of one file system, or of all.
-pub fn flush_files(device: Option<u64>) -> Result<()> {
-    let mut files = session::files().filter(|file| device.is_none_or(|it| it == file.device));
-    files.try_for_each(|file| call::run(Task::new(Request::new(Op::Flush, file.nsid))).map(drop))
-}
-
-/// `FIONREAD`.
-pub fn remaining(fd: c_int, node: Node, address: u64) -> Result<c_int> {
-    require(node.target.kind == Kind::File, Errno::NOTTY)?;
-    let left = node.target.facts()?.bytes.saturating_sub(rustix::fs::tell(borrow(fd))?);
-    crate::memory::store(address, c_int::try_from(left).unwrap_or(c_int::MAX)).map(|()| 0)
-}
-
-pub fn resizing(target: Target, op: Op, size: i64) -> Result<Task> {
-    require(target.kind == Kind::File && size >= 0, Errno::INVAL)?;
-    Ok(Task::new(Request { length: size.cast_unsigned(), ..Request::new(op, target.nsid) }))
-}
-
-pub fn truncating(node: Node, size: i64) -> Result<Task> {
-    require(node.is_open_for(true), Errno::INVAL)?;
-    resizing(node.target, Op::Resize, size)
-}
-
-/// Only the plain mode, which makes a file long enough.
-pub fn allocating(node: Node, mode: c_int, offset: i64, length: i64) -> Result<Task> {
+/// No mode is served.
+pub fn allocating(node: Node, _mode: c_int, offset: i64, length: i64) -> Result<Task> {
     require(offset >= 0 && length > 0, Errno::INVAL)?;
     require(node.is_open_for(true), Errno::BADF)?;
-    require(mode == 0 && node.target.kind == Kind::File, Errno::OPNOTSUPP)?;
-    resizing(node.target, Op::Extend, offset.checked_add(length).ok_or(Errno::FBIG)?)
+    Err(Errno::OPNOTSUPP)
 }
 
 pub fn finish(task: Result<Task>) -> Result<c_int> {

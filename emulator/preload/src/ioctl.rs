@@ -43,7 +43,6 @@ pub fn ioctl(node: Node, code: u32, argument: u64) -> Result<c_int> {
     require(!node.has(libc::O_PATH), Errno::BADF)?;
     let reset = |op| file::finish(Ok(Task::new(Request::new(op, 0))));
     match (node.target.kind, code) {
-        (Kind::File, _) => Err(Errno::NOTTY),
         (_, ADMIN | ADMIN64) => command(node, Op::Admin, code, argument),
         (Kind::Controller, IO) => command(only_namespace()?, Op::Io, code, argument),
         (Kind::Controller, RESET) => reset(Op::Reset),

@@ -8,20 +8,19 @@
 //! |---|---|
 //! | `exports` | The functions that are taken over |
 //! | `path`, `node`, `marks` | Which names and descriptors are the drive's |
-//! | `file`, `position`, `locks`, `stat`, `stream`, `ioctl`, `passthrough` | What the calls on them do |
+//! | `file`, `position`, `stat`, `stream`, `ioctl`, `passthrough` | What the calls on them do |
 //! | `task`, `memory` | One operation, and the program's buffers |
-//! | `link`, `arena`, `call`, `session` | Reaching the emulator |
+//! | `link`, `call`, `session` | Reaching the emulator |
 //! | `ring` | The same through an io_uring |
+//! | `served` | The direct way from a ring to a served file, whose other calls are the kernel's |
 
 #![expect(unsafe_code)]
 
-mod arena;
 mod call;
 mod exports;
 mod file;
 mod ioctl;
 mod link;
-mod locks;
 mod marks;
 mod memory;
 mod node;
@@ -29,6 +28,7 @@ mod passthrough;
 mod path;
 mod position;
 mod ring;
+mod served;
 mod session;
 mod stat;
 mod stream;
@@ -52,4 +52,12 @@ fn borrow(fd: libc::c_int) -> std::os::fd::BorrowedFd<'static> {
     }
     // SAFETY: it is not -1, and is only used during the program's call.
     unsafe { std::os::fd::BorrowedFd::borrow_raw(fd) }
+}
+
+/// What the kernel knows of a file without asking its file system, which for a served file is slow.
+/// `flags` are those of the `*at` calls.
+fn glance(at: libc::c_int, path: &std::ffi::CStr, flags: libc::c_int) -> Result<rustix::fs::Statx> {
+    use rustix::fs::{AtFlags, StatxFlags};
+    let flags = AtFlags::from_bits_retain(flags.cast_unsigned()) | AtFlags::STATX_DONT_SYNC;
+    rustix::fs::statx(borrow(at), path, flags, StatxFlags::BASIC_STATS)
 }

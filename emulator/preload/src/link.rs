@@ -2,13 +2,11 @@
 
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::Ordering;
 
-use nvmelab_link::{ARENA, DEPTH, Reply, Request, Shared, Side, Span, VERSION};
+use nvmelab_link::{Arena, DEPTH, Greeting, Reply, Request, Shared, Side, Span};
 use rustix::io::{Errno, Result};
-use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
-use zerocopy::IntoBytes;
 
-use crate::arena::Arena;
 use crate::session::{self, Notice};
 
 static OTHER_RELEASE: Notice =
@@ -38,28 +36,19 @@ impl Link {
 
     fn greet() -> Result<Self> {
         let ticket = session::ticket().ok_or(Errno::NODEV)?;
-        let (near, far) = nvmelab_link::pair(SocketType::STREAM)?;
-        let (family, flags) = (AddressFamily::UNIX, SocketFlags::CLOEXEC);
-        let caller = rustix::net::socket_with(family, SocketType::DGRAM, flags, None)?;
-        rustix::net::connect(&caller, &ticket.address()?)?;
-        nvmelab_link::send(&caller, ticket.token.as_bytes(), &[far.as_fd()], SendFlags::empty())?;
-        drop((far, caller));
-
-        let mut greeting = [0u64; 2];
-        let (_, memory) =
-            nvmelab_link::receive(&near, greeting.as_mut_bytes(), RecvFlags::empty())?;
-        let memory = memory.first().ok_or(Errno::NODEV)?;
-        if greeting[0] != VERSION {
-            OTHER_RELEASE.give();
-            return Err(Errno::PROTO);
-        }
+        let Greeting { socket, shared, largest } =
+            nvmelab_link::greet(ticket).inspect_err(|errno| {
+                if *errno == Errno::PROTO {
+                    OTHER_RELEASE.give();
+                }
+            })?;
         Ok(Self {
-            shared: Shared::map(memory).map_err(|_| Errno::NOMEM)?,
-            inode: rustix::fs::fstat(&near)?.st_ino,
-            socket: ManuallyDrop::new(session::put_aside(near)?),
+            shared,
+            inode: rustix::fs::fstat(&socket)?.st_ino,
+            socket: ManuallyDrop::new(session::put_aside(socket)?),
             maker: session::identity(),
             arena: Arena::default(),
-            largest: u32::try_from(greeting[1]).unwrap_or(u32::MAX).min(ARENA / 2),
+            largest,
             written: 0,
             published: 0,
             answered: 0,
@@ -85,6 +74,11 @@ impl Link {
     /// Where a part of the arena starts.
     pub fn address(&self, span: Span) -> *mut u8 {
         self.shared.slice(span).expect("the arena has lent it").ptr_guard_mut().as_ptr()
+    }
+
+    /// It changes when served files have to be asked for again.
+    pub fn epoch(&self) -> u32 {
+        self.shared.epoch().load(Ordering::Acquire)
     }
 
     pub fn has_room(&self) -> bool {

@@ -1,4 +1,5 @@
-//! Which descriptors may be stand-ins, so that an io_uring's other entries cost no system call.
+//! Which descriptors may be stand-ins or served files, so that an io_uring's other entries cost no
+//! system call. A served file that is missed only takes the longer way, through the kernel.
 
 use std::ffi::CStr;
 use std::mem::MaybeUninit;
@@ -8,7 +9,9 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use libc::c_int;
 use rustix::fs::{Mode, OFlags, RawDir};
 
+use crate::glance;
 use crate::node::Node;
+use crate::served::{self, ServedFile};
 use crate::session::Notice;
 
 /// A higher descriptor always may be one.
@@ -69,12 +72,35 @@ pub unsafe fn receive(message: *const libc::msghdr) {
     }
 }
 
-pub fn node(fd: c_int) -> Option<Node> {
-    let node = is_set(fd).then(|| Node::of(fd))?;
-    if node.is_none() {
+/// Follows an `open` that the kernel has carried out, and returns what that did.
+pub fn opened(fd: c_int) -> c_int {
+    if served::are_any() {
+        set(fd);
+    }
+    fd
+}
+
+/// What a descriptor is, if it is the drive's.
+#[derive(Clone, Copy)]
+pub enum Opened {
+    Node(Node),
+    File(ServedFile),
+}
+
+impl Opened {
+    pub fn of(fd: c_int) -> Option<Self> {
+        let found = glance(fd, c"", libc::AT_EMPTY_PATH).ok()?;
+        let file = || ServedFile::from_statx(fd, &found).map(Self::File);
+        Node::from_statx(&found).map(Self::Node).or_else(file)
+    }
+}
+
+pub fn look_up(fd: c_int) -> Option<Opened> {
+    let opened = is_set(fd).then(|| Opened::of(fd))?;
+    if opened.is_none() {
         mark(fd).inspect(|mark| mark.store(false, Relaxed));
     }
-    node
+    opened
 }
 
 fn each_descriptor(mut visit: impl FnMut(BorrowedFd<'_>, &CStr)) {
@@ -87,12 +113,12 @@ fn each_descriptor(mut visit: impl FnMut(BorrowedFd<'_>, &CStr)) {
     }
 }
 
-/// Before the first ring, marks the stand-ins that the process started with.
+/// Before the first ring, marks those that the process started with.
 pub fn note_liburing() {
     if !USES_LIBURING.swap(true, Relaxed) {
         each_descriptor(|_, name| {
             let fd = name.to_str().ok().and_then(|name| name.parse().ok());
-            fd.filter(|fd| Node::of(*fd).is_some()).into_iter().for_each(set);
+            fd.filter(|fd| Opened::of(*fd).is_some()).into_iter().for_each(set);
         });
     }
 }

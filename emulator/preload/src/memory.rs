@@ -142,7 +142,7 @@ impl Checked {
     }
 
     /// Calls `copy` with each run of the `count` bytes after `skip`, and how many came before it.
-    fn runs(&self, mut skip: u64, count: u64, copy: impl Fn(*mut u8, usize, usize)) {
+    fn runs(&self, mut skip: u64, count: u64, mut copy: impl FnMut(*mut u8, usize, usize)) {
         let mut done = 0;
         for piece in self.0.pieces() {
             let skipped = skip.min(piece.length);
@@ -152,6 +152,15 @@ impl Checked {
             }
             (skip, done) = (skip - skipped, done + length);
         }
+    }
+
+    /// All but the first `skip` bytes.
+    pub fn after(&self, skip: u64) -> Vec<Piece> {
+        let mut pieces = Vec::new();
+        self.runs(skip, u64::MAX, |run, length, _| {
+            pieces.push(Piece { address: run.expose_provenance() as u64, length: length as u64 });
+        });
+        pieces
     }
 
     /// # Safety

@@ -1,4 +1,4 @@
-//! A node or served file, and the descriptor that stands in for it.
+//! A node, and the descriptor that stands in for it.
 //!
 //! The stand-in is an empty memory file that is open neither for reading nor for writing, so a call
 //! that the library misses fails. What it stands for is in its timestamps. Thus the kernel does
@@ -8,12 +8,12 @@ use std::io::Write;
 use std::os::fd::{AsFd, AsRawFd, IntoRawFd, OwnedFd};
 
 use libc::c_int;
-use nvmelab_link::{Facts, Op};
-use rustix::fs::{MemfdFlags, Mode, OFlags, SealFlags, Stat, Timespec, Timestamps};
+use nvmelab_link::Facts;
+use rustix::fs::{MemfdFlags, Mode, OFlags, SealFlags, Statx, Timespec, Timestamps};
 use rustix::io::{DupFlags, Errno, Result};
 
 use crate::session::{self, Notice};
-use crate::{borrow, call, file, marks, require};
+use crate::{borrow, call, glance, marks, require};
 
 const SIGNATURE: i64 = 0x4e56_4d65 << 32;
 /// The flags that `F_SETFL` changes.
@@ -26,7 +26,6 @@ pub enum Kind {
     Controller,
     Generic,
     Block,
-    File,
 }
 
 #[derive(Clone, Copy)]
@@ -49,7 +48,7 @@ impl Target {
     }
 
     pub fn has_bytes(self) -> bool {
-        matches!(self.kind, Kind::Block | Kind::File)
+        self.kind == Kind::Block
     }
 
     pub fn open(self, mut flags: c_int) -> Result<c_int> {
@@ -58,7 +57,7 @@ impl Target {
         require(!has(libc::O_CREAT | libc::O_EXCL), Errno::EXIST)?;
         require(!has(libc::O_DIRECTORY), Errno::NOTDIR)?;
         require(self.has_bytes() || !has(libc::O_DIRECT), Errno::INVAL)?;
-        let (truncates, inherited) = (has(libc::O_TRUNC), !has(libc::O_CLOEXEC));
+        let inherited = !has(libc::O_CLOEXEC);
         if has(libc::O_PATH) {
             flags = libc::O_PATH;
         } else {
@@ -67,9 +66,6 @@ impl Target {
         flags &= libc::O_ACCMODE | libc::O_SYNC | libc::O_PATH | ADJUSTABLE;
         let node = Node { target: self, flags, of_blocks: facts.block_size > 0 };
         let fd = node.stand_in(inherited)?;
-        if truncates && self.kind == Kind::File && flags != libc::O_PATH {
-            call::run(file::resizing(self, Op::Resize, 0)?)?;
-        }
         marks::set(fd.as_raw_fd());
         marks::look_for_raw_rings();
         Ok(fd.into_raw_fd())
@@ -87,19 +83,23 @@ pub struct Node {
 
 impl Node {
     pub fn of(fd: c_int) -> Option<Self> {
-        Self::from_stat(&rustix::fs::fstat(borrow(fd)).ok()?)
+        Self::from_statx(&glance(fd, c"", libc::AT_EMPTY_PATH).ok()?)
     }
 
-    pub fn from_stat(found: &Stat) -> Option<Self> {
-        if found.st_mode != libc::S_IFREG || found.st_nlink != 0 || found.st_mtime != signature() {
+    pub fn from_statx(found: &Statx) -> Option<Self> {
+        let (accessed, modified) = (found.stx_atime, found.stx_mtime);
+        if u32::from(found.stx_mode) != libc::S_IFREG
+            || found.stx_nlink != 0
+            || modified.tv_sec != signature()
+        {
             return None;
         }
-        let kinds = [Kind::Controller, Kind::Generic, Kind::Block, Kind::File];
-        let kind = *kinds.get(crate::index(found.st_mtime_nsec))?;
+        let kind =
+            *[Kind::Controller, Kind::Generic, Kind::Block].get(modified.tv_nsec as usize)?;
         Some(Self {
-            target: Target { kind, nsid: u32::try_from(found.st_atime >> 32).ok()? },
-            flags: c_int::try_from(found.st_atime & 0x7fff_ffff).ok()?,
-            of_blocks: found.st_atime_nsec != 0,
+            target: Target { kind, nsid: u32::try_from(accessed.tv_sec >> 32).ok()? },
+            flags: c_int::try_from(accessed.tv_sec & 0x7fff_ffff).ok()?,
+            of_blocks: accessed.tv_nsec != 0,
         })
     }
 

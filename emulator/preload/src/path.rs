@@ -6,11 +6,11 @@ use std::mem::MaybeUninit;
 use std::os::fd::BorrowedFd;
 
 use libc::{c_char, c_int};
-use rustix::fs::{AtFlags, FileType, Stat};
+use rustix::fs::{AtFlags, FileType};
 use rustix::io::{Errno, Result};
 
 use crate::node::{Kind, Node, Target};
-use crate::{borrow, session};
+use crate::{borrow, glance};
 
 const LONGEST: usize = 4096;
 const MOST_LINKS: usize = 40;
@@ -29,17 +29,15 @@ pub unsafe fn resolve(directory: c_int, path: *const c_char, flags: c_int) -> Fo
         let node = (flags & libc::AT_EMPTY_PATH != 0).then(|| Node::of(directory))??;
         return Some(Ok(node.target));
     }
-    let directory = borrow(directory);
-    by_name(directory, path.to_bytes()).or_else(|| {
+    by_name(borrow(directory), path.to_bytes()).or_else(|| {
         let follow = flags & libc::AT_SYMLINK_NOFOLLOW == 0;
-        let flags = if follow { AtFlags::empty() } else { AtFlags::SYMLINK_NOFOLLOW };
-        let found = rustix::fs::statat(directory, path, flags);
-        match found.map(|found| (FileType::from_raw_mode(found.st_mode), found)) {
-            Ok((FileType::RegularFile, found)) => by_inode(&found).map(Ok),
+        let found = glance(directory, path, flags & libc::AT_SYMLINK_NOFOLLOW);
+        match found.map(|found| (FileType::from_raw_mode(found.stx_mode.into()), found)) {
+            Ok((FileType::RegularFile, found)) => Node::from_statx(&found).map(|it| Ok(it.target)),
             Ok((FileType::BlockDevice | FileType::CharacterDevice, _)) | Err(Errno::NOENT)
                 if follow =>
             {
-                by_links(directory, path.to_bytes())
+                by_links(borrow(directory), path.to_bytes())
             }
             _ => None,
         }
@@ -56,32 +54,9 @@ pub unsafe fn resolve_for_open(directory: c_int, path: *const c_char, flags: c_i
     unsafe { resolve(directory, path, flags) }
 }
 
-/// The same, but a served file's own name is left to the kernel, which knows more about it.
-///
-/// # Safety
-/// As above.
-pub unsafe fn resolve_for_stat(directory: c_int, path: *const c_char, flags: c_int) -> Found {
-    let is_own_name = || {
-        // SAFETY: the caller's.
-        let found = rustix::fs::statat(borrow(directory), unsafe { text(path) }, AtFlags::empty());
-        found.is_ok_and(|found| Node::from_stat(&found).is_none())
-    };
-    // SAFETY: the caller's.
-    let found = unsafe { resolve(directory, path, flags) };
-    found.filter(|found| !found.is_ok_and(|it| it.kind == Kind::File && is_own_name()))
-}
-
 unsafe fn text<'a>(path: *const c_char) -> &'a CStr {
     // SAFETY: the caller's.
     if path.is_null() { c"" } else { unsafe { CStr::from_ptr(path) } }
-}
-
-fn by_inode(found: &Stat) -> Option<Target> {
-    Node::from_stat(found).map(|node| node.target).or_else(|| {
-        let file = session::files()
-            .find(|file| (file.device, file.inode) == (found.st_dev, found.st_ino))?;
-        Some(Target { kind: Kind::File, nsid: file.nsid })
-    })
 }
 
 fn name_start(path: &[u8]) -> usize {
@@ -121,7 +96,7 @@ fn node_named(name: &[u8]) -> Option<Target> {
         None => (Kind::Block, name.strip_prefix("nvme0n")?),
     };
     let nsid = number.parse().ok().filter(|_| !number.starts_with(['0', '+']))?;
-    session::files().all(|file| file.nsid != nsid).then_some(Target { kind, nsid })
+    Some(Target { kind, nsid })
 }
 
 /// What `realpath` gives for a node.
@@ -130,7 +105,6 @@ pub fn canonical(Target { kind, nsid }: Target, mut into: &mut [u8]) -> Result<(
         Kind::Controller => write!(into, "/dev/nvme0\0"),
         Kind::Generic => write!(into, "/dev/ng0n{nsid}\0"),
         Kind::Block => write!(into, "/dev/nvme0n{nsid}\0"),
-        Kind::File => return Err(Errno::NOENT),
     };
     written.map_err(|_| Errno::NAMETOOLONG)
 }

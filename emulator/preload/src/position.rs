@@ -11,18 +11,15 @@ use crate::task::{Outcome, Task};
 /// starts, so no other gets the same.
 pub struct Claim<F> {
     fd: F,
-    /// None for an append, which the emulator places.
-    end: Option<u64>,
+    end: u64,
     length: u64,
 }
 
 impl<F: AsFd> Claim<F> {
     pub fn make(fd: F, task: &mut Task) -> Result<Self> {
-        let (length, mut end) = (task.request.length, None);
-        if !task.request.flags.append() {
-            let after = seek(&fd, SeekFrom::Current(length.cast_signed()))?;
-            (task.request.position, end) = (after - length, Some(after));
-        }
+        let length = task.request.length;
+        let end = seek(&fd, SeekFrom::Current(length.cast_signed()))?;
+        task.request.position = end - length;
         Ok(Self { fd, end, length })
     }
 
@@ -30,10 +27,9 @@ impl<F: AsFd> Claim<F> {
     pub fn settle(self, outcome: Outcome) {
         let moved = u64::try_from(outcome.result).ok();
         let back = |count: u64| SeekFrom::Current(-count.cast_signed());
-        let step = match (self.end, moved) {
-            (None, Some(1..)) => SeekFrom::Start(outcome.value),
-            (Some(_), Some(moved)) if moved < self.length => back(self.length - moved),
-            (Some(end), None) if tell(&self.fd) == Ok(end) => back(self.length),
+        let step = match moved {
+            Some(moved) if moved < self.length => back(self.length - moved),
+            None if tell(&self.fd) == Ok(self.end) => back(self.length),
             _ => return,
         };
         let _ = seek(&self.fd, step);

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, Ordering};
 
-use nvmelab_link::{FileId, Ticket, VARIABLE};
+use nvmelab_link::{Ticket, VARIABLE};
 use rustix::io::{Result, fcntl_dupfd_cloexec};
 
 static FORKS: AtomicU32 = AtomicU32::new(0);
@@ -44,10 +44,6 @@ pub fn identity() -> (u32, i32) {
 /// False in a child that did not come from `fork`, which may be running in its parent's memory.
 pub fn owns_memory() -> bool {
     PID.load(Ordering::Relaxed) == pid()
-}
-
-pub fn files() -> impl Iterator<Item = &'static FileId> {
-    ticket().into_iter().flat_map(|ticket| ticket.files.iter().map_while(Option::as_ref))
 }
 
 pub fn ticket() -> Option<&'static Ticket> {

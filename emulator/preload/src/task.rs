@@ -1,15 +1,15 @@
 //! One operation of the program's, as one or more requests. Its data is copied through the arena.
 
-use nvmelab_link::{Op, Reply, Request, Span};
+use nvmelab_link::{Op, PAGE, Reply, Request, Span};
 use nvmelab_spec::nvm;
 use rustix::io::{Errno, Result};
 
-use crate::arena::PAGE;
 use crate::link::Link;
 use crate::memory::{Buffer, Checked, MOST_BYTES, Tried};
+use crate::served::ServedFile;
 use crate::session::Notice;
 
-static NO_SESSION: Notice = Notice::new(
+pub static NO_SESSION: Notice = Notice::new(
     "the emulator cannot be reached: it has ended, it has 1024 links already, or this process \
      has lost NVMELAB_PRELOAD_SESSION or changed its network namespace",
 );
@@ -18,7 +18,7 @@ static NO_SESSION: Notice = Notice::new(
 pub struct Outcome {
     /// As a CQE has it: a count, an NVMe status field, or a negated errno.
     pub result: i32,
-    /// A command's result, or the position after a read or write.
+    /// A command's result.
     pub value: u64,
     /// It failed or fell short, so what is linked to it is cancelled. An NVMe status is neither.
     pub breaks_chain: bool,
@@ -54,12 +54,14 @@ pub struct Task {
     done: u64,
     /// What it has of the arena.
     part: Option<Span>,
+    /// The served file that it reads or writes, in case the emulator sends it to the kernel.
+    pub served: Option<ServedFile>,
 }
 
 impl Task {
     pub fn new(request: Request) -> Self {
         let (data, metadata) = Default::default();
-        Self { request, data, metadata, inward: false, done: 0, part: None }
+        Self { request, data, metadata, inward: false, done: 0, part: None, served: None }
     }
 
     pub fn with_buffers(
@@ -136,7 +138,7 @@ impl Task {
     /// None if the rest has to be sent.
     pub fn absorb(&mut self, link: &mut Link, reply: Reply) -> Option<Outcome> {
         let Request { data, metadata, .. } = self.request;
-        let count = reply.count.min(data.length.into());
+        let mut count = reply.count.min(data.length.into());
         if self.inward && reply.status >= 0 {
             let filled = if self.is_counted() { count } else { data.length.into() };
             // SAFETY: the spans are no shorter, and inward buffers were checked for writing.
@@ -146,22 +148,26 @@ impl Task {
             }
         }
         self.part.take().into_iter().for_each(|part| link.arena.give_back(part));
-        let Reply { status, value, .. } = reply;
+        let Reply { mut status, value, .. } = reply;
+        if let Some(file) = self.served.filter(|_| status == -libc::EXDEV) {
+            let rest = self.data.after(self.done);
+            let moved = file.through_kernel(self.inward, &rest, self.request.position);
+            (status, count) = moved.map_or_else(|errno| (-errno.raw_os_error(), 0), |it| (0, it));
+        }
         if !self.is_positioned() || (status != 0 && self.done == 0) {
             return Some(Outcome { result: status, value, breaks_chain: status < 0 });
         }
         if status == 0 && count > 0 {
             self.done += count;
             self.request.length -= count;
-            self.request.position = value;
-            self.request.flags.set_append(false);
+            self.request.position += count;
             if self.request.length > 0 {
                 return None;
             }
         }
         Some(Outcome {
             result: i32::try_from(self.done).unwrap_or(i32::MAX),
-            value: self.request.position,
+            value: 0,
             breaks_chain: self.request.length > 0,
         })
     }
@@ -169,6 +175,10 @@ impl Task {
     /// What the program is told when the emulator has gone.
     pub fn lost(&self) -> Errno {
         NO_SESSION.give();
+        self.lost_errno()
+    }
+
+    pub fn lost_errno(&self) -> Errno {
         if matches!(self.request.op, Op::Read | Op::Write | Op::Flush) {
             Errno::IO
         } else {

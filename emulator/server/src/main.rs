@@ -27,6 +27,8 @@ enum Subcommand {
 
 fn main() -> ExitCode {
     env_logger::Builder::from_env(env_logger::Env::new().filter_or("NVMELAB_LOG", "info"))
+        // It warns of each request that is left to the kernel's own fallback.
+        .filter_module("fuser", log::LevelFilter::Off)
         .format(|out, record| writeln!(out, "nvmelab: {}", record.args()))
         .init();
     let outcome = match Subcommand::parse() {

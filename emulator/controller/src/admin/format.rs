@@ -47,7 +47,7 @@ impl Controller {
                 let kv_format = self.choose_kv_format(self.format_index(flbas))?;
                 return Ok(Shape::Pairs(PairShape { kv_format, ..pairs.shape }));
             }
-            Contents::Memory(_) | Contents::Compute(_) => return Err(INVALID),
+            Contents::Memory(_) | Contents::Compute(_) | Contents::Files(_) => return Err(INVALID),
         };
         let format = self.choose_format(flbas, dps)?;
         let mask = if old.format.lba == format.lba { old.storage_tag_mask } else { u64::MAX };

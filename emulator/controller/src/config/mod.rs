@@ -38,7 +38,7 @@ pub use self::zoning::Zoning;
 
 /// The highest NSID.
 pub const MAX_NAMESPACES: u32 = 256;
-/// Files that are lent to the drive take the NSIDs after the namespaces', up to this one.
+/// Served files take the NSIDs after the namespaces', up to this one.
 pub const LAST_LENT: u32 = MAX_NAMESPACES + 64;
 /// They are numbered from 1. With more, the log would not fit the smallest MDTS, as Linux requires.
 pub const ANA_GROUPS: u32 = 32;

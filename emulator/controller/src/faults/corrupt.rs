@@ -9,6 +9,7 @@ use nvmelab_spec::command::qword;
 use crate::config::{Part, RuleConfig, sends_data};
 use crate::controller::Controller;
 use crate::error::Result;
+use crate::files::{self, FileCommand};
 use crate::host::Host;
 use crate::index;
 use crate::nvm::layout::Layout;
@@ -27,6 +28,12 @@ pub struct Corruption {
     flip: u8,
 }
 
+/// The part of a range that a rule names, or all of it if there is none.
+fn narrowed(whole: &Range<u64>, named: Option<Range<u64>>) -> Range<u64> {
+    let named = named.map(|named| named.start.max(whole.start)..named.end.min(whole.end));
+    named.filter(|named| !named.is_empty()).unwrap_or(whole.clone())
+}
+
 impl Corruption {
     pub fn of(rule: &RuleConfig, random: &mut fastrand::Rng) -> Option<Self> {
         Some(Self {
@@ -43,11 +50,15 @@ impl Corruption {
         self.offset.or(self.draw.checked_rem(length)).filter(|byte| *byte < length)
     }
 
+    /// One of some bytes, among those that are `named` if any are.
+    fn byte_in(&self, bytes: &Range<u64>, named: Option<Range<u64>>) -> Option<u64> {
+        let bytes = narrowed(bytes, named);
+        Some(bytes.start + self.byte_of(bytes.end - bytes.start)?)
+    }
+
     /// One of some blocks, and a byte of its data or of its metadata.
     fn place_in(&self, layout: &Layout, blocks: &Range<u64>) -> Option<(u64, usize)> {
-        let named =
-            self.blocks.as_ref().map(|lba| lba.start.max(blocks.start)..lba.end.min(blocks.end));
-        let blocks = named.filter(|named| !named.is_empty()).unwrap_or(blocks.clone());
+        let blocks = narrowed(blocks, self.blocks.clone());
         let field = match self.part {
             Part::Data => 0..layout.block_size,
             Part::Metadata => 0..layout.metadata_size,
@@ -101,6 +112,15 @@ impl Controller {
                 }
                 Ok(())
             }
+            (Some(Contents::Files(files)), Some(bytes)) if how.part == Part::Data => {
+                let named = how.blocks.as_ref().map(files::span);
+                let Some(at) = how.byte_in(bytes, named) else { return Ok(()) };
+                if returned {
+                    return in_data(Some(at - bytes.start));
+                }
+                Ok(files.flip(FileCommand::from(command).handle, at, how.flip)?)
+            }
+            (Some(Contents::Files(_)), _) => Ok(()),
             (Some(Contents::Pairs(_)), Some(_)) if returned => in_data(how.byte_of(length)),
             _ if returned => in_data(how.byte_of(scratch.length as u64)),
             (Some(Contents::Pairs(pairs)), Some(_)) => {

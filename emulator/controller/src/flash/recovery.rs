@@ -16,7 +16,7 @@ impl Namespace {
                 blocks.store.stretch(rest, Mark::Written).map(|written| blocks.span(&written))
             }
             Contents::Pairs(pairs) => pairs.store.next_in_use(from),
-            Contents::Memory(_) | Contents::Compute(_) => None,
+            Contents::Memory(_) | Contents::Compute(_) | Contents::Files(_) => None,
         }
     }
 }

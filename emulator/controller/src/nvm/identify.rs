@@ -20,12 +20,16 @@ pub struct Atomicity {
 
 impl Atomicity {
     pub fn of(config: &ControllerConfig, namespace: &BlockNamespace) -> Self {
-        let block = namespace.layout.block_size as u64;
+        let atomicity = Self::of_blocks(config, namespace.layout.block_size as u64);
         // No write is larger than a zone, and Linux warns of a unit that is.
         let zone = namespace.zones.as_ref().map_or(u64::MAX, |zones| 1 << zones.capacity.ilog2());
+        Self { unit: atomicity.unit.min(zone), ..atomicity }
+    }
+
+    pub fn of_blocks(config: &ControllerConfig, block_size: u64) -> Self {
         Self {
-            unit: (config.atomic_write.0 / block).clamp(1, zone),
-            boundary: config.atomic_boundary.0 / block,
+            unit: (config.atomic_write.0 / block_size).max(1),
+            boundary: config.atomic_boundary.0 / block_size,
         }
     }
 

@@ -7,12 +7,16 @@ use super::media::count;
 use super::protection::Expected;
 use crate::controller::Controller;
 use crate::error::{DONE, Reply, Result, require_field};
+use crate::files;
 use crate::host::Access;
 use crate::subsystem::health::Counter;
 use crate::subsystem::meter::Work;
 use crate::transfer::Request;
 
 pub fn read(controller: &mut Controller, request: &mut Request<'_>) -> Result<Reply> {
+    if controller.is_lent(request.command.nsid) {
+        return files::read(controller, request);
+    }
     let (command, features, subsystem) =
         (request.command, &controller.live.features, &mut controller.subsystem);
     let namespace = subsystem.namespaces.for_io(command.nsid, features)?;
@@ -46,6 +50,9 @@ pub fn verify(controller: &mut Controller, request: &mut Request<'_>) -> Result<
 }
 
 pub fn write(controller: &mut Controller, request: &mut Request<'_>) -> Result<Reply> {
+    if controller.is_lent(request.command.nsid) {
+        return files::write(controller, request);
+    }
     let (command, features, subsystem) =
         (request.command, &controller.live.features, &mut controller.subsystem);
     let namespace = subsystem.namespaces.for_write(command.nsid, features)?;
@@ -66,6 +73,9 @@ pub fn write(controller: &mut Controller, request: &mut Request<'_>) -> Result<R
 }
 
 pub fn flush(controller: &mut Controller, request: &mut Request<'_>) -> Result<Reply> {
+    if controller.is_lent(request.command.nsid) {
+        return files::flush(controller, request);
+    }
     let (features, subsystem) = (&controller.live.features, &mut controller.subsystem);
     match request.command.nsid {
         ALL_NAMESPACES => subsystem.flush(),

@@ -40,6 +40,15 @@ impl<Change> Cache<Change> {
         oldest.map(|(bytes, _)| self.used -= bytes).is_some()
     }
 
+    /// Forgets every change that passes a test.
+    pub fn retire_all(&mut self, test: impl Fn(&Change) -> bool) {
+        self.oldest_first.retain(|(bytes, change)| {
+            let retires = test(change);
+            self.used -= if retires { *bytes } else { 0 };
+            !retires
+        });
+    }
+
     pub fn newest_first(&mut self) -> impl Iterator<Item = &mut Change> {
         self.oldest_first.iter_mut().rev().map(|(_, change)| change)
     }

@@ -2,6 +2,7 @@
 
 mod blocks;
 mod cache;
+mod files;
 mod pairs;
 
 use std::ops::Range;
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::blocks::BlockChange;
 pub use self::cache::Cache;
+pub use self::files::FileChange;
 pub use self::pairs::PairChange;
 use crate::compute::ComputeNamespace;
 use crate::config::{ControllerConfig, LAST_LENT, Percent};
@@ -87,6 +89,7 @@ impl Subsystem {
                 blocks.lose_power(&Atomicity::of(config, blocks), luck, &mut undone)
             }
             Contents::Pairs(pairs) => pairs.lose_power(luck, &mut undone),
+            Contents::Files(files) => files.lose_power(config, luck, &mut undone),
             Contents::Memory(memory) => {
                 memory.zero(0..memory.bytes().len());
                 Ok(())
@@ -104,7 +107,7 @@ impl Subsystem {
         });
         if outcome.and(mapped).is_err() {
             log::warn!(
-                "the image's disk is full or failing, so NSID {nsid} keeps more than it should"
+                "the host's disk is full or failing, so NSID {nsid} keeps more than it should"
             );
         }
         undone

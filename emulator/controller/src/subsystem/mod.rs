@@ -1,7 +1,6 @@
 //! What a drive keeps through a reset and, with an image, through a restart.
 
 pub mod health;
-pub mod lending;
 pub mod meter;
 pub mod namespace;
 pub mod record;
@@ -58,7 +57,7 @@ pub struct Subsystem {
     pub meter: Meter,
     pub flash: Option<Box<Flash>>,
     /// For each namespace.
-    cache_size: Size,
+    pub cache_size: Size,
     image: Option<Image>,
 }
 

@@ -13,6 +13,7 @@ use super::shape::{PairShape, Shape};
 use crate::compute::ComputeNamespace;
 use crate::config::{ControllerConfig, LbaFormat, MAX_NAMESPACES, Size};
 use crate::error::{Failure, Result, require};
+use crate::files::FileNamespace;
 use crate::kv::PairNamespace;
 use crate::nvm::BlockNamespace;
 use crate::power::Cache;
@@ -51,6 +52,7 @@ pub enum Contents {
     Pairs(PairNamespace),
     Memory(Region),
     Compute(ComputeNamespace),
+    Files(FileNamespace),
 }
 
 pub struct Namespace {
@@ -97,6 +99,7 @@ impl Namespace {
         match &mut self.contents {
             Contents::Blocks(blocks) => blocks.flush(),
             Contents::Pairs(pairs) => pairs.flush(),
+            Contents::Files(files) => files.cache.flush(),
             Contents::Memory(_) | Contents::Compute(_) => {}
         }
     }
@@ -106,7 +109,7 @@ impl Namespace {
         match &self.contents {
             Contents::Blocks(blocks) => blocks.store.count(Mark::Written) == 0,
             Contents::Pairs(pairs) => pairs.store.count() == 0,
-            Contents::Memory(_) | Contents::Compute(_) => true,
+            Contents::Memory(_) | Contents::Compute(_) | Contents::Files(_) => true,
         }
     }
 
@@ -126,6 +129,11 @@ impl Namespace {
     #[inline]
     pub fn pairs_mut(&mut self) -> Result<&mut PairNamespace> {
         if let Contents::Pairs(pairs) = &mut self.contents { Ok(pairs) } else { Err(WRONG_KIND) }
+    }
+
+    #[inline]
+    pub fn files_mut(&mut self) -> Result<&mut FileNamespace> {
+        if let Contents::Files(files) = &mut self.contents { Ok(files) } else { Err(WRONG_KIND) }
     }
 
     pub fn memory_mut(&mut self) -> Result<&mut Region> {
@@ -159,7 +167,7 @@ impl Namespace {
     }
 }
 
-/// One slot for each valid NSID (Base §3.2.1), and then those of any files that are lent.
+/// One slot for each valid NSID (Base §3.2.1), and then those of served files.
 pub struct Namespaces {
     slots: Vec<Option<Box<Namespace>>>,
     /// The selected controller, for which namespaces are attached or not.
@@ -179,8 +187,8 @@ impl Namespaces {
         self.slots[nsid as usize - 1] = Some(Box::new(namespace));
     }
 
-    /// Fills or empties the slot of a file.
-    pub(super) fn lend(&mut self, nsid: u32, namespace: Option<Namespace>) {
+    /// Fills or empties a slot of served files.
+    pub(crate) fn lend(&mut self, nsid: u32, namespace: Option<Namespace>) {
         self.slots.resize_with(self.slots.len().max(nsid as usize), || None);
         self.slots[nsid as usize - 1] = namespace.map(Box::new);
         while self.slots.len() > MAX_NAMESPACES as usize

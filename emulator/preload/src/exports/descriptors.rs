@@ -8,7 +8,7 @@ use super::{errno, failed_with, to_c};
 use crate::file::{self, HERE, Transfer};
 use crate::memory::Buffer;
 use crate::node::Node;
-use crate::{locks, marks, stream};
+use crate::{marks, stream};
 
 /// For a call that the kernel would carry out on the stand-in itself.
 fn on<T: From<i8>>(fd: c_int, real: impl Fn() -> T, own: impl FnOnce(Node) -> Result<T>) -> T {
@@ -68,9 +68,7 @@ fn control(fd: c_int, command: c_int, argument: u64, real: impl Fn() -> c_int) -
         libc::F_SETFL => {
             on(fd, real, |node| node.set_flags(fd, low(argument).cast_signed()).map(|()| 0))
         }
-        libc::F_GETLK | libc::F_SETLK | libc::F_SETLKW => {
-            on(fd, real, |node| locks::lock(fd, node, command, argument))
-        }
+        libc::F_GETLK | libc::F_SETLK | libc::F_SETLKW => on(fd, real, |_| Err(Errno::NOLCK)),
         _ => real(),
     }
 }
@@ -81,16 +79,6 @@ fn replacing(from: c_int, result: c_int) -> c_int {
         stream::serve_output();
     }
     marks::copy(from, result)
-}
-
-fn sync_files_beside(fd: c_int) -> Result<()> {
-    let mut found = std::mem::MaybeUninit::<libc::stat>::zeroed();
-    // SAFETY: it is all integers. This `fstat` is the library's, which knows a stand-in's device.
-    let device = unsafe {
-        libc::fstat(fd, found.as_mut_ptr());
-        found.assume_init().st_dev
-    };
-    file::flush_files(Some(device))
 }
 
 /// What the kernel makes of an argument that is an `int`.
@@ -127,7 +115,7 @@ take_over! {
 
     ioctl (fd: c_int, code: u64, argument: u64) -> c_int,
         real => if u64::from(low(code)) == libc::FIONREAD {
-            on(fd, real, |node| file::remaining(fd, node, argument))
+            on(fd, real, |_| Err(Errno::NOTTY))
         } else {
             after(Errno::NOTTY, fd, real, |node| crate::ioctl::ioctl(node, low(code), argument))
         };
@@ -138,18 +126,11 @@ take_over! {
         };
     fsync | fdatasync (fd: c_int) -> c_int,
         real => on(fd, real, |node| file::finish(file::flushing(node)));
-    syncfs (fd: c_int) -> c_int,
-        real => to_c(sync_files_beside(fd).map(|()| real()));
-    sync () -> (),
-        real => {
-            let _ = file::flush_files(None);
-            real();
-        };
     // A `struct aiocb` starts with its descriptor. Reads and writes fail by themselves.
     aio_fsync | aio_fsync64 (kind: c_int, request: &c_int) -> c_int,
         real => on(*request, real, |_| Err(Errno::BADF));
     ftruncate | ftruncate64 (fd: c_int, size: i64) -> c_int,
-        real => on(fd, real, |node| file::finish(file::truncating(node, size)));
+        real => on(fd, real, |_| Err(Errno::INVAL));
     fallocate | fallocate64 (fd: c_int, mode: c_int, offset: i64, length: i64) -> c_int,
         real => on(fd, real, |node| file::finish(file::allocating(node, mode, offset, length)));
     posix_fallocate | posix_fallocate64 (fd: c_int, offset: i64, length: i64) -> c_int,
@@ -181,8 +162,7 @@ take_over! {
         };
     close (fd: c_int) -> c_int,
         real => {
-            if let Some(node) = marks::is_set(fd).then(|| Node::of(fd)).flatten() {
-                locks::release(node.target);
+            if marks::is_set(fd) && Node::of(fd).is_some() {
                 marks::look_for_raw_rings();
             }
             real()

@@ -181,7 +181,7 @@ take_over! {
         (ring: Handle, first: u32, fds: u64, tags: u64, count: u32) -> c_int,
         real => updating(real(), ring, |tables, count| tables.set_files(first, fds, count));
     io_uring_unregister_files (ring: Handle) -> c_int,
-        real => noting(real(), ring, |tables| tables.files.clear());
+        real => noting(real(), ring, Tables::clear_files);
 
     io_uring_register_eventfd | io_uring_register_eventfd_async (ring: Handle, fd: c_int) -> c_int,
         real => noting(real(), ring, |tables| {

@@ -3,13 +3,12 @@
 use std::ptr::null_mut;
 
 use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, c_char, c_int};
-use nvmelab_link::Op;
 use rustix::io::{Errno, Result};
 
 use super::{errno, failed_with, or_fail, to_c};
 use crate::node::Target;
-use crate::path::{Found, canonical, resolve, resolve_for_open, resolve_for_stat};
-use crate::{file, stat as status};
+use crate::path::{Found, canonical, resolve, resolve_for_open};
+use crate::{marks, stat as status};
 
 type Text = *const c_char;
 const CREAT: c_int = libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC;
@@ -19,6 +18,7 @@ fn on(found: Found, real: impl Fn() -> c_int, own: impl Fn(Target) -> Result<c_i
 }
 
 unsafe fn opening(directory: c_int, path: Text, flags: c_int, real: impl Fn() -> c_int) -> c_int {
+    let real = || marks::opened(real());
     // SAFETY: the caller passes the program's path.
     on(unsafe { resolve_for_open(directory, path, flags) }, real, |target| target.open(flags))
 }
@@ -31,7 +31,7 @@ unsafe fn stating(
     real: impl Fn() -> c_int,
 ) -> c_int {
     // SAFETY: the caller passes the program's path.
-    on(unsafe { resolve_for_stat(at, path, flags) }, real, |target| status::stat(target, out))
+    on(unsafe { resolve(at, path, flags) }, real, |target| status::stat(target, out))
 }
 
 /// For a call that the kernel answers well enough, unless it has no such node.
@@ -80,7 +80,7 @@ take_over! {
     fstatat | fstatat64 (at: c_int, path: Text, out: u64, flags: c_int) -> c_int,
         real => stating(at, path, out, flags, real);
     statx (at: c_int, path: Text, flags: c_int, mask: u32, out: u64) -> c_int,
-        real => on(resolve_for_stat(at, path, flags), real, |target| status::statx(target, out));
+        real => on(resolve(at, path, flags), real, |target| status::statx(target, out));
 
     // What programs that were built before glibc 2.33 call.
     __xstat | __xstat64 (version: c_int, path: Text, out: u64) -> c_int,
@@ -93,9 +93,9 @@ take_over! {
         real => stating(at, path, out, flags, real);
 
     access | eaccess | euidaccess (path: Text, mode: c_int) -> c_int,
-        real => on(resolve_for_stat(AT_FDCWD, path, 0), real, |target| status::access(target, mode));
+        real => on(resolve(AT_FDCWD, path, 0), real, |target| status::access(target, mode));
     faccessat (at: c_int, path: Text, mode: c_int, flags: c_int) -> c_int,
-        real => on(resolve_for_stat(at, path, flags), real, |target| status::access(target, mode));
+        real => on(resolve(at, path, flags), real, |target| status::access(target, mode));
     realpath (path: Text, out: *mut c_char) -> *mut c_char,
         real => canonising(path, out, real());
     __realpath_chk (path: Text, out: *mut c_char, room: u64) -> *mut c_char,
@@ -107,7 +107,5 @@ take_over! {
     listxattr | llistxattr (path: Text, out: u64, room: u64) -> isize,
         real => missing(path, 0, real(), Ok(0));
     truncate | truncate64 (path: Text, size: i64) -> c_int,
-        real => on(resolve(AT_FDCWD, path, 0), real, |target| {
-            file::finish(file::resizing(target, Op::Resize, size))
-        });
+        real => on(resolve(AT_FDCWD, path, 0), real, |_| Err(Errno::INVAL));
 }

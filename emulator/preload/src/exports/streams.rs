@@ -7,7 +7,7 @@ use libc::{AT_FDCWD, FILE, c_char, c_int};
 use rustix::io::Errno;
 
 use super::or_fail;
-use crate::node::{Kind, Node};
+use crate::node::Node;
 use crate::path::resolve;
 use crate::session::Notice;
 use crate::stream::{self, stdin, stdout};
@@ -34,9 +34,6 @@ unsafe fn reopening(path: Text, stream: Stream, real: impl Fn() -> Stream) -> St
     // SAFETY: the caller passes the program's path and stream.
     unsafe {
         let is_refused = match resolve(AT_FDCWD, path, 0) {
-            Some(Ok(target)) if target.kind == Kind::File => {
-                crate::path::resolve_for_stat(AT_FDCWD, path, 0).is_some()
-            }
             Some(_) => true,
             None => path.is_null() && Node::of(libc::fileno(stream)).is_some(),
         };

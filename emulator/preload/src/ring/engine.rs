@@ -5,7 +5,6 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Instant;
 
-use nvmelab_link::Op;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::{Errno, Result};
 use slab::Slab;
@@ -77,6 +76,11 @@ impl Engine {
     pub fn stop(mut self, handle: Handle) {
         self.mailbox.unveil(handle);
         self.pump.stop();
+    }
+
+    /// None once the emulator has gone.
+    pub fn epoch(&self) -> Option<u32> {
+        self.link.as_ref().map(Link::epoch)
     }
 
     pub fn is_busy(&self) -> bool {
@@ -178,15 +182,12 @@ impl Engine {
         }
     }
 
-    fn land(&mut self, key: usize, mut outcome: Outcome) {
-        let Flight { task, claim, deadline, sequel } = self.flights.remove(key);
+    fn land(&mut self, key: usize, outcome: Outcome) {
+        let Flight { claim, deadline, sequel, .. } = self.flights.remove(key);
         if let Some(deadline) = deadline {
             self.deadlines.remove(&(deadline, key));
         }
         claim.into_iter().for_each(|claim| claim.settle(outcome));
-        if !matches!(task.request.op, Op::Admin | Op::Io) {
-            outcome.value = 0;
-        }
         if let Some((work, sequel)) = self.conclude(sequel, outcome) {
             self.begin(work, sequel);
         }

@@ -11,9 +11,11 @@ use rustix::io::{Errno, Result};
 use super::abi::{Handle, Sqe, flag, op, setup};
 use super::tables::Tables;
 use crate::file::{self, HERE, Transfer};
+use crate::marks::Opened;
 use crate::memory::{self, Buffer};
 use crate::node::{Kind, Node};
 use crate::passthrough::Passthru;
+use crate::served::ServedFile;
 use crate::session::Notice;
 use crate::task::Task;
 use crate::{borrow, index, marks, path, require, session, stat};
@@ -77,8 +79,10 @@ pub fn may_matter(sqe: &Sqe) -> bool {
 pub struct Reader<'a> {
     pub handle: Handle,
     pub tables: &'a mut Tables,
-    /// The last descriptor that was looked up.
-    pub last: Option<(c_int, Node)>,
+    /// The last descriptor that was looked up, and whether it was a slot.
+    pub last: Option<((c_int, bool), Opened)>,
+    /// Whether the entry is linked to the one before it.
+    pub is_linked: bool,
 }
 
 impl Reader<'_> {
@@ -86,28 +90,33 @@ impl Reader<'_> {
     #[inline]
     pub fn work(&mut self, place: u32) -> Option<Work> {
         let sqe = self.handle.sqe(place);
+        if !uses_a_file(sqe.opcode) {
+            // It may change what a descriptor or a slot has.
+            self.last = None;
+        }
         let work = match sqe.opcode {
-            opcode if uses_a_file(opcode) => {
-                let node = self.node(&sqe)?;
-                self.on_node(place, &sqe, node)
-            }
+            opcode if uses_a_file(opcode) => match self.opened(&sqe)? {
+                Opened::Node(node) => self.on_node(place, &sqe, node),
+                Opened::File(file) => return self.on_served(&sqe, file).map(Work::from),
+            },
             op::OPENAT | op::OPENAT2 | op::STATX => {
                 self.vacate(&sqe);
                 on_path(&sqe)?
             }
             op::CLOSE | op::ACCEPT | op::SOCKET => return self.vacate(&sqe).and(None),
-            op::FILES_UPDATE => return self.update(place, &sqe),
+            op::FILES_UPDATE => return self.update(&sqe),
             _ => return None,
         };
         Some(work.unwrap_or_else(|errno| Work::done(Err(errno))))
     }
 
     /// The library cannot follow one that may be cancelled, or whose slots the kernel chooses.
-    fn update(&mut self, place: u32, sqe: &Sqe) -> Option<Work> {
+    fn update(&mut self, sqe: &Sqe) -> Option<Work> {
         let [first, _] = dwords(sqe.offset);
-        let is_linked = place > 0 && self.handle.sqe(place - 1).has(flag::LINK | flag::HARDLINK);
         let fds = || memory::load_all::<c_int>(sqe.address, sqe.length).unwrap_or_default();
-        if (is_linked || first == u32::MAX) && fds().into_iter().any(|fd| Node::of(fd).is_some()) {
+        if (self.is_linked || first == u32::MAX)
+            && fds().into_iter().any(|fd| Node::of(fd).is_some())
+        {
             return Some(Work::Call(Box::new(|| {
                 NO_UPDATE.give();
                 Err(Errno::OPNOTSUPP)
@@ -119,18 +128,35 @@ impl Reader<'_> {
 
     /// The kernel will put something else in the slot that the entry names.
     fn vacate(&mut self, sqe: &Sqe) -> Option<()> {
-        self.tables.files.remove(&sqe.file_index.checked_sub(1)?).map(drop)
+        sqe.file_index.checked_sub(1).map(|slot| self.tables.vacate(slot))
     }
 
     #[inline]
-    fn node(&mut self, sqe: &Sqe) -> Option<Node> {
-        if sqe.has(flag::FIXED_FILE) {
-            return self.tables.files.get(&sqe.fd.cast_unsigned()).map(|(node, _)| *node);
+    fn opened(&mut self, sqe: &Sqe) -> Option<Opened> {
+        let (slot, name) = (sqe.fd.cast_unsigned(), (sqe.fd, sqe.has(flag::FIXED_FILE)));
+        if self.last.is_none_or(|(last, _)| last != name) {
+            let opened = match self.tables.files.get(&slot) {
+                _ if !sqe.has(flag::FIXED_FILE) => marks::look_up(sqe.fd)?,
+                Some((node, _)) => Opened::Node(*node),
+                None => Opened::File(self.tables.served.get(&slot)?.again()?),
+            };
+            self.last = Some((name, opened));
         }
-        if self.last.is_none_or(|(fd, _)| fd != sqe.fd) {
-            self.last = Some((sqe.fd, marks::node(sqe.fd)?));
-        }
-        self.last.map(|(_, node)| node)
+        self.last.map(|(_, opened)| opened)
+    }
+
+    /// None leaves the entry to the kernel, which does all that this does, and finds any error.
+    fn on_served(&mut self, sqe: &Sqe, file: ServedFile) -> Option<Task> {
+        let is_plain = !self.is_linked
+            && !sqe.has(flag::LINK | flag::HARDLINK | flag::DRAIN | flag::BUFFER_SELECT)
+            && !matches!(sqe.opcode, op::URING_CMD | op::FSYNC | op::FALLOCATE | op::FTRUNCATE)
+            && sqe.op_flags.cast_signed() & !(libc::RWF_HIPRI | libc::RWF_NOWAIT) == 0
+            && (sqe.file_index, sqe.rest[1], sqe.personality) == (0, 0, 0)
+            && (!self.is_polled() || file.is_direct());
+        let buffer = is_plain.then(|| self.buffer(sqe).ok())??;
+        let Tables { direct, tried, .. } = self.tables;
+        tried.make_room();
+        file.task(writes(sqe.opcode), buffer, sqe.offset, direct, tried)
     }
 
     fn descriptor(&self, sqe: &Sqe) -> BorrowedFd<'_> {
@@ -152,23 +178,28 @@ impl Reader<'_> {
             op::FSYNC | op::FALLOCATE | op::FTRUNCATE if self.is_polled() => Err(Errno::INVAL),
             op::FSYNC => file::flushing(node),
             op::FALLOCATE => file::allocating(node, sqe.length.cast_signed(), offset, length),
-            op::FTRUNCATE => file::truncating(node, offset),
+            op::FTRUNCATE => Err(Errno::INVAL),
             _ => return self.transfer(sqe, node),
         };
         task.map(Work::from)
     }
 
-    fn transfer(&mut self, sqe: &Sqe, node: Node) -> Result<Work> {
+    fn buffer(&self, sqe: &Sqe) -> Result<Buffer> {
         use op::*;
-        let mut buffer = match sqe.opcode {
+        let buffer = match sqe.opcode {
             READV | WRITEV | READV_FIXED | WRITEV_FIXED => {
                 Buffer::vector(sqe.address, sqe.length.into())?
             }
             _ => Buffer::flat(sqe.address, sqe.length.into()),
         };
         if matches!(sqe.opcode, READ_FIXED | WRITE_FIXED | READV_FIXED | WRITEV_FIXED) {
-            buffer = self.tables.fixed(sqe.buffer_index, buffer)?;
+            return self.tables.fixed(sqe.buffer_index, buffer);
         }
+        Ok(buffer)
+    }
+
+    fn transfer(&mut self, sqe: &Sqe, node: Node) -> Result<Work> {
+        let buffer = self.buffer(sqe)?;
         let (stream, attributes) = (sqe.file_index & 0xff, sqe.rest[1]);
         require(stream == 0 && attributes == 0, Errno::OPNOTSUPP)?;
         require(!self.is_polled() || node.has(libc::O_DIRECT), Errno::OPNOTSUPP)?;
@@ -207,7 +238,7 @@ fn on_path(sqe: &Sqe) -> Option<Result<Work>> {
     let flags = flags.cast_signed();
     if sqe.opcode == op::STATX {
         // SAFETY: the program has passed it as a string.
-        let found = unsafe { path::resolve_for_stat(sqe.fd, name, flags) }?;
+        let found = unsafe { path::resolve(sqe.fd, name, flags) }?;
         return Some(found.map(|target| Work::Call(Box::new(move || stat::statx(target, out)))));
     }
     // SAFETY: as above.

@@ -75,7 +75,7 @@ impl State {
         change(&mut self.tables);
         if let Some(engine) = &mut self.engine {
             engine.mailbox.follow(&self.tables);
-        } else if !self.tables.files.is_empty() {
+        } else if self.tables.has_files() {
             self.involve(handle);
         }
     }

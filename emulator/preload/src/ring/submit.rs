@@ -7,6 +7,7 @@ use super::abi::{Handle, Sqe, flag, op, setup};
 use super::engine::{Engine, Step, Timeout};
 use super::entry::{self, Limit, Reader, Work};
 use super::{Ring, State};
+use crate::marks::{self, Opened};
 use crate::session::Notice;
 
 static MIXED: Notice = Notice::new(
@@ -29,15 +30,15 @@ pub fn divert(handle: Handle) -> Diverted {
     let matters = || (0..handle.unsubmitted()).any(|place| entry::may_matter(&handle.sqe(place)));
     let ring = Ring::involved(handle).or_else(|| matters().then(|| Ring::of(handle)))?;
     if handle.flags() & setup::MIXED != 0 {
-        if (0..handle.unsubmitted()).any(|place| crate::marks::node(handle.sqe(place).fd).is_some())
-        {
+        let is_node = |place| matches!(marks::look_up(handle.sqe(place).fd), Some(Opened::Node(_)));
+        if (0..handle.unsubmitted()).any(is_node) {
             MIXED.give();
         }
         return None;
     }
     let mut state = ring.lock();
     let taken = take_entries(&ring, &mut state, handle);
-    if !state.tables.files.is_empty() {
+    if state.tables.has_files() {
         state.involve(handle);
     }
     let engine = state.engine.as_mut()?;
@@ -53,8 +54,10 @@ fn take_entries(ring: &Arc<Ring>, state: &mut State, handle: Handle) -> u32 {
     let count = handle.unsubmitted();
     let (mut kept, mut first, mut last) = (0, 0, None);
     let mut chain = Vec::new();
+    state.tables.direct.follow(state.engine.as_ref().and_then(Engine::epoch));
     for place in 0..count {
-        let mut reader = Reader { handle, tables: &mut state.tables, last };
+        let mut reader =
+            Reader { handle, tables: &mut state.tables, last, is_linked: first < place };
         let work = reader.work(place);
         last = reader.last;
         let sqe = handle.sqe(place);

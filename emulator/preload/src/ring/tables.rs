@@ -7,8 +7,10 @@ use std::sync::Arc;
 use libc::c_int;
 use rustix::io::{Errno, Result};
 
+use crate::marks::Opened;
 use crate::memory::{self, Buffer, Piece, Tried};
 use crate::node::Node;
+use crate::served::{DirectWays, ServedFile};
 use crate::{borrow, require, session};
 
 /// In an update, it leaves a slot as it is.
@@ -18,6 +20,10 @@ const SKIP: c_int = -2;
 pub struct Tables {
     /// Only the stand-ins, by slot.
     pub files: BTreeMap<u32, (Node, OwnedFd)>,
+    /// The served files, by slot. Closing a copy of a descriptor would drop the process's locks on
+    /// its file, so these are the program's own, and count only for as long as they stay open.
+    pub served: BTreeMap<u32, ServedFile>,
+    pub direct: DirectWays,
     pub buffers: BTreeMap<u32, Piece>,
     /// Buffers that were not registered, but used.
     pub tried: Tried,
@@ -25,16 +31,34 @@ pub struct Tables {
 }
 
 impl Tables {
+    pub fn has_files(&self) -> bool {
+        !self.files.is_empty() || !self.served.is_empty()
+    }
+
+    pub fn vacate(&mut self, slot: u32) {
+        self.files.remove(&slot);
+        self.served.remove(&slot);
+    }
+
+    pub fn clear_files(&mut self) {
+        (self.files, self.served) = Default::default();
+    }
+
     pub fn set_files(&mut self, first: u32, address: u64, count: u32) {
         let fds = memory::load_all::<c_int>(address, count).unwrap_or_default();
         for (slot, fd) in (first..=u32::MAX).zip(fds).filter(|(_, fd)| *fd != SKIP) {
-            self.files.remove(&slot);
+            self.vacate(slot);
             // The kernel stops at a descriptor that is not open.
             if fd != -1 && rustix::io::fcntl_getfd(borrow(fd)).is_err() {
                 break;
             }
-            let file = Node::of(fd).and_then(|it| Some((it, session::put_aside(borrow(fd)).ok()?)));
-            self.files.extend(file.map(|file| (slot, file)));
+            match Opened::of(fd) {
+                Some(Opened::Node(node)) => {
+                    self.files.extend(session::put_aside(borrow(fd)).map(|fd| (slot, (node, fd))));
+                }
+                Some(Opened::File(file)) => self.served.extend([(slot, file)]),
+                None => {}
+            }
         }
     }
 

@@ -1,30 +1,32 @@
 //! `nvmelab preload`: opens a session with an emulator, and runs a program in it.
 
+mod child;
 mod door;
 mod fence;
 mod program;
 mod serving;
 
 use std::ffi::OsString;
-use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use nvmelab_broker::{Broker, Grant};
-use nvmelab_link::{FileId, Ticket};
+use nvmelab_files::{Kind, Selection, SharedOutputs};
+use nvmelab_link::{MOST_MOUNTS, Ticket};
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use rustix::process::DumpableBehavior;
 use rustix::rand::GetRandomFlags;
 use zerocopy::IntoBytes;
 
+use self::child::Child;
 pub use self::door::Door;
 use self::program::Program;
 use crate::control::Control;
 use crate::profile::{self, Overrides};
+use crate::serve;
 use crate::storage::StorageOptions;
 
 #[derive(clap::Args)]
@@ -46,22 +48,45 @@ pub struct Options {
     /// repeatable [default: the whole drive]
     #[arg(long = "grant", value_name = "WHAT")]
     grants: Vec<Grant>,
-    /// Serve an ordinary file through the drive; repeatable
+    /// Serve an ordinary file through the drive, also if it is removed and made again; repeatable
     #[arg(long = "file", value_name = "PATH")]
     files: Vec<PathBuf>,
-    /// Likewise, for reading alone
+    /// Serve a file for reading alone; repeatable
     #[arg(long = "read-only-file", value_name = "PATH")]
     read_only_files: Vec<PathBuf>,
-    /// A dynamically linked program, and its arguments
+    /// Serve every file under a directory, those made later too; repeatable
+    #[arg(long = "dir", value_name = "DIR")]
+    directories: Vec<PathBuf>,
+    /// A program and its arguments. To see the drive's nodes it has to be dynamically linked
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 
+impl Options {
+    /// In the order in which they get their NSIDs.
+    fn selection(&self) -> Result<Selection> {
+        let kinds = [
+            (Kind::File, &self.files),
+            (Kind::ReadOnlyFile, &self.read_only_files),
+            (Kind::Directory, &self.directories),
+        ];
+        Selection::new(
+            kinds.into_iter().flat_map(|(kind, all)| all.iter().map(move |it| (kind, &**it))),
+        )
+    }
+}
+
 /// Returns the program's exit status.
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let (program, files) = (Program::find(&options.command)?, open_files(options)?);
+    let selection = options.selection()?;
+    let program = Program::find(&options.command, !selection.is_empty())?;
+    let sockets: Vec<_> = options.control.iter().chain(&options.socket).map(|it| &**it).collect();
+    let child = Child::fork(&program, &selection, &sockets)?;
+    let _outputs = SharedOutputs::take(&selection)?;
+    serve::allow_many_files();
+    let session = |door: BorrowedFd<'_>| run_session(door, options, &program, &selection, child);
     if let Some(socket) = &options.socket {
-        return run_session(Door::knock(socket)?.as_fd(), options, &program, &files);
+        return session(Door::knock(socket)?.as_fd());
     }
     let profile = options.profile.as_deref().unwrap_or(Path::new("nvm"));
     let mut config = profile::load(profile, &options.overrides)?;
@@ -80,7 +105,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let outcome = std::thread::scope(|scope| {
         let session = scope.spawn(|| {
             let _running = running;
-            run_session(outside.as_fd(), options, &program, &files)
+            session(outside.as_fd())
         });
         let rivals = [Some(ended.as_fd()), None];
         serving::run(broker, &mut controller, door.as_fd(), rivals, control.as_ref(), None)?;
@@ -89,32 +114,15 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     options.storage.close(&mut controller).and(outcome)
 }
 
-fn open_files(options: &Options) -> Result<Vec<(File, FileId)>> {
-    let mut files: Vec<(File, FileId)> = Vec::new();
-    let writable = options.files.iter().map(|path| (path, true));
-    for (path, write) in writable.chain(options.read_only_files.iter().map(|path| (path, false))) {
-        let name = format!("--{}file {}", if write { "" } else { "read-only-" }, path.display());
-        let found = path.metadata().with_context(|| format!("{name}: name a file that exists"))?;
-        ensure!(found.is_file(), "{name}: it is not a regular file; name one that is");
-        let mut open = File::options();
-        let file = open.read(true).write(write).custom_flags(libc::O_NONBLOCK).open(path);
-        let id = FileId { nsid: 0, device: found.dev(), inode: found.ino() };
-        if files.iter().any(|(_, other)| (other.device, other.inode) == (id.device, id.inode)) {
-            bail!("{name}: that file is served already; name it once");
-        }
-        files.push((file.with_context(|| format!("{name}: cannot open it that way"))?, id));
-    }
-    Ok(files)
-}
-
 fn run_session(
     door: BorrowedFd<'_>,
     options: &Options,
     program: &Program,
-    files: &[(File, FileId)],
+    selection: &Selection,
+    child: Child,
 ) -> Result<ExitCode> {
     let mut ticket =
-        Ticket { session: fastrand::u32(..), token: [0; 2], files: Default::default() };
+        Ticket { session: fastrand::u32(..), token: [0; 2], devices: [0; MOST_MOUNTS] };
     rustix::rand::getrandom(ticket.token.as_mut_bytes(), GetRandomFlags::empty())?;
     let listener = rustix::net::socket_with(
         AddressFamily::UNIX,
@@ -123,21 +131,15 @@ fn run_session(
         None,
     )?;
     rustix::net::bind(&listener, &ticket.address()?)?;
-    let descriptors: Vec<_> = files.iter().map(|(file, _)| file.as_fd()).collect();
     let admission = nvmelab_broker::open_session(
         door,
         (listener, ticket.token),
         &options.grants,
-        &descriptors,
+        selection.len(),
     )?;
-    for (place, (&nsid, (_, id))) in ticket.files.iter_mut().zip(admission.nsids.iter().zip(files))
-    {
-        *place = Some(FileId { nsid, ..*id });
-    }
     if !options.grants.is_empty() {
         // Or the program could read the drive from this process's memory.
         rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     }
-    fence::keep_from_real_drives()?;
-    program.run(&ticket)
+    child.run(program, selection, &ticket, &admission)
 }

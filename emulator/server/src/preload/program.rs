@@ -2,11 +2,12 @@
 
 #![expect(unsafe_code)]
 
+use std::convert::Infallible;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::{env, mem};
@@ -16,8 +17,8 @@ use nvmelab_link::Ticket;
 use object::elf::{ELFMAG, FileHeader64, PT_INTERP};
 use object::read::elf::{FileHeader, ProgramHeader};
 use rustix::fs::Access;
-
-use crate::serve;
+use rustix::process::{Pid, WaitOptions};
+use tempfile::TempDir;
 
 const LIBRARY_VARIABLE: &str = "NVMELAB_PRELOAD_LIBRARY";
 const FORWARDED: [libc::c_int; 6] =
@@ -27,6 +28,8 @@ pub struct Program {
     path: PathBuf,
     command: Vec<OsString>,
     library: PathBuf,
+    /// Holds a link to the library, if that has a path which `LD_PRELOAD` cannot take.
+    _detour: Option<TempDir>,
     /// The signals that this process waits for, and its mask before it blocked them.
     awaited: libc::sigset_t,
     mask: libc::sigset_t,
@@ -64,17 +67,26 @@ fn library() -> Result<PathBuf> {
 
 impl Program {
     /// Call it before any thread is started, since it blocks the signals that are for the program.
-    pub fn find(command: &[OsString]) -> Result<Self> {
+    /// One that `has_files` has a use for the drive even without the library.
+    pub fn find(command: &[OsString], has_files: bool) -> Result<Self> {
         let name = command[0].display();
         let path = locate(&command[0]).with_context(|| {
             format!("{name}: no such program; check its name, its mode and PATH")
         })?;
         ensure!(
-            takes_libraries(&path),
-            "{name} is not a dynamically linked 64-bit program, so the drive cannot appear in it; \
-             link it dynamically, or use `nvmelab shell`. If it only starts others, put `env` before it"
+            has_files || takes_libraries(&path),
+            "{name} is not a dynamically linked 64-bit program, so the drive's nodes cannot appear \
+             in it; serve its files with --dir, link it dynamically, or use `nvmelab shell`. If it \
+             only starts others, put `env` before it"
         );
-        let library = library()?;
+        let mut library = library()?;
+        // LD_PRELOAD has no way to quote its separators.
+        let awkward = library.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte));
+        let detour = awkward.then(tempfile::tempdir).transpose()?;
+        if let Some(link) = detour.as_ref().map(|directory| directory.path().join("preload.so")) {
+            std::os::unix::fs::symlink(&library, &link)?;
+            library = link;
+        }
         // SAFETY: the sets are initialised before they are used.
         unsafe {
             let (mut awaited, mut mask) = (mem::zeroed(), mem::zeroed());
@@ -85,40 +97,29 @@ impl Program {
             }
             libc::signal(libc::SIGCHLD, libc::SIG_DFL);
             libc::pthread_sigmask(libc::SIG_BLOCK, &raw const awaited, &raw mut mask);
-            Ok(Self { path, command: command.into(), library, awaited, mask })
+            Ok(Self { path, command: command.into(), library, _detour: detour, awaited, mask })
         }
     }
 
-    /// Returns its exit status, or 128 plus the signal that ended it.
-    pub fn run(&self, ticket: &Ticket) -> Result<ExitCode> {
-        // LD_PRELOAD has no way to quote its separators.
-        let awkward = self.library.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte));
-        let detour = awkward.then(tempfile::tempdir).transpose()?;
+    pub fn exec(&self, ticket: &Ticket) -> Result<Infallible> {
         let mut libraries = self.library.clone().into_os_string();
-        if let Some(link) = detour.as_ref().map(|directory| directory.path().join("preload.so")) {
-            std::os::unix::fs::symlink(&self.library, &link)?;
-            libraries = link.into();
-        }
         if let Some(others) = env::var_os("LD_PRELOAD") {
             // Those stay first, as a sanitizer's runtime has to.
             libraries = [others, libraries].join(OsStr::new(":"));
         }
-        let (mut command, mask) = (Command::new(&self.path), self.mask);
+        let mut command = Command::new(&self.path);
         command.arg0(&self.command[0]).args(&self.command[1..]).env("LD_PRELOAD", libraries);
         command.env(OsStr::from_bytes(nvmelab_link::VARIABLE.to_bytes()), ticket.to_string());
-        // SAFETY: the call is async-signal-safe.
-        unsafe {
-            command.pre_exec(move || {
-                libc::sigprocmask(libc::SIG_SETMASK, &raw const mask, std::ptr::null_mut());
-                Ok(())
-            })
-        };
-        let mut child =
-            command.spawn().with_context(|| format!("cannot run {}", self.path.display()))?;
-        serve::allow_many_files();
+        // SAFETY: the mask has been initialised.
+        unsafe { libc::sigprocmask(libc::SIG_SETMASK, &raw const self.mask, std::ptr::null_mut()) };
+        Err(command.exec()).with_context(|| format!("cannot run {}", self.path.display()))
+    }
+
+    /// Passes signals on to its process. Returns its exit status, or 128 plus the signal that ended it.
+    pub fn stand_for(&self, child: Pid) -> Result<ExitCode> {
         loop {
-            if let Some(status) = child.try_wait()? {
-                let code = status.code().or(status.signal().map(|signal| 128 + signal));
+            if let Some((_, status)) = rustix::process::waitpid(Some(child), WaitOptions::NOHANG)? {
+                let code = status.exit_status().or(status.terminating_signal().map(|it| 128 + it));
                 return Ok(code.and_then(|code| u8::try_from(code).ok()).unwrap_or(1).into());
             }
             // SAFETY: zeroes are a valid `siginfo_t`, and the child has not been reaped.
@@ -128,7 +129,7 @@ impl Program {
                 // The terminal sends its keys' signals to the program too.
                 let typed = details.si_code == libc::SI_KERNEL && signal != libc::SIGHUP;
                 if FORWARDED.contains(&signal) && !typed {
-                    libc::kill(child.id().cast_signed(), signal);
+                    libc::kill(child.as_raw_pid(), signal);
                 }
             }
         }

@@ -1,6 +1,6 @@
 //! Who has which part of a link's arena.
 
-use nvmelab_link::{ARENA, Span};
+use crate::{ARENA, Span};
 
 pub const PAGE: u32 = 4096;
 

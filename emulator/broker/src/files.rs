@@ -1,0 +1,194 @@
+//! The files that a session serves through the drive.
+//!
+//! `nvmelab preload` lends each file that a program opens, and sends the reads and writes that reach
+//! it through the kernel. A ring may use the same open file directly, but only while the kernel has
+//! none of it in the page cache, which would then go stale.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::time::Duration;
+
+use nvmelab_controller::{Controller, FileCommand, FileTransfer};
+use nvmelab_link::{Op, Reply, Request, Span};
+use nvmelab_spec::nvm::Opcode;
+use rustix::fs::OFlags;
+use rustix::io::Errno;
+use rustix::net::RecvFlags;
+
+use crate::job::{Buffer, Job, Kind, Queue};
+use crate::link::Link;
+use crate::{Checked, Refusal, require};
+
+/// A program may close a file right after it has submitted entries for it. So a file that rings
+/// know of stays lent until they have not used it for this long.
+pub const LINGER: Duration = Duration::from_millis(500);
+
+struct Handle {
+    nsid: u32,
+    inode: u64,
+    /// Whether its descriptor may read, and write.
+    rights: [bool; 2],
+    is_returned: bool,
+    is_cached: bool,
+    is_known_to_rings: bool,
+    /// Since the last sweep.
+    was_used: bool,
+}
+
+pub struct Files {
+    channel: OwnedFd,
+    pub nsids: Vec<u32>,
+    handles: RefCell<BTreeMap<u64, Handle>>,
+    appends: Cell<u32>,
+    /// Whether an answer to `Op::Find` has become wrong.
+    changed: Cell<bool>,
+}
+
+impl Files {
+    pub fn new(channel: OwnedFd, count: usize, controller: &mut Controller) -> io::Result<Self> {
+        let (nsids, handles, appends, changed) = Default::default();
+        let mut files = Self { channel, nsids, handles, appends, changed };
+        for _ in 0..count {
+            let nsid = controller.add_file_namespace().inspect_err(|_| files.end(controller))?;
+            files.nsids.push(nsid);
+        }
+        Ok(files)
+    }
+
+    pub fn end(&self, controller: &mut Controller) {
+        self.nsids.iter().for_each(|nsid| controller.remove_file_namespace(*nsid));
+    }
+
+    #[inline]
+    pub fn take_change(&self) -> bool {
+        self.changed.take()
+    }
+
+    /// Answers a request that needs no command.
+    pub fn manage(&self, controller: &mut Controller, request: &Request) -> Checked<Reply> {
+        let Request { op, nsid, file, position, length, .. } = *request;
+        match op {
+            Op::Find => return self.find(position, length != 0),
+            Op::Lend => self.lend(controller, request)?,
+            _ if !self.nsids.contains(&nsid) => return Err(Refusal::Denied),
+            Op::Keep => {
+                controller.keep_file_bytes(nsid, file, position..position.saturating_add(length));
+            }
+            Op::Forget => controller.forget_file(nsid, (position, length)),
+            _ => self.take_back(controller, file)?,
+        }
+        Ok(Reply::default())
+    }
+
+    fn lend(&self, controller: &mut Controller, request: &Request) -> Checked {
+        let Request { nsid, file: number, position: inode, flags, .. } = *request;
+        let (_, mut sent) = nvmelab_link::receive(&self.channel, &mut [0], RecvFlags::DONTWAIT)?;
+        // The kernel drops a descriptor for which this process has no room.
+        let file = sent.pop().ok_or(Errno::NFILE)?;
+        let mut handles = self.handles.borrow_mut();
+        require(self.nsids.contains(&nsid) && !handles.contains_key(&number), Refusal::Denied)?;
+        let access = rustix::fs::fcntl_getfl(&file)? & OFlags::ACCMODE;
+        controller.lend_file(nsid, number, file.into()).map_err(|_| Errno::INVAL)?;
+        let is_cached = flags.cached()
+            || handles.values().any(|it| it.inode == inode && it.is_cached && !it.is_returned);
+        let rights = [access != OFlags::WRONLY, access != OFlags::RDONLY];
+        let (is_returned, is_known_to_rings, was_used) = Default::default();
+        let handle =
+            Handle { nsid, inode, rights, is_returned, is_cached, is_known_to_rings, was_used };
+        handles.insert(number, handle);
+        Ok(())
+    }
+
+    fn take_back(&self, controller: &mut Controller, number: u64) -> Checked {
+        let mut handles = self.handles.borrow_mut();
+        let handle = handles.get_mut(&number).ok_or(Errno::BADF)?;
+        (handle.is_returned, handle.was_used) = (true, true);
+        if handle.is_known_to_rings {
+            self.changed.set(true);
+        } else {
+            controller.return_file(handle.nsid, number);
+            handles.remove(&number);
+        }
+        Ok(())
+    }
+
+    /// Gives back the files that linger unused, and returns whether any are left. `busy` are those
+    /// that commands have, or None if requests are waiting that could name any.
+    pub fn sweep(&self, controller: &mut Controller, busy: Option<&BTreeSet<u64>>) -> bool {
+        let mut handles = self.handles.borrow_mut();
+        handles.retain(|number, handle| {
+            let is_idle = !std::mem::take(&mut handle.was_used)
+                && busy.is_some_and(|busy| !busy.contains(number));
+            if handle.is_returned && is_idle {
+                controller.return_file(handle.nsid, *number);
+            }
+            !(handle.is_returned && is_idle)
+        });
+        handles.values().any(|handle| handle.is_returned)
+    }
+
+    fn find(&self, inode: u64, write: bool) -> Checked<Reply> {
+        let mut handles = self.handles.borrow_mut();
+        let fits = |it: &Handle| {
+            it.inode == inode && it.rights[usize::from(write)] && !it.is_returned && !it.is_cached
+        };
+        let (number, handle) = handles.iter_mut().find(|(_, it)| fits(it)).ok_or(Errno::XDEV)?;
+        handle.is_known_to_rings = true;
+        Ok(Reply { value: *number, count: handle.nsid.into(), ..Default::default() })
+    }
+
+    /// Checks that a request may use its file, and notes what follows from that.
+    #[inline]
+    fn admit(&self, &Request { nsid, file, flags, .. }: &Request) -> Checked {
+        let mut handles = self.handles.borrow_mut();
+        let handle = handles.get_mut(&file).filter(|handle| handle.nsid == nsid);
+        let handle = handle.filter(|it| !(flags.from_ring() && it.is_cached));
+        let handle = handle.ok_or(if flags.from_ring() { Errno::XDEV } else { Errno::BADF })?;
+        handle.was_used = true;
+        if flags.cached() && !handle.is_cached {
+            let inode = handle.inode;
+            handles.values_mut().filter(|it| it.inode == inode).for_each(|it| it.is_cached = true);
+            self.changed.set(true);
+        }
+        Ok(())
+    }
+
+    /// A Read, Write or Flush, which may be for less than was asked. None if none is needed.
+    #[inline]
+    pub fn job(
+        &self,
+        controller: &Controller,
+        link: &Link,
+        request: &Request,
+    ) -> Checked<Option<Job>> {
+        let Request { op, nsid, file: handle, position, data, flags, .. } = *request;
+        let config = controller.config();
+        if op == Op::Flush && handle == 0 {
+            require(self.nsids.contains(&nsid), Refusal::Denied)?;
+        } else {
+            self.admit(request)?;
+        }
+        let most = FileTransfer::most(position, config.max_transfer.0).min(request.length);
+        let length = data.length.min(most.try_into().unwrap_or(u32::MAX));
+        let opcode = match op {
+            Op::Flush if config.write_cache => Opcode::Flush,
+            Op::Read if length > 0 => Opcode::Read,
+            Op::Write if length > 0 => Opcode::Write,
+            _ => return Ok(None),
+        };
+        let client = Span { length, ..data };
+        link.shared.slice(client).ok_or(Errno::FAULT)?;
+        let append =
+            flags.append().then(|| self.appends.replace(self.appends.get().wrapping_add(1)));
+        let fua = flags.durable() && config.write_cache && op == Op::Write;
+        let transfer = FileTransfer { position, length, append, fua };
+        let command = FileCommand { handle, transfer }.encode(opcode, nsid);
+        let mut job = Job::new(Kind::File(length), Queue::Io, command);
+        if length > 0 {
+            job.buffers[0] = Buffer::Client(client);
+        }
+        Ok(Some(job))
+    }
+}

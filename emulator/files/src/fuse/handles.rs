@@ -1,0 +1,91 @@
+//! Open files. Each has a real descriptor, which is lent to the drive if the file is served.
+
+use std::collections::HashMap;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use nvmelab_link::{Flags, Op, Request};
+use rustix::fs::OFlags;
+use rustix::io::{Errno, Result};
+
+use super::tree::{Node, Tree};
+use crate::lock;
+
+pub struct Handle {
+    /// It is never zero, and never used again.
+    pub number: u64,
+    pub node: Arc<Node>,
+    pub file: OwnedFd,
+    pub is_writable: bool,
+    /// The namespace that it has been lent to.
+    nsid: OnceLock<u32>,
+}
+
+#[derive(Default)]
+pub struct Handles {
+    open: Mutex<HashMap<u64, Arc<Handle>>>,
+    last: AtomicU64,
+    /// Before Linux 6.6 a file cannot both be mapped and go round the page cache, so all use it.
+    pub all_cached: AtomicBool,
+    /// Whether the kernel has had any served file in its page cache.
+    pub any_cached: AtomicBool,
+}
+
+impl Handles {
+    pub fn get(&self, number: u64) -> Result<Arc<Handle>> {
+        lock(&self.open).get(&number).cloned().ok_or(Errno::BADF)
+    }
+
+    pub fn add(&self, node: &Arc<Node>, file: OwnedFd, is_writable: bool) -> Arc<Handle> {
+        let (number, node) = (self.last.fetch_add(1, Relaxed) + 1, Arc::clone(node));
+        let handle = Arc::new(Handle { number, node, file, is_writable, nsid: OnceLock::new() });
+        lock(&self.open).insert(number, Arc::clone(&handle));
+        handle
+    }
+}
+
+impl Tree {
+    /// Of `flags`, only the access mode counts.
+    pub fn open(&self, node: &Arc<Node>, flags: OFlags) -> Result<Arc<Handle>> {
+        let access = flags & OFlags::ACCMODE;
+        let is_writable = access != OFlags::RDONLY;
+        let file = match access {
+            OFlags::RDONLY => node.reopen(access),
+            // To undo a write, the drive has to read what it replaces.
+            _ => node
+                .require_writable()
+                .and_then(|()| node.reopen(OFlags::RDWR).or_else(|_| node.reopen(access))),
+        };
+        self.adopt(node, file?, is_writable)
+    }
+
+    pub fn adopt(&self, node: &Arc<Node>, file: OwnedFd, is_writable: bool) -> Result<Arc<Handle>> {
+        let handle = self.handles.add(node, file, is_writable);
+        self.request(&handle, Op::Lend).inspect_err(|_| self.close(handle.number))?;
+        Ok(handle)
+    }
+
+    /// A request that names the file, or None if that is not served. A file may come to be served
+    /// while it is open, by being renamed.
+    pub fn request(&self, handle: &Handle, op: Op) -> Result<Option<Request>> {
+        let named = |op, nsid| Request { file: handle.number, ..Request::new(op, nsid) };
+        if let (None, Some(volume)) = (handle.nsid.get(), handle.node.volume()) {
+            let flags = Flags::new().with_cached(self.handles.all_cached.load(Relaxed));
+            let lending =
+                Request { position: handle.node.number, flags, ..named(Op::Lend, volume.nsid) };
+            self.client.lend(lending, handle.file.as_fd())?;
+            let _ = handle.nsid.set(volume.nsid);
+        }
+        Ok(handle.nsid.get().map(|nsid| named(op, *nsid)))
+    }
+
+    pub fn close(&self, number: u64) {
+        let Some(handle) = lock(&self.handles.open).remove(&number) else { return };
+        self.locks.release_handle(&handle);
+        if let Some(nsid) = handle.nsid.get() {
+            let request = Request { file: number, ..Request::new(Op::Return, *nsid) };
+            self.client.start(request, &[], |_, _| {});
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Serves ordinary files through a drive, for `nvmelab preload --file` and `--dir`.
+//!
+//! The program runs in a mount namespace of its own, in which a FUSE mount lies over each directory
+//! that has served files. Behind the mount are the real files. Names, modes, sizes and locks are
+//! passed on to them; reads, writes and syncs of a served file become commands of the drive.
+//!
+//! | Module | Process | Job |
+//! |---|---|---|
+//! | `selection` | Both | What is served, and which directories have to be mounted over for that |
+//! | `mount` | The program's, before `exec` | The namespace, and what the program inherits |
+//! | `fuse` | `nvmelab preload` | Answering the kernel |
+//! | `client` | `nvmelab preload` | Reaching the drive |
+//! | `syncs` | Both | `sync` and `syncfs`, which the kernel does not pass on to FUSE |
+//!
+//! The serving process never uses its own mounts. If it were killed while it waited for itself,
+//! nothing could end that wait.
+
+mod client;
+mod fuse;
+mod mount;
+mod selection;
+mod syncs;
+
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Context, Result};
+use nvmelab_link::Ticket;
+use rustix::fs::Stat;
+
+pub use self::mount::{Mounts, SharedOutputs};
+pub use self::selection::{Kind, Selection};
+
+/// The device and inode of a real file.
+type FileId = (u64, u64);
+
+fn id_of(found: &Stat) -> FileId {
+    (found.st_dev, found.st_ino)
+}
+
+/// A name for what a descriptor is open on, even if that has no other.
+fn path_of(fd: impl AsFd) -> PathBuf {
+    format!("/proc/self/fd/{}", fd.as_fd().as_raw_fd()).into()
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    std::thread::Builder::new().name(name.into()).spawn(work).map(drop)
+}
+
+/// What the drive has given a session for its files.
+pub struct Drive<'a> {
+    pub ticket: &'a Ticket,
+    pub channel: OwnedFd,
+    /// One for each of the selection's entries.
+    pub nsids: &'a [u32],
+}
+
+/// Serves the mounts that [`Mounts::make`] has made in the program's process, on threads that last
+/// as long as this process. `descriptors` and `is_shared` are what that has sent.
+pub fn serve(
+    selection: &Selection,
+    drive: Drive<'_>,
+    mut descriptors: Vec<OwnedFd>,
+    is_shared: bool,
+) -> Result<()> {
+    let listener = descriptors.pop().context("the program's process has sent no descriptors")?;
+    let client = client::Client::connect(drive.ticket, drive.channel)
+        .context("cannot reach the emulator for the served files")?;
+    let tree = Arc::new(fuse::Tree::new(selection, drive.nsids, client, is_shared)?);
+    for (root, device) in selection.roots().iter().zip(descriptors) {
+        fuse::serve(&tree, root, device)
+            .with_context(|| format!("cannot serve {}", root.display()))?;
+    }
+    let roots = selection.roots().to_vec();
+    Ok(spawn("syncs", move || syncs::serve(&listener, &tree, &roots))?)
+}
