@@ -2,4 +2,6 @@
 
 import pytest
 
-pytest.register_assert_rewrite("judging", "fio_output")
+pytest.register_assert_rewrite("judging", "fio_output", "unprivileged")
+
+from unprivileged import place, run  # noqa: E402, F401

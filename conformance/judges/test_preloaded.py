@@ -1,71 +1,8 @@
 """Debian's nvme-cli and fio, and liburing's test, under `nvmelab preload` as a plain user."""
 
-import json
-import os
-import shlex
-import shutil
-import subprocess
-import tempfile
-from pathlib import Path
-
 import pytest
-from sources import JUDGES, PASSTHROUGH, SHARED
-
-from nvmelab import native
-from nvmelab.bench import debian, rootfs, tools
-
-NOBODY = 65534
-PROGRAMS = {"nvme": "usr/sbin/nvme", "fio": "usr/bin/fio"}
-LIBRARIES = "usr/lib/x86_64-linux-gnu"
-DATA = bytes(range(256)) * 16
-
-
-@pytest.fixture(scope="module")
-def place():
-    """A directory that anyone can use, with the emulator and the guest's own programs."""
-    with tempfile.TemporaryDirectory() as name:
-        place = Path(name)
-        wanted = [*PROGRAMS.values(), LIBRARIES]
-        image = rootfs.ROOT.get() / rootfs.IMAGE
-        tools.run(
-            "usr/bin/unsquashfs", "-quiet", "-no-progress", "-d", place / "root", image, *wanted
-        )
-        # Their users look for these by absolute paths.
-        for library in (place / "root" / LIBRARIES).glob("ceph/*.so.*"):
-            (library.parents[1] / library.name).symlink_to(library)
-        shutil.copytree(JUDGES.get() / SHARED, place / SHARED)
-        shutil.copy(native.executable(), place / native.NAME)
-        library = (os.environ | native.preload_environment())[native.LIBRARY_VARIABLE]
-        shutil.copy(library, place / "libnvmelab_preload.so")
-        (place / "data").write_bytes(DATA)
-        subprocess.run(["chmod", "-R", "a+rwX", place], check=True)
-        yield place
-
-
-@pytest.fixture
-def run(place):
-    """Runs lines of shell until one fails, on one drive, and returns their status and output."""
-
-    def run(profile, *lines):
-        (place / "back").unlink(missing_ok=True)
-        functions = [
-            f'{name}() {{ {shlex.join(debian.program(place / "root", path))} "$@"; }}'
-            for name, path in PROGRAMS.items()
-        ]
-        script = "\n".join(["test $(id -u) != 0", *functions, *lines])
-        user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.getuid() == 0 else {}
-        argv = [place / native.NAME, "preload", f"--profile={profile}", "--", "sh", "-ec", script]
-        environment = {"PATH": os.defpath}
-        done = subprocess.run(argv, cwd=place, env=environment, capture_output=True, **user)
-        print(done.stdout, done.stderr.decode(errors="replace"), sep="\n")
-        return done
-
-    return run
-
-
-def answer(done):
-    assert done.returncode == 0
-    return json.loads(done.stdout)
+from sources import PASSTHROUGH, SHARED
+from unprivileged import DATA, answer
 
 
 def test_identify(run):
