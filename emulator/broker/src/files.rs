@@ -91,14 +91,22 @@ impl Files {
         require(self.nsids.contains(&nsid) && !handles.contains_key(&number), Refusal::Denied)?;
         let access = rustix::fs::fcntl_getfl(&file)? & OFlags::ACCMODE;
         controller.lend_file(nsid, number, file.into()).map_err(|_| Errno::INVAL)?;
-        let is_cached = flags.cached()
-            || handles.values().any(|it| it.inode == inode && it.is_cached && !it.is_returned);
+        let is_cached =
+            handles.values().any(|it| it.inode == inode && it.is_cached && !it.is_returned);
         let rights = [access != OFlags::WRONLY, access != OFlags::RDONLY];
         let (is_returned, is_known_to_rings, was_used) = Default::default();
         let handle =
             Handle { nsid, inode, rights, is_returned, is_cached, is_known_to_rings, was_used };
         handles.insert(number, handle);
+        if flags.cached() {
+            self.note_cached(&mut handles, inode);
+        }
         Ok(())
+    }
+
+    fn note_cached(&self, handles: &mut BTreeMap<u64, Handle>, inode: u64) {
+        handles.values_mut().filter(|it| it.inode == inode).for_each(|it| it.is_cached = true);
+        self.changed.set(true);
     }
 
     fn take_back(&self, controller: &mut Controller, number: u64) -> Checked {
@@ -149,8 +157,7 @@ impl Files {
         handle.was_used = true;
         if flags.cached() && !handle.is_cached {
             let inode = handle.inode;
-            handles.values_mut().filter(|it| it.inode == inode).for_each(|it| it.is_cached = true);
-            self.changed.set(true);
+            self.note_cached(&mut handles, inode);
         }
         Ok(())
     }

@@ -10,19 +10,20 @@
 //! | `mount` | The program's, before `exec` | The namespace, and what the program inherits |
 //! | `fuse` | `nvmelab preload` | Answering the kernel |
 //! | `client` | `nvmelab preload` | Reaching the drive |
-//! | `syncs` | Both | `sync` and `syncfs`, which the kernel does not pass on to FUSE |
+//! | `held_calls`, `syncs` | Both | System calls that matter to the mounts, and do not reach FUSE |
 //!
 //! The serving process never uses its own mounts. If it were killed while it waited for itself,
 //! nothing could end that wait.
 
 mod client;
 mod fuse;
+mod held_calls;
 mod mount;
 mod selection;
 mod syncs;
 
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
@@ -58,6 +59,8 @@ pub struct Drive<'a> {
     pub channel: OwnedFd,
     /// One for each of the selection's entries.
     pub nsids: &'a [u32],
+    /// The preloaded library, by which rings reach the drive.
+    pub library: &'a Path,
 }
 
 /// Serves the mounts that [`Mounts::make`] has made in the program's process, on threads that last
@@ -77,5 +80,6 @@ pub fn serve(
             .with_context(|| format!("cannot serve {}", root.display()))?;
     }
     let roots = selection.roots().to_vec();
-    Ok(spawn("syncs", move || syncs::serve(&listener, &tree, &roots))?)
+    let supervisor = held_calls::Supervisor { tree, roots, library: drive.library.canonicalize()? };
+    Ok(spawn("held calls", move || supervisor.run(&listener))?)
 }

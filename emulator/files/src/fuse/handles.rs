@@ -26,7 +26,8 @@ pub struct Handle {
 pub struct Handles {
     open: Mutex<HashMap<u64, Arc<Handle>>>,
     last: AtomicU64,
-    /// Before Linux 6.6 a file cannot both be mapped and go round the page cache, so all use it.
+    /// Whether files that are opened now use the page cache. They have to before Linux 6.6, where
+    /// a file that goes round it cannot be mapped.
     pub all_cached: AtomicBool,
     /// Whether the kernel has had any served file in its page cache.
     pub any_cached: AtomicBool,
@@ -35,6 +36,19 @@ pub struct Handles {
 impl Handles {
     pub fn get(&self, number: u64) -> Result<Arc<Handle>> {
         lock(&self.open).get(&number).cloned().ok_or(Errno::BADF)
+    }
+
+    /// Linux does not move the position of a file that goes round the page cache for an io_uring
+    /// entry with the offset -1. The library sees to such entries, but only in rings that it knows.
+    pub fn expect_unseen_ring(&self) {
+        let is_new = !self.all_cached.swap(true, Relaxed);
+        if is_new && lock(&self.open).values().any(|handle| handle.nsid.get().is_some()) {
+            log::warn!(
+                "a program has set up an io_uring that the library cannot see. On the served files \
+                 that are open already, Linux will not move the position for an entry with the \
+                 offset -1: give offsets, or set the ring up first"
+            );
+        }
     }
 
     pub fn add(&self, node: &Arc<Node>, file: OwnedFd, is_writable: bool) -> Arc<Handle> {

@@ -19,7 +19,7 @@ use rustix::mount::MountFlags;
 
 use self::inherited::Inherited;
 pub use self::inherited::SharedOutputs;
-use crate::{Selection, syncs};
+use crate::{Selection, held_calls};
 
 pub struct Mounts {
     /// For [`crate::serve`].
@@ -79,7 +79,7 @@ impl Mounts {
         let rendezvous = rendezvous::find(selection, sockets);
         let mounts = selection.roots().iter().map(|root| mount_over(root, is_shared));
         let (mut descriptors, devices): (Vec<_>, _) = mounts.collect::<Result<_>>()?;
-        descriptors.push(syncs::intercept()?);
+        descriptors.push(held_calls::intercept()?);
         Ok(Self { descriptors, is_shared, devices, inherited, rendezvous, directory })
     }
 

@@ -91,7 +91,7 @@ impl Child {
                 nvmelab_link::receive(socket, &mut [0], RecvFlags::empty())
         {
             let (channel, nsids) = (admission.channel.try_clone()?, &admission.nsids);
-            let drive = Drive { ticket, channel, nsids };
+            let drive = Drive { ticket, channel, nsids, library: &program.library };
             nvmelab_files::serve(selection, drive, descriptors, is_shared != 0)?;
             let _ = tell("served");
         }

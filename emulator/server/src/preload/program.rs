@@ -27,7 +27,7 @@ const FORWARDED: [libc::c_int; 6] =
 pub struct Program {
     path: PathBuf,
     command: Vec<OsString>,
-    library: PathBuf,
+    pub library: PathBuf,
     /// Holds a link to the library, if that has a path which `LD_PRELOAD` cannot take.
     _detour: Option<TempDir>,
     /// The signals that this process waits for, and its mask before it blocked them.
