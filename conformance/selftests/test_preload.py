@@ -1,22 +1,18 @@
-"""`nvmelab preload`: its program, its files, and what it cannot serve."""
+"""`nvmelab preload`: its program, its nodes, and what it cannot serve."""
 
-import contextlib
 import errno
 import os
 import signal
-import sqlite3
 import subprocess
 import sys
 import textwrap
 import time
-from pathlib import Path
 
 import pytest
 from preloading import ENVIRONMENT, command, preload, scenario_program
 from running import NVMELAB, finish
 
 from nvmelab import native
-from nvmelab.bench import agent_binary
 from nvmelab.bench.emulator import Emulator
 from nvmelab.bench.tools import busybox
 
@@ -57,8 +53,6 @@ def test_an_image_keeps_the_data(tmp_path):
         (["--", "no-such-program"], "no such program"),
         (["--grant=9", "true"], "namespace 9"),
         (["--grant=1:9-1", "true"], "swap them"),
-        (["--file=/dev/null", "true"], "not a regular file"),
-        (["--file=missing", "true"], "missing"),
         (["--socket=missing", "true"], "nvmelab serve"),
         (["--socket=s", "--profile=nvm", "true"], "cannot be used with"),
     ],
@@ -70,42 +64,24 @@ def test_bad_input(arguments, cause, tmp_path):
     assert cause in done.stderr
 
 
-@pytest.mark.parametrize("served", [False, True], ids=["node", "file"])
-def test_faults_and_latency_apply(served, tmp_path):
-    (file := tmp_path / "file").write_bytes(bytes(512))
-    path, options = (file, [f"--file={file}"]) if served else ("/dev/nvme0n1", [])
+def test_faults_and_latency_apply():
     start = time.monotonic()
 
-    slow = preload("--set=latency.read=300ms", *options, "--", "head", "-c1", path)
+    slow = preload("--set=latency.read=300ms", "--", "head", "-c1", "/dev/nvme0n1")
     elapsed = time.monotonic() - start
-    failed = preload(*READ_ERROR, *options, "--", "head", "-c1", path)
+    failed = preload(*READ_ERROR, "--", "head", "-c1", "/dev/nvme0n1")
 
     assert (slow.stdout, failed.stdout) == ("\0", "")
     assert elapsed >= 0.3
     assert os.strerror(errno.ENODATA) in failed.stderr
 
 
-def test_a_fault_can_name_one_of_the_files(tmp_path):
-    files = [tmp_path / name for name in ("first", "second")]
-    for file in files:
-        file.write_text(file.name)
-    options = [*READ_ERROR, "--set=fault.bad.nsid=258", *(f"--file={file}" for file in files)]
-
-    done = preload(*options, "--", "head", "-qc6", *files)
-
-    assert done.stdout == "first"
-    assert os.strerror(errno.ENODATA) in done.stderr
-
-
-@pytest.mark.parametrize("served", [False, True], ids=["node", "file"])
-def test_a_power_cut_loses_only_what_was_not_flushed(served, tmp_path):
-    (file := tmp_path / "file").write_bytes(bytes(8192))
-    path, options = (file, [f"--file={file}"]) if served else ("/dev/nvme0n1", [])
+def test_a_power_cut_loses_only_what_was_not_flushed():
     with Emulator("nvm") as emulator:
         cut = [native.executable(), "ctl", f"--control={emulator.control_socket}", "power-cut"]
         program = python(f"""
             import subprocess
-            fd = os.open("{path}", os.O_RDWR)
+            fd = os.open("/dev/nvme0n1", os.O_RDWR)
             os.write(fd, b"a" * 8192)
             os.fsync(fd)
             os.pwrite(fd, b"b" * 4096, 0)
@@ -113,45 +89,9 @@ def test_a_power_cut_loses_only_what_was_not_flushed(served, tmp_path):
             subprocess.run({[*cut, "--keep=0%"]}, check=True, stdout=subprocess.DEVNULL)
             print(os.pread(fd, 2, 4095))
         """)
-        done = preload(f"--socket={emulator.socket}", *options, *program)
+        done = preload(f"--socket={emulator.socket}", *program)
 
     assert (done.stdout, done.stderr) == ("b'ac'\n", "")
-
-
-@pytest.mark.parametrize("sync", ["ctypes.CDLL(None).syncfs(fd)", "os.sync()"])
-def test_syncing_everything_flushes_a_served_file(sync, tmp_path):
-    (tmp_path / "file").write_bytes(b"old")
-    cut = [native.executable(), "ctl", "--control=control", "power-cut", "--keep=0%"]
-    program = python(f"""
-        import ctypes, subprocess
-        os.write(fd := os.open("file", os.O_RDWR), b"new")
-        {sync}
-        subprocess.run({cut}, check=True)
-    """)
-
-    preload("--control=control", "--file=file", *program, cwd=tmp_path).check_returncode()
-
-    assert (tmp_path / "file").read_bytes() == b"new"
-
-
-def test_sqlite_keeps_a_database_in_a_served_file(tmp_path):
-    (tmp_path / "db").touch()
-    script = "create table t (n); insert into t values (7)"
-    program = python(f"import sqlite3; sqlite3.connect('db').executescript({script!r})")
-
-    assert preload("--file=db", *program, cwd=tmp_path).stderr == ""
-
-    with contextlib.closing(sqlite3.connect(tmp_path / "db")) as database:
-        assert database.execute("select n from t").fetchall() == [(7,)]
-
-
-def test_standard_streams_that_are_redirected(tmp_path):
-    (tmp_path / "file").write_text("b\na\n")
-    script = "sort -o file file; echo c >>file; seq 2 >>file; echo d; sort -r <file"
-
-    done = preload("--file=file", "--", "bash", "-c", script, cwd=tmp_path)
-
-    assert (done.stdout.split(), done.stderr) == ([*"dcba21"], "")
 
 
 @pytest.mark.parametrize(
@@ -183,36 +123,6 @@ def test_a_node_can_be_listed_and_resolved(tmp_path):
     assert libc.stdout == "b'/dev/ng0n1' None\n"
 
 
-def test_a_file_is_served_by_any_name(tmp_path):
-    (file := tmp_path / "file").write_bytes(b"x")
-    (tmp_path / "soft").symlink_to("file")
-    (tmp_path / "hard").hardlink_to(file)
-    (tmp_path / "other").write_bytes(b"y")
-
-    done = preload(*READ_ERROR, "--file=file", "cat", "soft", "hard", file, "other", cwd=tmp_path)
-
-    assert (done.stdout, done.stderr.count(os.strerror(errno.ENODATA))) == ("y", 3)
-
-
-def test_what_the_library_does_not_serve_fails(tmp_path):
-    (tmp_path / "file").write_bytes(b"x" * 4096)
-    program = python("""
-        import ctypes, mmap
-        fd, (_, pipe) = os.open("file", os.O_RDWR), os.pipe()
-        for call in (lambda: mmap.mmap(fd, 4096), lambda: os.sendfile(pipe, fd, 0, 1)):
-            try:
-                call()
-            except OSError as error:
-                print(error.errno)
-        libc = ctypes.CDLL(None, use_errno=True)
-        print(libc.fallocate(fd, 3, ctypes.c_long(0), ctypes.c_long(1)), ctypes.get_errno())
-    """)
-
-    done = preload("--file=file", *program, cwd=tmp_path)
-
-    assert done.stdout.split() == [*map(str, (errno.EACCES, errno.EBADF, -1, errno.EOPNOTSUPP))]
-
-
 def test_a_static_program_is_refused():
     done = preload("--", scenario_program(shared=False), "parts_of_blocks", "/dev/nvme0n1")
 
@@ -225,17 +135,6 @@ def test_a_static_child_cannot_use_a_descriptor():
 
     assert (done.returncode, done.stdout) == (1, "")
     assert os.strerror(errno.EBADF) in done.stderr
-
-
-def test_a_ring_of_a_static_liburing_gets_errors_and_their_reason(tmp_path):
-    sources = [Path(__file__).parent / "preloaded" / name for name in ("scenario.c", "rings.c")]
-    inputs = [*sources, agent_binary.LIBURING.get() / "liburing.a"]
-    agent_binary.compile_program(tmp_path / "own", inputs, *agent_binary.FLAGS, shared=True)
-
-    done = preload("--", tmp_path / "own", "vectors_and_the_position", "/dev/nvme0n1")
-
-    assert f"is {-errno.EBADF}, not 7" in done.stderr
-    assert done.stderr.count("not made by a shared liburing") == 1
 
 
 def test_a_real_device_of_the_same_name_is_not_reached(tmp_path):

@@ -10,12 +10,14 @@ mod arena;
 mod memory;
 mod message;
 mod socket;
+mod status;
 mod ticket;
 
 pub use arena::{Arena, PAGE};
 pub use memory::{ARENA, DEPTH, Shared, Side};
 pub use message::{Facts, Flags, Op, Reply, Request, Span};
 pub use socket::{Greeting, drain, greet, nudge, pair, receive, send};
+pub use status::errno_of;
 pub use ticket::{MOST_MOUNTS, Ticket, Token, VARIABLE};
 
 /// Changes with the layout of anything here, since the two sides may be of different releases.

@@ -58,13 +58,6 @@ pub fn flushing(node: Node) -> Result<Task> {
     Ok(Task::new(Request::new(Op::Flush, node.target.nsid)))
 }
 
-/// No mode is served.
-pub fn allocating(node: Node, _mode: c_int, offset: i64, length: i64) -> Result<Task> {
-    require(offset >= 0 && length > 0, Errno::INVAL)?;
-    require(node.is_open_for(true), Errno::BADF)?;
-    Err(Errno::OPNOTSUPP)
-}
-
 pub fn finish(task: Result<Task>) -> Result<c_int> {
     Ok(call::run(task?)?.result)
 }

@@ -1,4 +1,4 @@
-//! The NVMe ioctls, and the block layer's that give sizes.
+//! The NVMe ioctls.
 
 use std::mem::offset_of;
 
@@ -10,7 +10,7 @@ use crate::memory::{self, Buffer, Tried};
 use crate::node::{Kind, Node, Target};
 use crate::passthrough::{Passthru, UserIo};
 use crate::task::{Outcome, Task};
-use crate::{call, file, require};
+use crate::{block, call, file, require};
 
 const ID: u32 = 0x4e40;
 const ADMIN: u32 = 0xc048_4e41;
@@ -22,22 +22,6 @@ const RESCAN: u32 = 0x4e46;
 const ADMIN64: u32 = 0xc050_4e47;
 const IO64: u32 = 0xc050_4e48;
 const IO64_VEC: u32 = 0xc050_4e49;
-
-const BLKROGET: u32 = 0x125e;
-const BLKRRPART: u32 = 0x125f;
-const BLKGETSIZE: u32 = 0x1260;
-const BLKFLSBUF: u32 = 0x1261;
-const BLKSSZGET: u32 = 0x1268;
-const BLKBSZGET: u32 = 0x8008_1270;
-const BLKBSZSET: u32 = 0x4008_1271;
-const BLKGETSIZE64: u32 = 0x8008_1272;
-const BLKIOMIN: u32 = 0x1278;
-const BLKIOOPT: u32 = 0x1279;
-const BLKALIGNOFF: u32 = 0x127a;
-const BLKPBSZGET: u32 = 0x127b;
-const BLKGETZONESZ: u32 = 0x8004_1284;
-const BLKGETNRZONES: u32 = 0x8004_1285;
-const SECTOR: u64 = 512;
 
 pub fn ioctl(node: Node, code: u32, argument: u64) -> Result<c_int> {
     require(!node.has(libc::O_PATH), Errno::BADF)?;
@@ -56,7 +40,7 @@ pub fn ioctl(node: Node, code: u32, argument: u64) -> Result<c_int> {
             let command = memory::load::<UserIo>(argument)?.to_passthru(node)?;
             Ok(run(&command, Op::Io, node, false)?.result)
         }
-        (Kind::Block, _) => block(node.target, code, argument).map(|()| 0),
+        (Kind::Block, _) => block::ioctl(node, code, argument).map(|()| 0),
         (Kind::Generic, _) => Err(Errno::NOTTY),
     }
 }
@@ -86,22 +70,4 @@ fn command(node: Node, op: Op, code: u32, argument: u64) -> Result<c_int> {
         memory::store(argument + size_of::<Passthru>() as u64, outcome.value)?;
     }
     Ok(outcome.result)
-}
-
-fn block(target: Target, code: u32, argument: u64) -> Result<()> {
-    let facts = target.facts()?;
-    let small = |number: u64| memory::store(argument, u32::try_from(number).unwrap_or(u32::MAX));
-    match code {
-        BLKGETSIZE64 => memory::store(argument, facts.bytes),
-        BLKGETSIZE => memory::store(argument, facts.bytes / SECTOR),
-        BLKSSZGET | BLKPBSZGET | BLKIOMIN | BLKBSZGET => small(facts.block_size.into()),
-        BLKIOOPT | BLKALIGNOFF => small(0),
-        BLKROGET => small((facts.write_protected != 0 || facts.may_write == 0).into()),
-        BLKGETZONESZ => small(facts.zone_bytes / SECTOR),
-        BLKGETNRZONES => small(facts.bytes.checked_div(facts.zone_bytes).unwrap_or(0)),
-        // nvme-cli asks for these after a format. There are no partitions and no cache to renew.
-        BLKRRPART | BLKFLSBUF => Ok(()),
-        BLKBSZSET => require(memory::load::<u32>(argument)? == facts.block_size, Errno::INVAL),
-        _ => Err(Errno::NOTTY),
-    }
 }

@@ -16,7 +16,9 @@
 
 #![expect(unsafe_code)]
 
+mod block;
 mod call;
+mod drive;
 mod exports;
 mod file;
 mod ioctl;

@@ -8,7 +8,7 @@ use super::{errno, failed_with, to_c};
 use crate::file::{self, HERE, Transfer};
 use crate::memory::Buffer;
 use crate::node::Node;
-use crate::{marks, stream};
+use crate::{block, marks, stream};
 
 /// For a call that the kernel would carry out on the stand-in itself.
 fn on<T: From<i8>>(fd: c_int, real: impl Fn() -> T, own: impl FnOnce(Node) -> Result<T>) -> T {
@@ -132,12 +132,9 @@ take_over! {
     ftruncate | ftruncate64 (fd: c_int, size: i64) -> c_int,
         real => on(fd, real, |_| Err(Errno::INVAL));
     fallocate | fallocate64 (fd: c_int, mode: c_int, offset: i64, length: i64) -> c_int,
-        real => on(fd, real, |node| file::finish(file::allocating(node, mode, offset, length)));
+        real => on(fd, real, |node| block::fallocate(node, mode, offset, length));
     posix_fallocate | posix_fallocate64 (fd: c_int, offset: i64, length: i64) -> c_int,
-        real => match on(fd, real, |node| file::finish(file::allocating(node, 0, offset, length))) {
-            -1 => *errno(),
-            result => result,
-        };
+        real => Node::of(fd).map_or_else(real, |_| libc::ENODEV);
     // These would change the stand-in, and it would stand for nothing any more.
     fchmod (fd: c_int, mode: u32) -> c_int,
         real => on(fd, real, |_| Err(Errno::PERM));

@@ -177,7 +177,11 @@ impl Reader<'_> {
             op::URING_CMD => self.command(place, sqe, node),
             op::FSYNC | op::FALLOCATE | op::FTRUNCATE if self.is_polled() => Err(Errno::INVAL),
             op::FSYNC => file::flushing(node),
-            op::FALLOCATE => file::allocating(node, sqe.length.cast_signed(), offset, length),
+            op::FALLOCATE => {
+                let mode = sqe.length.cast_signed();
+                let call = move || crate::block::fallocate(node, mode, offset, length);
+                return Ok(Work::Call(Box::new(call)));
+            }
             op::FTRUNCATE => Err(Errno::INVAL),
             _ => return self.transfer(sqe, node),
         };
