@@ -217,6 +217,8 @@ SCENARIO(slow_and_held_commands)
 	queue(ring, fd, NVME_URING_CMD_IO, blocks(READ, 8, back), 3);
 	EQUAL(io_uring_submit_and_wait_timeout(ring, &cqe, 1, &limit, NULL), 1);
 	CHECK(!cqe);
+	/* Since liburing 2.15, an inline peek only calls the library if it sees this flag. */
+	CHECK(*ring->sq.kflags & IORING_SQ_TASKRUN);
 	EQUAL(io_uring_wait_cqe_timeout(ring, &cqe, &limit), -ETIME);
 	sigaction(SIGPROF, &(struct sigaction){ .sa_handler = ignore }, NULL);
 	timer_t timer;

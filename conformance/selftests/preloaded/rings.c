@@ -7,20 +7,6 @@
 
 static struct io_uring_sqe *sqe;
 
-static void queue_write(struct io_uring *ring, int fd, int block, __u64 user_data, unsigned flags)
-{
-	io_uring_prep_write(sqe = io_uring_get_sqe(ring), fd, filled(BLOCK, block + 1), BLOCK,
-			    (off_t)block * BLOCK);
-	tag(sqe, user_data, flags);
-}
-
-static int holds(int fd, int block, int byte)
-{
-	char back[BLOCK];
-
-	return pread(fd, back, BLOCK, (off_t)block * BLOCK) == BLOCK && is_all(back, BLOCK, byte);
-}
-
 static void mix(const char *path, unsigned flags)
 {
 	struct io_uring *ring = new_ring(16, flags);

@@ -5,7 +5,7 @@
 static struct {
 	const char *name;
 	void (*run)(const char *path);
-} scenarios[100];
+} scenarios[200];
 static int scenario_count;
 
 void add_scenario(const char *name, void (*run)(const char *path))
@@ -52,6 +52,8 @@ struct io_uring *new_ring(unsigned entries, unsigned flags)
 {
 	struct io_uring *ring = malloc(sizeof(*ring));
 
+	if (getenv("SCENARIO_CQE32"))
+		flags |= IORING_SETUP_CQE32;
 	EQUAL(io_uring_queue_init(entries, ring, flags), 0);
 	return ring;
 }
@@ -60,6 +62,21 @@ void tag(struct io_uring_sqe *sqe, __u64 user_data, unsigned flags)
 {
 	sqe->user_data = user_data;
 	sqe->flags |= flags;
+}
+
+void queue_write(struct io_uring *ring, int fd, int block, __u64 user_data, unsigned flags)
+{
+	struct io_uring_sqe *sqe = io_uring_get_sqe(ring);
+
+	io_uring_prep_write(sqe, fd, filled(BLOCK, block + 1), BLOCK, (off_t)block * BLOCK);
+	tag(sqe, user_data, flags);
+}
+
+int holds(int fd, int block, int byte)
+{
+	char back[BLOCK];
+
+	return pread(fd, back, BLOCK, (off_t)block * BLOCK) == BLOCK && is_all(back, BLOCK, byte);
 }
 
 struct completion next_completion(struct io_uring *ring)

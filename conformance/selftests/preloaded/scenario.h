@@ -33,9 +33,13 @@ int is_all(const char *bytes, size_t size, int byte);
 int must_open(const char *path, int flags);
 double seconds(void);
 
+/* With SCENARIO_CQE32 in the environment, every ring has big completions. */
 struct io_uring *new_ring(unsigned entries, unsigned flags);
 /* Gives an entry that has been prepared its tag and flags. */
 void tag(struct io_uring_sqe *sqe, __u64 user_data, unsigned flags);
+/* Fills a block with its number plus one. */
+void queue_write(struct io_uring *ring, int fd, int block, __u64 user_data, unsigned flags);
+int holds(int fd, int block, int byte);
 
 struct completion {
 	__u64 user_data;

@@ -8,7 +8,7 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::io::{Errno, Result};
 
 use crate::link::Link;
-use crate::memory::{Buffer, Tried};
+use crate::memory::Buffer;
 use crate::task::{NO_SESSION, Outcome, Sent, Task};
 
 /// How long a reply is looked for before sleeping.
@@ -93,11 +93,6 @@ pub fn ask<T: zerocopy::FromBytes>(op: Op, nsid: u32) -> Result<T> {
     let mut answer = T::new_zeroed();
     let address = (&raw mut answer).expose_provenance() as u64;
     let buffer = Buffer::flat(address, size_of::<T>() as u64);
-    run(Task::with_buffers(
-        Request::new(op, nsid),
-        buffer,
-        Buffer::default(),
-        &mut Tried::default(),
-    )?)?;
+    run(Task::with_buffers(Request::new(op, nsid), buffer, Buffer::default())?)?;
     Ok(answer)
 }

@@ -9,7 +9,7 @@ use rustix::io::{Errno, Result};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::call;
-use crate::memory::{Buffer, Tried};
+use crate::memory::Buffer;
 use crate::task::Task;
 
 /// The status code and its type, in a status field as Linux reports it.
@@ -18,7 +18,7 @@ const CODE: i32 = 0x7ff;
 fn send(op: Op, nsid: u32, command: Command, data: &mut [u8]) -> Result<()> {
     let data = Buffer::flat(data.as_mut_ptr().expose_provenance() as u64, data.len() as u64);
     let request = Request { command, ..Request::new(op, nsid) };
-    let task = Task::with_buffers(request, data, Buffer::default(), &mut Tried::default())?;
+    let task = Task::with_buffers(request, data, Buffer::default())?;
     match Status(u16::try_from(call::run(task)?.result & CODE).unwrap_or(u16::MAX)) {
         Status::Success => Ok(()),
         // That is how the emulator refuses a command that is outside the grants.

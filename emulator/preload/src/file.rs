@@ -5,7 +5,7 @@ use nvmelab_link::{Flags, Op, Request};
 use rustix::fs::SeekFrom;
 use rustix::io::{Errno, Result};
 
-use crate::memory::{Buffer, Tried};
+use crate::memory::Buffer;
 use crate::node::Node;
 use crate::position::Claim;
 use crate::task::Task;
@@ -27,7 +27,7 @@ pub struct Transfer {
 
 impl Transfer {
     /// Its position is 0 if the offset is [`HERE`].
-    pub fn task(self, node: Node, tried: &mut Tried) -> Result<Task> {
+    pub fn task(self, node: Node) -> Result<Task> {
         let write = self.op == Op::Write;
         require(node.is_open_for(write), Errno::BADF)?;
         require(node.target.has_bytes() && self.offset >= HERE, Errno::INVAL)?;
@@ -40,12 +40,12 @@ impl Transfer {
             .with_durable(node.has(libc::O_SYNC) || self.flags & DURABLE != 0);
         let position = self.offset.max(0).cast_unsigned();
         let request = Request { flags, position, ..Request::new(self.op, node.target.nsid) };
-        Task::with_buffers(request, self.buffer, Buffer::default(), tried)
+        Task::with_buffers(request, self.buffer, Buffer::default())
     }
 
     pub fn run(self, fd: c_int, node: Node) -> Result<isize> {
         let is_here = self.offset == HERE;
-        let mut task = self.task(node, &mut Tried::default())?;
+        let mut task = self.task(node)?;
         let claim = is_here.then(|| Claim::make(borrow(fd), &mut task)).transpose()?;
         let outcome = call::run(task).unwrap_or_else(|errno| Err(errno).into());
         claim.into_iter().for_each(|claim| claim.settle(outcome));

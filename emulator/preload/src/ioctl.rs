@@ -6,7 +6,7 @@ use libc::c_int;
 use nvmelab_link::{Op, Request};
 use rustix::io::{Errno, Result};
 
-use crate::memory::{self, Buffer, Tried};
+use crate::memory::{self, Buffer};
 use crate::node::{Kind, Node, Target};
 use crate::passthrough::{Passthru, UserIo};
 use crate::task::{Outcome, Task};
@@ -58,7 +58,7 @@ fn only_namespace() -> Result<Node> {
 
 fn run(command: &Passthru, op: Op, node: Node, is_vector: bool) -> Result<Outcome> {
     let data = if command.address == 0 { Buffer::default() } else { command.buffer(is_vector)? };
-    call::run(command.task(op, node, data, &mut Tried::default())?)
+    call::run(command.task(op, node, data)?)
 }
 
 fn command(node: Node, op: Op, code: u32, argument: u64) -> Result<c_int> {

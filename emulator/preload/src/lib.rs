@@ -9,32 +9,45 @@
 //! | `exports` | The functions that are taken over |
 //! | `path`, `node`, `marks` | Which names and descriptors are the drive's |
 //! | `file`, `position`, `stat`, `stream`, `ioctl`, `passthrough` | What the calls on them do |
-//! | `task`, `memory` | One operation, and the program's buffers |
+//! | `task`, `memory`, `guard` | One operation, and the program's buffers |
 //! | `link`, `call`, `session` | Reaching the emulator |
-//! | `ring` | The same through an io_uring |
+//! | `ring`, `aio` | The same through an io_uring, or through libaio |
+//! | `pipeline`, `pump`, `token`, `closing` | What those two share: tasks under way, a thread, and descriptors |
+//! | `survey`, `trap`, `signals`, `syscalls`, `kernel` | System calls that a program makes itself |
 //! | `served` | The direct way from a ring to a served file, whose other calls are the kernel's |
 
 #![expect(unsafe_code)]
 
+mod aio;
 mod block;
 mod call;
+mod closing;
 mod drive;
 mod exports;
 mod file;
+mod guard;
 mod ioctl;
+mod kernel;
 mod link;
 mod marks;
 mod memory;
 mod node;
 mod passthrough;
 mod path;
+mod pipeline;
 mod position;
+mod pump;
 mod ring;
 mod served;
 mod session;
+mod signals;
 mod stat;
 mod stream;
+mod survey;
+mod syscalls;
 mod task;
+mod token;
+mod trap;
 
 use rustix::io::{Errno, Result};
 

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering;
 use nvmelab_link::{Arena, DEPTH, Greeting, Reply, Request, Shared, Side, Span};
 use rustix::io::{Errno, Result};
 
+use crate::closing;
 use crate::session::{self, Notice};
 
 static OTHER_RELEASE: Notice =
@@ -17,6 +18,7 @@ pub struct Link {
     socket: ManuallyDrop<OwnedFd>,
     inode: u64,
     maker: (u32, i32),
+    is_spared: bool,
     pub arena: Arena,
     /// The most data in one request.
     pub largest: u32,
@@ -47,6 +49,7 @@ impl Link {
             inode: rustix::fs::fstat(&socket)?.st_ino,
             socket: ManuallyDrop::new(session::put_aside(socket)?),
             maker: session::identity(),
+            is_spared: false,
             arena: Arena::default(),
             largest,
             written: 0,
@@ -60,6 +63,12 @@ impl Link {
         rustix::fs::fstat(self.socket()).is_ok_and(|found| {
             found.st_ino == self.inode && found.st_mode & libc::S_IFMT == libc::S_IFSOCK
         })
+    }
+
+    /// Keeps the program from closing the socket, for a link that cannot simply be made again.
+    pub fn spare(&mut self) {
+        closing::spare(self.socket());
+        self.is_spared = true;
     }
 
     pub fn is_usable(&self) -> bool {
@@ -114,6 +123,9 @@ impl Link {
 
 impl Drop for Link {
     fn drop(&mut self) {
+        if self.is_spared {
+            closing::release(self.socket());
+        }
         if self.has_socket() {
             // SAFETY: it is not used again.
             unsafe { ManuallyDrop::drop(&mut self.socket) }

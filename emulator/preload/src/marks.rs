@@ -9,20 +9,22 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use libc::c_int;
 use rustix::fs::{Mode, OFlags, RawDir};
 
-use crate::glance;
 use crate::node::Node;
+use crate::ring::registry;
 use crate::served::{self, ServedFile};
 use crate::session::Notice;
+use crate::{closing, glance, trap};
 
 /// A higher descriptor always may be one.
 static MARKS: [AtomicBool; 1 << 16] = [const { AtomicBool::new(false) }; _];
-static USES_LIBURING: AtomicBool = AtomicBool::new(false);
+static HAS_NOTED_INHERITED: AtomicBool = AtomicBool::new(false);
+static HAS_HAD_NODES: AtomicBool = AtomicBool::new(false);
 static LOOKS: AtomicU32 = AtomicU32::new(0);
 
-static RAW_RING: Notice = Notice::new(
-    "this program has an io_uring that was not made by a shared liburing, and entries for the \
-     drive fail there with EBADF or EOPNOTSUPP. Link liburing dynamically, use ioctl, pread and \
-     pwrite (in fio, --ioengine=psync), or use `nvmelab shell`",
+static UNSEEN_RING: Notice = Notice::new(
+    "this process has an io_uring whose system calls cannot be caught, as those of Go cannot, and \
+     entries for the drive's nodes fail there with EBADF or EOPNOTSUPP. Make the ring with liburing \
+     or libc's syscall(), use ioctl, pread and pwrite, or use `nvmelab shell`",
 );
 
 #[used]
@@ -31,7 +33,7 @@ static END: extern "C" fn() = end;
 
 extern "C" fn end() {
     if LOOKS.swap(0, Relaxed) > 0 {
-        look_for_raw_rings();
+        look_for_unseen_rings();
     }
 }
 
@@ -53,6 +55,7 @@ pub fn copy(from: c_int, to: c_int) -> c_int {
     if is_set(from) {
         set(to);
     }
+    registry::copy_descriptor(from, to);
     to
 }
 
@@ -65,7 +68,7 @@ pub unsafe fn receive(message: *const libc::msghdr) {
             if (found.cmsg_level, found.cmsg_type) == (libc::SOL_SOCKET, libc::SCM_RIGHTS) {
                 let count = found.cmsg_len.saturating_sub(size_of_val(found)) / size_of::<c_int>();
                 let places = (0..count).map(|at| libc::CMSG_DATA(header).add(at * 4).cast());
-                places.for_each(|place| set(c_int::from_ne_bytes(*place)));
+                places.for_each(|place| note(c_int::from_ne_bytes(*place)));
             }
             header = libc::CMSG_NXTHDR(message, header);
         }
@@ -103,36 +106,56 @@ pub fn look_up(fd: c_int) -> Option<Opened> {
     opened
 }
 
-fn each_descriptor(mut visit: impl FnMut(BorrowedFd<'_>, &CStr)) {
+fn each_descriptor(mut visit: impl FnMut(c_int, BorrowedFd<'_>, &CStr)) {
     let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
     let Ok(directory) = rustix::fs::open(c"/proc/self/fd", flags, Mode::empty()) else { return };
     let mut space = [MaybeUninit::uninit(); 1024];
     let mut entries = RawDir::new(&directory, &mut space);
     while let Some(Ok(entry)) = entries.next() {
-        visit(std::os::fd::AsFd::as_fd(&directory), entry.file_name());
+        if let Some(fd) = entry.file_name().to_str().ok().and_then(|name| name.parse().ok()) {
+            visit(fd, std::os::fd::AsFd::as_fd(&directory), entry.file_name());
+        }
     }
 }
 
-/// Before the first ring, marks those that the process started with.
-pub fn note_liburing() {
-    if !USES_LIBURING.swap(true, Relaxed) {
-        each_descriptor(|_, name| {
-            let fd = name.to_str().ok().and_then(|name| name.parse().ok());
-            fd.filter(|fd| Opened::of(*fd).is_some()).into_iter().for_each(set);
-        });
+/// For a descriptor that has come from another process.
+fn note(fd: c_int) {
+    if let Some(opened) = Opened::of(fd) {
+        set(fd);
+        HAS_HAD_NODES.fetch_or(matches!(opened, Opened::Node(_)), Relaxed);
     }
+}
+
+/// Before the first ring or AIO context, marks those that the process started with.
+pub fn note_inherited() {
+    if !HAS_NOTED_INHERITED.swap(true, Relaxed) {
+        each_descriptor(|fd, _, _| note(fd));
+    }
+}
+
+/// Follows the opening of a node.
+pub fn opened_node(fd: c_int) {
+    set(fd);
+    HAS_HAD_NODES.store(true, Relaxed);
+    // The thread may be older than the library whose system calls have to be trapped.
+    trap::arm();
+    look_for_unseen_rings();
+}
+
+pub fn has_had_nodes() -> bool {
+    HAS_HAD_NODES.load(Relaxed)
 }
 
 /// The library cannot see what is submitted to such a ring, so it says what will happen. It looks
-/// when the first few stand-ins are opened or closed, and at the end.
-pub fn look_for_raw_rings() {
-    if !USES_LIBURING.load(Relaxed) && LOOKS.load(Relaxed) < 16 {
-        LOOKS.fetch_add(1, Relaxed);
-        each_descriptor(|directory, name| {
+/// when the first few nodes are opened, and at the end.
+fn look_for_unseen_rings() {
+    let is_known = |fd| closing::is_spared(fd) || registry::may_be_ring(fd);
+    if LOOKS.fetch_add(1, Relaxed) < 16 {
+        each_descriptor(|fd, directory, name| {
             let mut space = [MaybeUninit::uninit(); 32];
             let found = rustix::fs::readlinkat_raw(directory, name, &mut space);
-            if found.is_ok_and(|(text, _)| text == b"anon_inode:[io_uring]") {
-                RAW_RING.give();
+            if found.is_ok_and(|(text, _)| text == b"anon_inode:[io_uring]") && !is_known(fd) {
+                UNSEEN_RING.give();
             }
         });
     }

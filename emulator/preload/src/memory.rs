@@ -1,14 +1,15 @@
-//! The program's memory. An address is tried before it is used, so a bad one gives EFAULT.
+//! The program's memory. A bad address gives EFAULT: it is tried first, unless `guard` is enabled.
 
 use std::ptr;
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use rustix::io::{Errno, Result};
 use rustix::mm::Advice;
 use smallvec::{SmallVec, smallvec};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::{index, require};
+use crate::{guard, index, require};
 
 /// Linux's limits on one call.
 const MOST_PIECES: u64 = 1024;
@@ -45,6 +46,7 @@ impl Piece {
         static CAN_TELL: OnceLock<bool> = OnceLock::new();
         let own = Self { address: (&raw const CAN_TELL).addr() as u64, length: 1 };
         let is_good = self.length == 0
+            || guard::is_enabled()
             || self.populate(write).is_ok()
             || !CAN_TELL.get_or_init(|| own.populate(false).is_ok());
         require(is_good, Errno::FAULT)
@@ -53,9 +55,8 @@ impl Piece {
 
 fn load_into(address: u64, bytes: &mut [u8]) -> Result<()> {
     Piece { address, length: bytes.len() as u64 }.probe(false)?;
-    // SAFETY: it is readable, and the program has passed it to be read.
-    unsafe { ptr::copy(pointer(address), bytes.as_mut_ptr(), bytes.len()) };
-    Ok(())
+    // SAFETY: the program has passed it to be read.
+    unsafe { guard::copy(pointer(address), bytes.as_mut_ptr(), bytes.len()) }
 }
 
 pub fn load<T: FromBytes + IntoBytes>(address: u64) -> Result<T> {
@@ -65,17 +66,27 @@ pub fn load<T: FromBytes + IntoBytes>(address: u64) -> Result<T> {
 }
 
 pub fn load_all<T: FromBytes + IntoBytes + Clone>(address: u64, count: u32) -> Result<Vec<T>> {
-    Piece { address, length: u64::from(count) * size_of::<T>() as u64 }.probe(false)?;
-    let mut values = vec![T::new_zeroed(); count as usize];
-    load_into(address, values.as_mut_bytes())?;
+    // The count may be wrong, so room is only made for what turns out to be there.
+    let (mut values, count) = (Vec::new(), count as usize);
+    while values.len() < count {
+        let done = values.len();
+        values.resize(count.min(done + 4096), T::new_zeroed());
+        let start = address.wrapping_add((done * size_of::<T>()) as u64);
+        load_into(start, values[done..].as_mut_bytes())?;
+    }
     Ok(values)
 }
 
 pub fn store<T>(address: u64, value: T) -> Result<()> {
     Piece { address, length: size_of::<T>() as u64 }.probe(true)?;
-    // SAFETY: it is writable, and the program has passed it to be written.
-    unsafe { pointer(address).cast::<T>().write_unaligned(value) };
-    Ok(())
+    // SAFETY: the program has passed it to be written.
+    unsafe { guard::copy((&raw const value).cast(), pointer(address), size_of::<T>()) }
+}
+
+/// Of a `__kernel_timespec`, and never so long that adding it to the time overflows.
+pub fn duration([seconds, nanoseconds]: [i64; 2]) -> Option<Duration> {
+    let seconds = Duration::from_secs(u64::try_from(seconds).ok()?.min(u32::MAX.into()));
+    Some(seconds + Duration::from_nanos(nanoseconds.try_into().ok()?))
 }
 
 /// What a program has named as a buffer.
@@ -103,36 +114,13 @@ impl Buffer {
     }
 
     /// The emulator will fill it if `write`, or else read it.
-    pub fn check(self, write: bool, tried: &mut Tried) -> Result<Checked> {
-        self.0.iter().try_for_each(|piece| tried.probe(*piece, write))?;
+    pub fn check(self, write: bool) -> Result<Checked> {
+        self.0.iter().try_for_each(|piece| piece.probe(write))?;
         Ok(Checked(self))
     }
 }
 
-/// Pieces that were good, and whether for writing. Trying one costs as much as a command, so a
-/// ring trusts those that it has seen lately. The default has no room for any.
-#[derive(Default)]
-pub struct Tried(Vec<(Piece, bool)>);
-
-impl Tried {
-    pub fn make_room(&mut self) {
-        self.0.resize(1021, Default::default());
-    }
-
-    fn probe(&mut self, piece: Piece, write: bool) -> Result<()> {
-        let Some(slot) = index(piece.address >> 9).checked_rem(self.0.len()) else {
-            return piece.probe(write);
-        };
-        let (known, writable) = self.0[slot];
-        if !known.contains(piece) || (write && !writable) {
-            piece.probe(write)?;
-            self.0[slot] = (piece, write);
-        }
-        Ok(())
-    }
-}
-
-/// A buffer that can be copied, for as long as the program owes it to the operation.
+/// A buffer that can be copied without a crash.
 #[derive(Default)]
 pub struct Checked(Buffer);
 
@@ -142,42 +130,49 @@ impl Checked {
     }
 
     /// Calls `copy` with each run of the `count` bytes after `skip`, and how many came before it.
-    fn runs(&self, mut skip: u64, count: u64, mut copy: impl FnMut(*mut u8, usize, usize)) {
+    fn runs(
+        &self,
+        mut skip: u64,
+        count: u64,
+        mut copy: impl FnMut(*mut u8, usize, usize) -> Result<()>,
+    ) -> Result<()> {
         let mut done = 0;
         for piece in self.0.pieces() {
             let skipped = skip.min(piece.length);
             let length = (piece.length - skipped).min(count - done);
             if length > 0 {
-                copy(pointer(piece.address + skipped), index(length), index(done));
+                copy(pointer(piece.address.wrapping_add(skipped)), index(length), index(done))?;
             }
             (skip, done) = (skip - skipped, done + length);
         }
+        Ok(())
     }
 
     /// All but the first `skip` bytes.
     pub fn after(&self, skip: u64) -> Vec<Piece> {
         let mut pieces = Vec::new();
-        self.runs(skip, u64::MAX, |run, length, _| {
+        let _ = self.runs(skip, u64::MAX, |run, length, _| {
             pieces.push(Piece { address: run.expose_provenance() as u64, length: length as u64 });
+            Ok(())
         });
         pieces
     }
 
     /// # Safety
     /// `into` has room for `count` bytes.
-    pub unsafe fn gather(&self, skip: u64, count: u64, into: *mut u8) {
+    pub unsafe fn gather(&self, skip: u64, count: u64, into: *mut u8) -> Result<()> {
         // SAFETY: the runs have been checked, and add up to `count` at most.
         self.runs(skip, count, |run, length, done| unsafe {
-            ptr::copy(run, into.add(done), length)
-        });
+            guard::copy(run, into.add(done), length)
+        })
     }
 
     /// # Safety
     /// `from` has `count` bytes, and the buffer was checked for writing.
-    pub unsafe fn scatter(&self, skip: u64, count: u64, from: *const u8) {
+    pub unsafe fn scatter(&self, skip: u64, count: u64, from: *const u8) -> Result<()> {
         // SAFETY: as above.
         self.runs(skip, count, |run, length, done| unsafe {
-            ptr::copy(from.add(done), run, length)
-        });
+            guard::copy(from.add(done), run, length)
+        })
     }
 }

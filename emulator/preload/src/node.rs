@@ -66,8 +66,7 @@ impl Target {
         flags &= libc::O_ACCMODE | libc::O_SYNC | libc::O_PATH | ADJUSTABLE;
         let node = Node { target: self, flags, of_blocks: facts.block_size > 0 };
         let fd = node.stand_in(inherited)?;
-        marks::set(fd.as_raw_fd());
-        marks::look_for_raw_rings();
+        marks::opened_node(fd.as_raw_fd());
         Ok(fd.into_raw_fd())
     }
 }

@@ -7,7 +7,7 @@ use nvmelab_spec::nvm::{IoCdw12, Opcode};
 use rustix::io::{Errno, Result};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
-use crate::memory::{Buffer, Tried};
+use crate::memory::Buffer;
 use crate::node::Node;
 use crate::require;
 use crate::task::Task;
@@ -41,7 +41,7 @@ impl Passthru {
         }
     }
 
-    pub fn task(&self, op: Op, node: Node, data: Buffer, tried: &mut Tried) -> Result<Task> {
+    pub fn task(&self, op: Op, node: Node, data: Buffer) -> Result<Task> {
         let Self { opcode, nsid, cdw2, cdw3, timeout_ms, .. } = *self;
         let [cdw10, cdw11, cdw12, cdw13, cdw14, cdw15] = self.cdw10_to_15;
         let flags = self.flags.into();
@@ -54,7 +54,7 @@ impl Passthru {
         };
         let has_metadata = self.metadata != 0 && data.length() > 0;
         let length = if has_metadata { self.metadata_length.into() } else { 0 };
-        Task::with_buffers(request, data, Buffer::flat(self.metadata, length), tried)
+        Task::with_buffers(request, data, Buffer::flat(self.metadata, length))
     }
 }
 

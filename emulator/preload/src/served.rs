@@ -11,7 +11,7 @@ use nvmelab_link::{Flags, Op, Request};
 use rustix::fs::{OFlags, Statx};
 use rustix::io::{Errno, Result};
 
-use crate::memory::{Buffer, Piece, Tried};
+use crate::memory::{Buffer, Piece};
 use crate::task::Task;
 use crate::{borrow, call, glance, session};
 
@@ -81,6 +81,11 @@ impl ServedFile {
         ((now.inode, now.flags) == (self.inode, self.flags)).then_some(now)
     }
 
+    /// For a slot that may or may not hold it. Its entries are never taken the direct way.
+    pub fn without_descriptor(self) -> Self {
+        Self { fd: -1, ..self }
+    }
+
     pub fn is_direct(self) -> bool {
         self.flags.contains(OFlags::DIRECT)
     }
@@ -92,7 +97,6 @@ impl ServedFile {
         buffer: Buffer,
         position: u64,
         ways: &mut DirectWays,
-        tried: &mut Tried,
     ) -> Option<Task> {
         let end = position.checked_add(buffer.length()).filter(|end| *end <= self.size)?;
         let is_allowed = match self.flags & OFlags::ACCMODE {
@@ -107,18 +111,22 @@ impl ServedFile {
         let (op, flags) =
             (if write { Op::Write } else { Op::Read }, Flags::new().with_from_ring(true));
         let request = Request { flags, position, file, ..Request::new(op, nsid) };
-        let mut task = Task::with_buffers(request, buffer, Buffer::default(), tried).ok()?;
+        let mut task = Task::with_buffers(request, buffer, Buffer::default()).ok()?;
         task.served = Some(self);
         Some(task)
     }
 
     /// For an entry that was on its way when the file was first mapped.
     pub fn through_kernel(self, read: bool, pieces: &[Piece], position: u64) -> Result<u64> {
-        self.again().ok_or(Errno::AGAIN)?;
-        let call = if read { libc::preadv } else { libc::pwritev };
+        self.again().ok_or(Errno::AGAIN)?.transfer(read, pieces, position.cast_signed(), 0)
+    }
+
+    /// As `preadv2` or `pwritev2`.
+    pub fn transfer(self, read: bool, pieces: &[Piece], offset: i64, flags: c_int) -> Result<u64> {
+        let call = if read { libc::preadv2 } else { libc::pwritev2 };
         let count = c_int::try_from(pieces.len()).map_err(|_| Errno::INVAL)?;
         // SAFETY: a piece is laid out as an `iovec`, and the program has given these for the entry.
-        let moved = unsafe { call(self.fd, pieces.as_ptr().cast(), count, position.cast_signed()) };
+        let moved = unsafe { call(self.fd, pieces.as_ptr().cast(), count, offset, flags) };
         let error = || Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::IO);
         u64::try_from(moved).map_err(|_| error())
     }

@@ -5,7 +5,7 @@ use nvmelab_spec::nvm;
 use rustix::io::{Errno, Result};
 
 use crate::link::Link;
-use crate::memory::{Buffer, Checked, MOST_BYTES, Tried};
+use crate::memory::{Buffer, Checked, MOST_BYTES};
 use crate::served::ServedFile;
 use crate::session::Notice;
 
@@ -64,18 +64,13 @@ impl Task {
         Self { request, data, metadata, inward: false, done: 0, part: None, served: None }
     }
 
-    pub fn with_buffers(
-        mut request: Request,
-        data: Buffer,
-        metadata: Buffer,
-        tried: &mut Tried,
-    ) -> Result<Self> {
+    pub fn with_buffers(mut request: Request, data: Buffer, metadata: Buffer) -> Result<Self> {
         let inward = match request.op {
             Op::Admin | Op::Io => request.command.opcode & 1 == 0,
             op => op != Op::Write,
         };
         request.length = data.length().min(MOST_BYTES);
-        let (data, metadata) = (data.check(inward, tried)?, metadata.check(inward, tried)?);
+        let (data, metadata) = (data.check(inward)?, metadata.check(inward)?);
         Ok(Self { data, metadata, inward, ..Self::new(request) })
     }
 
@@ -120,17 +115,21 @@ impl Task {
         }
         let padded = data.next_multiple_of(PAGE);
         let Some(part) = link.arena.lend(padded + metadata) else { return Sent::NotYet };
-        self.part = Some(part);
         self.request.tag = tag;
         self.request.data = Span { offset: part.offset, length: data };
         self.request.metadata = Span { offset: part.offset + padded, length: metadata };
+        let Request { data, metadata, .. } = self.request;
+        let given = if self.is_counted() { 0 } else { data.length };
         // SAFETY: the spans have these lengths.
-        unsafe {
-            if !self.is_counted() {
-                self.data.gather(self.done, data.into(), link.address(self.request.data));
-            }
-            self.metadata.gather(0, metadata.into(), link.address(self.request.metadata));
+        let gathered = unsafe {
+            let gathered = self.data.gather(self.done, given.into(), link.address(data));
+            gathered.and(self.metadata.gather(0, metadata.length.into(), link.address(metadata)))
+        };
+        if let Err(errno) = gathered {
+            link.arena.give_back(part);
+            return Sent::Never(if self.done > 0 { self.moved() } else { Err(errno).into() });
         }
+        self.part = Some(part);
         link.push(&self.request);
         Sent::Yes
     }
@@ -139,16 +138,21 @@ impl Task {
     pub fn absorb(&mut self, link: &mut Link, reply: Reply) -> Option<Outcome> {
         let Request { data, metadata, .. } = self.request;
         let mut count = reply.count.min(data.length.into());
-        if self.inward && reply.status >= 0 {
+        let Reply { mut status, value, .. } = reply;
+        if self.inward && status >= 0 {
             let filled = if self.is_counted() { count } else { data.length.into() };
             // SAFETY: the spans are no shorter, and inward buffers were checked for writing.
-            unsafe {
-                self.data.scatter(self.done, filled, link.address(data));
-                self.metadata.scatter(0, metadata.length.into(), link.address(metadata));
-            }
+            let scattered = unsafe {
+                let scattered = self.data.scatter(self.done, filled, link.address(data));
+                scattered.and(self.metadata.scatter(
+                    0,
+                    metadata.length.into(),
+                    link.address(metadata),
+                ))
+            };
+            status = scattered.map_or_else(|errno| -errno.raw_os_error(), |()| status);
         }
         self.part.take().into_iter().for_each(|part| link.arena.give_back(part));
-        let Reply { mut status, value, .. } = reply;
         if let Some(file) = self.served.filter(|_| status == -libc::EXDEV) {
             let rest = self.data.after(self.done);
             let moved = file.through_kernel(self.inward, &rest, self.request.position);
@@ -165,11 +169,16 @@ impl Task {
                 return None;
             }
         }
-        Some(Outcome {
+        Some(self.moved())
+    }
+
+    /// The outcome of a read or write that goes no further.
+    fn moved(&self) -> Outcome {
+        Outcome {
             result: i32::try_from(self.done).unwrap_or(i32::MAX),
             value: 0,
             breaks_chain: self.request.length > 0,
-        })
+        }
     }
 
     /// What the program is told when the emulator has gone.

@@ -8,7 +8,7 @@ use super::{errno, failed_with, to_c};
 use crate::file::{self, HERE, Transfer};
 use crate::memory::Buffer;
 use crate::node::Node;
-use crate::{block, marks, stream};
+use crate::{block, closing, marks, stream};
 
 /// For a call that the kernel would carry out on the stand-in itself.
 fn on<T: From<i8>>(fd: c_int, real: impl Fn() -> T, own: impl FnOnce(Node) -> Result<T>) -> T {
@@ -146,9 +146,9 @@ take_over! {
     dup (fd: c_int) -> c_int,
         real => marks::copy(fd, real());
     dup2 (fd: c_int, new: c_int) -> c_int,
-        real => replacing(fd, real());
+        real => to_c(closing::before_dup(fd, new).map(|()| replacing(fd, real())));
     dup3 (fd: c_int, new: c_int, flags: c_int) -> c_int,
-        real => replacing(fd, real());
+        real => to_c(closing::before_dup(fd, new).map(|()| replacing(fd, real())));
     recvmsg (fd: c_int, message: *const libc::msghdr, flags: c_int) -> isize,
         real => {
             let result = real();
@@ -158,10 +158,5 @@ take_over! {
             result
         };
     close (fd: c_int) -> c_int,
-        real => {
-            if marks::is_set(fd) && Node::of(fd).is_some() {
-                marks::look_for_raw_rings();
-            }
-            real()
-        };
+        real => to_c(closing::before_close(fd).map(|()| real()));
 }

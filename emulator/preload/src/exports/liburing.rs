@@ -1,27 +1,31 @@
 //! liburing's functions. Those that it has inline come here when they find no completion.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Instant;
 
-use libc::c_int;
+use libc::{c_int, c_long};
 
-use crate::ring::Ring;
-use crate::ring::abi::{Cqe, Handle};
+use crate::kernel::{self, Arguments};
+use crate::ring::abi::{Cqe, Params};
+use crate::ring::handle::Handle;
+use crate::ring::registry::{self, Name};
 use crate::ring::submit::divert;
 use crate::ring::tables::Tables;
 use crate::ring::wait::{self, Wait, report};
-use crate::session::{self, Notice};
-use crate::{borrow, marks};
+use crate::ring::{NO_RESIZE, Ring};
+use crate::{marks, syscalls};
 
 type Found<'a> = &'a Cell<*mut Cqe>;
 type Time<'a> = Option<&'a [i64; 2]>;
 
-static NO_RESIZE: Notice = Notice::new("a ring that has used the drive cannot be resized");
+/// The size of the kernel's set of signals.
+const MASK_BYTES: u64 = 8;
 
 /// Gives the kernel its entries, and returns how many were submitted in all.
 fn submit_rest(ring: Handle, taken: u32) -> c_int {
+    if !ring.has_entries() {
+        return taken.cast_signed();
+    }
     match (next!(io_uring_submit(ring: Handle) -> c_int), taken.cast_signed()) {
         (error @ ..0, 0) => error,
         (count, taken) => count.max(0) + taken,
@@ -33,18 +37,27 @@ fn submitting(handle: Handle, count: u32, real: impl Fn() -> c_int) -> c_int {
     let Some((ring, taken)) = divert(handle) else { return real() };
     match submit_rest(handle, taken) {
         error @ ..0 => error,
-        submitted => report(submitted, ring.await_events(handle, count)),
+        submitted => report(submitted, ring.await_events(count)),
     }
 }
 
 fn submitting_for(handle: Handle, found: Found, wait: Wait, real: impl Fn() -> c_int) -> c_int {
+    submitting_then(handle, found, real, |ring| ring.await_cqe(handle, wait, found))
+}
+
+fn submitting_then(
+    handle: Handle,
+    found: Found,
+    real: impl Fn() -> c_int,
+    wait: impl FnOnce(&Ring) -> rustix::io::Result<()>,
+) -> c_int {
     let Some((ring, taken)) = divert(handle) else { return real() };
     match submit_rest(handle, taken) {
         error @ ..0 => {
             found.set(std::ptr::null_mut());
             error
         }
-        submitted => report(submitted, ring.await_cqe(handle, wait, found)),
+        submitted => report(submitted, wait(&ring)),
     }
 }
 
@@ -65,7 +78,7 @@ fn waiting(handle: Handle, found: Found, wait: Wait, real: impl Fn() -> c_int) -
 
 fn peeking<T>(handle: Handle, real: impl Fn() -> T) -> T {
     if let Some(ring) = wait::needed(handle) {
-        let _ = ring.await_events(handle, 0);
+        let _ = ring.await_events(0);
     }
     real()
 }
@@ -73,7 +86,7 @@ fn peeking<T>(handle: Handle, real: impl Fn() -> T) -> T {
 /// Follows a registration that has returned `result`.
 fn noting(result: c_int, handle: Handle, change: impl FnOnce(&mut Tables)) -> c_int {
     if result >= 0 {
-        Ring::of(handle).lock().change(handle, change);
+        Ring::of(handle).lock().change(change);
     }
     result
 }
@@ -85,30 +98,53 @@ fn updating(result: c_int, handle: Handle, change: impl FnOnce(&mut Tables, u32)
 
 /// A `count` of 0 means all of them.
 fn cloning(result: c_int, [to, from]: [Handle; 2], firsts: [u32; 2], count: u32) -> c_int {
-    let source = Ring::find(from).map_or_else(BTreeMap::new, |it| it.lock().tables.buffers.clone());
-    let places = source.range(firsts[1]..).map(|(slot, piece)| (slot - firsts[1], *piece));
-    let places = places.filter(|(place, _)| count == 0 || *place < count);
-    noting(result, to, |tables| {
-        tables
-            .buffers
-            .extend(places.map(|(place, piece)| (firsts[0].saturating_add(place), piece)));
-    })
+    let source = Ring::find(from).map(|it| it.lock().tables.buffers.clone()).unwrap_or_default();
+    noting(result, to, |tables| tables.clone_buffers(&source, firsts, count))
 }
 
-fn starting(result: c_int) -> c_int {
-    marks::note_liburing();
+/// Follows a call that has filled in the structure. `given` is the ring's descriptor and flags, if
+/// the call leaves those out.
+fn starting(result: c_int, handle: Handle, given: Option<(c_int, u32)>) -> c_int {
+    if result >= 0 {
+        marks::note_inherited();
+        Ring::adopt(handle, given.map_or_else(|| handle.fd(), |it| it.0), given.map(|it| it.1));
+    }
     result
 }
 
+/// For the functions that are one system call.
+unsafe fn calling(number: c_long, arguments: Arguments) -> c_int {
+    // SAFETY: the program has made the call.
+    let result = unsafe { syscalls::carry_out(number, arguments) };
+    kernel::signed(kernel::encode(result).cast_unsigned())
+}
+
 take_over! {
+    io_uring_setup (entries: u64, params: u64) -> c_int,
+        _real => calling(libc::SYS_io_uring_setup, [entries, params, 0, 0, 0, 0]);
+    io_uring_register (fd: u64, opcode: u64, details: u64, count: u64) -> c_int,
+        _real => calling(libc::SYS_io_uring_register, [fd, opcode, details, count, 0, 0]);
+    io_uring_enter (fd: u64, submit: u64, count: u64, flags: u64, mask: u64) -> c_int,
+        _real => calling(libc::SYS_io_uring_enter, [fd, submit, count, flags, mask, MASK_BYTES]);
+    io_uring_enter2 (fd: u64, submit: u64, count: u64, flags: u64, details: u64, size: u64) -> c_int,
+        _real => calling(libc::SYS_io_uring_enter, [fd, submit, count, flags, details, size]);
+
     io_uring_queue_init (entries: u32, ring: Handle, flags: u32) -> c_int,
-        real => starting(real());
+        real => starting(real(), ring, None);
     io_uring_queue_init_params (entries: u32, ring: Handle, params: u64) -> c_int,
-        real => starting(real());
+        real => starting(real(), ring, None);
     io_uring_queue_init_mem (entries: u32, ring: Handle, params: u64, at: u64, size: u64) -> c_int,
-        real => starting(real());
-    io_uring_queue_mmap (fd: c_int, params: u64, ring: Handle) -> c_int,
-        real => starting(real());
+        real => starting(real(), ring, None);
+    io_uring_queue_mmap (fd: c_int, params: *const Params, ring: Handle) -> c_int,
+        real => starting(real(), ring, Some((fd, (*params).flags)));
+    io_uring_register_ring_fd (ring: Handle) -> c_int,
+        real => {
+            let result = real();
+            if result > 0 {
+                registry::add(Name::registered(ring.registered_index()), &Ring::of(ring));
+            }
+            result
+        };
     io_uring_queue_exit (ring: Handle) -> (),
         real => {
             Ring::close(ring);
@@ -134,6 +170,8 @@ take_over! {
     io_uring_submit_and_wait_min_timeout
         (ring: Handle, found: Found, count: u32, time: Time, least: u32, mask: u64) -> c_int,
         real => submitting_for(ring, found, Wait::new(count, time, least, mask), real);
+    io_uring_submit_and_wait_reg (ring: Handle, found: Found, count: u32, index: u32) -> c_int,
+        real => submitting_then(ring, found, real, |it| it.await_registered(ring, count, index, found));
 
     // Entries to `submit` come from liburing itself, after the drive's were taken.
     __io_uring_get_cqe (ring: Handle, found: Found, submit: u32, count: u32, mask: u64) -> c_int,
@@ -184,9 +222,7 @@ take_over! {
         real => noting(real(), ring, Tables::clear_files);
 
     io_uring_register_eventfd | io_uring_register_eventfd_async (ring: Handle, fd: c_int) -> c_int,
-        real => noting(real(), ring, |tables| {
-            tables.eventfd = session::put_aside(borrow(fd)).ok().map(Arc::new);
-        });
+        real => noting(real(), ring, |tables| tables.set_eventfd(fd));
     io_uring_unregister_eventfd (ring: Handle) -> c_int,
         real => noting(real(), ring, |tables| tables.eventfd = None);
 }

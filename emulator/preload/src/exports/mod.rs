@@ -42,6 +42,7 @@ mod descriptors;
 mod liburing;
 mod names;
 mod streams;
+pub mod system;
 
 struct Next {
     /// With its NUL.
@@ -62,23 +63,41 @@ impl Next {
 
     #[cold]
     fn find(&self) -> *mut c_void {
-        // SAFETY: the names end with NUL.
-        let address = unsafe {
-            let name = self.name.as_ptr().cast();
-            let mut address = libc::dlsym(libc::RTLD_NEXT, name);
-            // A plug-in's libraries are not in the global order.
-            for library in [c"liburing.so.2", c"liburing-ffi.so.2"] {
-                if address.is_null() {
-                    let loaded =
-                        libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-                    address = if loaded.is_null() { loaded } else { libc::dlsym(loaded, name) };
-                }
-            }
-            address
-        };
+        // SAFETY: the name ends with NUL.
+        let mut address = unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr().cast()) };
+        if address.is_null() {
+            address = self.find_in_plug_ins();
+        }
         assert!(!address.is_null(), "no library has {}", self.name);
         self.address.store(address, Ordering::Relaxed);
         address
+    }
+
+    /// A plug-in's libraries are not in the global order, and its liburing may have any name.
+    fn find_in_plug_ins(&self) -> *mut c_void {
+        let mut names = Vec::new();
+        crate::survey::each_object(|object| names.push(crate::survey::name(object).to_owned()));
+        let object_of = |address: *const c_void| {
+            let mut found = std::mem::MaybeUninit::<libc::Dl_info>::zeroed();
+            // SAFETY: it only fills in the structure, for which zeroes will do.
+            unsafe {
+                libc::dladdr(address, found.as_mut_ptr());
+                found.assume_init().dli_fbase
+            }
+        };
+        let own = object_of(std::ptr::from_ref(self).cast());
+        // SAFETY: the names end with NUL. The library that has the function is kept loaded.
+        let found = names.iter().find_map(|name| unsafe {
+            let library = libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            let library = std::ptr::NonNull::new(library)?.as_ptr();
+            let address = libc::dlsym(library, self.name.as_ptr().cast());
+            if address.is_null() || object_of(address) == own {
+                libc::dlclose(library);
+                return None;
+            }
+            Some(address)
+        });
+        found.unwrap_or_default()
     }
 }
 

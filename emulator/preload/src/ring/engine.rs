@@ -1,23 +1,24 @@
 //! Runs a ring's entries for the drive, in the order that their links ask.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Instant;
 
-use rustix::event::{PollFd, PollFlags, Timespec};
+use libc::c_int;
 use rustix::io::{Errno, Result};
-use slab::Slab;
 
 use super::Ring;
-use super::abi::{Handle, flag};
+use super::abi::flag;
 use super::entry::{Limit, Work};
-use super::gate::Token;
-use super::mailbox::Mailbox;
-use super::pump::Pump;
-use crate::link::Link;
+use super::handle::Handle;
+use super::mailbox::{Mailbox, SharedVeil};
+use super::queues::Queues;
+use crate::closing::Private;
+use crate::pipeline::Pipeline;
 use crate::position::Claim;
-use crate::task::{Outcome, Sent, Task};
+use crate::pump::Nap;
+use crate::task::{Outcome, Task};
+use crate::token::Token;
 
 /// An entry of a chain that is the library's alone.
 pub struct Step {
@@ -40,54 +41,62 @@ enum Sequel {
     Gate(Token),
 }
 
-struct Flight {
-    task: Task,
-    claim: Option<Claim<OwnedFd>>,
+pub struct Flight {
+    claim: Option<Claim<Private>>,
     deadline: Option<Instant>,
     sequel: Sequel,
 }
 
 pub struct Engine {
-    /// None once the emulator has gone.
-    link: Option<Link>,
+    pub pipeline: Pipeline<Flight>,
     pub mailbox: Mailbox,
-    pub pump: Pump,
-    /// The program has used `IOSQE_IO_DRAIN`, so the kernel has to know of every entry.
-    pub drains: bool,
-    flights: Slab<Flight>,
-    unsent: VecDeque<usize>,
     deadlines: BTreeSet<(Instant, usize)>,
 }
 
 impl Engine {
-    pub fn start(ring: &Arc<Ring>, handle: Handle) -> Result<Self> {
-        let link = match Link::connect() {
-            Err(Errno::NODEV | Errno::PROTO) => None,
-            link => Some(link?),
-        };
-        let mut pump = Pump::new(link.as_ref())?;
-        let mailbox = Mailbox::new(handle, &pump.events)?;
-        pump.start(ring)?;
-        let (flights, unsent, deadlines) = Default::default();
-        Ok(Self { link, mailbox, pump, drains: false, flights, unsent, deadlines })
+    pub fn start(
+        ring: &Arc<Ring>,
+        fd: c_int,
+        queues: Queues,
+        veil: Option<SharedVeil>,
+    ) -> Result<Self> {
+        let (mut pipeline, ring) = (Pipeline::connect()?, Arc::clone(ring));
+        let mailbox = Mailbox::new(fd, queues, veil, &pipeline.pump.events)?;
+        pipeline.pump.start(move || ring.lock().engine.as_mut().map(Self::turn))?;
+        Ok(Self { pipeline, mailbox, deadlines: BTreeSet::new() })
     }
 
     /// Commands that the emulator has are still carried out.
-    pub fn stop(mut self, handle: Handle) {
-        self.mailbox.unveil(handle);
-        self.pump.stop();
+    pub fn stop(mut self, handle: Option<Handle>) {
+        handle.into_iter().for_each(|handle| self.mailbox.unveil(handle));
+        self.pipeline.pump.stop();
+    }
+
+    fn turn(&mut self) -> Nap {
+        let is_ticking = self.pipeline.pump.may_tick();
+        self.pipeline.hear();
+        if !is_ticking {
+            self.pipeline.fall_asleep();
+            self.progress();
+        }
+        self.pipeline.pump.plan(is_ticking, self.deadlines.first().map(|(deadline, _)| *deadline))
     }
 
     /// None once the emulator has gone.
     pub fn epoch(&self) -> Option<u32> {
-        self.link.as_ref().map(Link::epoch)
+        self.pipeline.epoch()
     }
 
     pub fn is_busy(&self) -> bool {
-        !self.flights.is_empty()
+        self.pipeline.is_busy()
     }
 
-    /// Whether the real liburing can be left to wait and to peek.
+    /// The token under which the kernel knows an entry of its own, if it does.
+    pub fn watch_for(&self, user_data: u64) -> Option<Token> {
+        self.mailbox.gates.watch_for(user_data)
+    }
+
+    /// Whether the kernel can be left to wait, and the program to peek.
     pub fn is_idle(&self) -> bool {
         !self.is_busy() && !self.mailbox.is_veiled()
     }
@@ -102,16 +111,11 @@ impl Engine {
 
     /// Waits for the entries that the kernel knows nothing of.
     pub fn drain(&mut self) {
-        self.drains = true;
-        while self.flights.iter().any(|(_, it)| matches!(it.sequel, Sequel::Chain { .. })) {
-            self.fall_asleep();
-            if self.progress() == 0
-                && let Some(link) = &self.link
-            {
-                let (socket, tick) = (link.socket(), Timespec { tv_sec: 0, tv_nsec: 1_000_000 });
-                let _ =
-                    rustix::event::poll(&mut [PollFd::new(&socket, PollFlags::IN)], Some(&tick));
-                self.hear();
+        let is_unknown = |flight: &Flight| matches!(flight.sequel, Sequel::Chain { .. });
+        while self.pipeline.flights.iter().any(|(_, (_, flight))| is_unknown(flight)) {
+            self.pipeline.fall_asleep();
+            if self.progress() == 0 {
+                self.pipeline.doze();
             }
         }
     }
@@ -125,7 +129,7 @@ impl Engine {
         loop {
             let outcome = match work {
                 Work::Call(call) => call().into(),
-                Work::Task(task, _) if self.link.is_none() => Err(task.lost()).into(),
+                Work::Transfer(transfer) => transfer(),
                 Work::Task(mut task, here) => {
                     match here.map(|fd| Claim::make(fd, &mut task)).transpose() {
                         Ok(claim) => return self.launch(task, claim, sequel),
@@ -138,16 +142,15 @@ impl Engine {
         }
     }
 
-    fn launch(&mut self, task: Task, claim: Option<Claim<OwnedFd>>, sequel: Sequel) {
+    fn launch(&mut self, task: Task, claim: Option<Claim<Private>>, sequel: Sequel) {
         let deadline = match &sequel {
             Sequel::Chain { timeout, .. } => timeout.map(|timeout| timeout.limit.deadline()),
             Sequel::Gate(_) => None,
         };
-        let key = self.flights.insert(Flight { task, claim, deadline, sequel });
-        self.unsent.push_back(key);
+        let key = self.pipeline.push(task, Flight { claim, deadline, sequel });
         if let Some(deadline) = deadline {
             self.deadlines.insert((deadline, key));
-            self.pump.wake_by(deadline);
+            self.pipeline.pump.wake_by(deadline);
         }
     }
 
@@ -182,8 +185,7 @@ impl Engine {
         }
     }
 
-    fn land(&mut self, key: usize, outcome: Outcome) {
-        let Flight { claim, deadline, sequel, .. } = self.flights.remove(key);
+    fn land(&mut self, key: usize, Flight { claim, deadline, sequel }: Flight, outcome: Outcome) {
         if let Some(deadline) = deadline {
             self.deadlines.remove(&(deadline, key));
         }
@@ -193,17 +195,13 @@ impl Engine {
         }
     }
 
-    pub fn next_deadline(&self) -> Option<Instant> {
-        self.deadlines.first().map(|(deadline, _)| *deadline)
-    }
-
     /// A command that the drive has cannot be cancelled, and Linux says so with ENOENT.
     fn expire(&mut self) {
         while let Some((deadline, key)) = self.deadlines.first().copied()
             && deadline <= Instant::now()
         {
             self.deadlines.pop_first();
-            if let Sequel::Chain { timeout, .. } = &mut self.flights[key].sequel {
+            if let Sequel::Chain { timeout, .. } = &mut self.pipeline.flights[key].1.sequel {
                 let timeout = timeout.take();
                 self.report_timeout(timeout, Errno::NOENT);
             }
@@ -212,76 +210,61 @@ impl Engine {
 
     fn show(&mut self) {
         self.mailbox.show(|token| {
-            let mut flights = self.flights.iter_mut().map(|(_, flight)| flight);
-            let is_it = |it: &&mut Flight| matches!(it.sequel, Sequel::Gate(own) if own == token);
-            if let Some(flight) = flights.find(is_it) {
-                let cancelled = Err(Errno::CANCELED).into();
-                flight.claim.take().into_iter().for_each(|claim| claim.settle(cancelled));
-                flight.task.abandon();
+            for (_, (task, flight)) in &mut self.pipeline.flights {
+                if matches!(flight.sequel, Sequel::Gate(own) if own == token) {
+                    let cancelled = Err(Errno::CANCELED).into();
+                    flight.claim.take().into_iter().for_each(|claim| claim.settle(cancelled));
+                    task.abandon();
+                }
             }
         });
     }
 
-    fn take_replies(&mut self) -> usize {
-        let mut count = 0;
-        while let Some(link) = &mut self.link
-            && let Some(reply) = link.next_reply()
-        {
-            let key = reply.tag as usize;
-            match self.flights[key].task.absorb(link, reply) {
-                Some(outcome) => self.land(key, outcome),
-                None => self.unsent.push_front(key),
-            }
-            count += 1;
+    /// Gives the emulator the tasks that are new, and takes no replies.
+    pub fn send(&mut self) {
+        if self.pipeline.send() {
+            self.progress();
         }
+    }
+
+    /// Does all that can be done now, and returns how many tasks have ended.
+    pub fn progress(&mut self) -> usize {
+        let mut count = 0;
+        self.show();
+        self.pipeline.send();
+        loop {
+            while let Some((key, flight, outcome)) = self.pipeline.next_ended() {
+                self.land(key, flight, outcome);
+                count += 1;
+            }
+            self.expire();
+            while let Some((token, work)) = self.mailbox.gates.reached() {
+                self.begin(work, Sequel::Gate(token));
+            }
+            if !self.pipeline.send() {
+                break;
+            }
+        }
+        self.deliver();
         count
     }
 
-    fn send(&mut self) {
-        while let Some(link) = &mut self.link
-            && let Some(key) = self.unsent.pop_front()
-        {
-            match self.flights[key].task.send(link, u32::try_from(key).unwrap_or(u32::MAX)) {
-                Sent::Yes => {}
-                Sent::Never(outcome) => self.land(key, outcome),
-                Sent::NotYet => {
-                    self.unsent.push_front(key);
-                    break;
-                }
-            }
-        }
-        self.link.iter_mut().for_each(Link::publish);
-    }
-
-    /// Does all that can be done now, and returns how many replies there were.
-    pub fn progress(&mut self) -> usize {
-        self.show();
-        self.send();
-        let count = self.take_replies();
-        self.expire();
-        while let Some((token, work)) = self.mailbox.gates.reached() {
-            self.begin(work, Sequel::Gate(token));
-        }
-        self.send();
+    fn deliver(&mut self) {
         self.mailbox.send();
         self.show();
-        count
+        self.mailbox.queues.ask_for_calls(self.is_busy());
     }
 
-    /// Has the pump woken by the next reply.
-    pub fn fall_asleep(&self) {
-        self.link.iter().for_each(Link::fall_asleep);
-    }
-
-    /// Takes the emulator's calls. If it has gone, fails all that it had.
-    pub fn hear(&mut self) {
-        if self.link.as_ref().is_some_and(|link| !nvmelab_link::drain(link.socket())) {
-            self.take_replies();
-            self.link.take().into_iter().for_each(|link| self.pump.forget(&link));
-            self.unsent.clear();
-            for key in self.flights.iter().map(|(key, _)| key).collect::<Vec<_>>() {
-                self.land(key, Err(self.flights[key].task.lost()).into());
-            }
+    /// Returns whether the program can see the `wanted` completions, if it has asked for any.
+    /// Replies are then left to gather, so that one system call delivers many.
+    pub fn follow_submission(&mut self, wanted: Option<u32>) -> bool {
+        self.deliver();
+        let is_satisfied = wanted.is_some_and(|wanted| self.mailbox.ready() >= wanted);
+        if is_satisfied {
+            self.pipeline.pump.is_relieved |= self.is_busy();
+        } else if wanted.is_none() {
+            self.progress();
         }
+        is_satisfied
     }
 }

@@ -1,6 +1,6 @@
 //! Which entries are the drive's, and what they ask. Bad ones fail as they do in Linux.
 
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 use libc::c_int;
@@ -8,17 +8,19 @@ use nvmelab_link::Op;
 use nvmelab_spec::command::dwords;
 use rustix::io::{Errno, Result};
 
-use super::abi::{Handle, Sqe, flag, op, setup};
+use super::abi::{Sqe, flag, op, setup};
+use super::queues::Batch;
 use super::tables::Tables;
+use crate::closing::Private;
 use crate::file::{self, HERE, Transfer};
 use crate::marks::Opened;
 use crate::memory::{self, Buffer};
 use crate::node::{Kind, Node};
 use crate::passthrough::Passthru;
-use crate::served::ServedFile;
+use crate::served::{self, ServedFile};
 use crate::session::Notice;
-use crate::task::Task;
-use crate::{borrow, index, marks, path, require, session, stat};
+use crate::task::{Outcome, Task};
+use crate::{borrow, guard, index, marks, path, require, stat};
 
 const COMMAND_IO: u32 = 0xc048_4e80;
 const COMMAND_IO_VEC: u32 = 0xc048_4e81;
@@ -35,11 +37,18 @@ static NO_UPDATE: Notice = Notice::new(
      choosing; use io_uring_register_files_update",
 );
 
+static NO_POSITION: Notice = Notice::new(
+    "an entry for a served file has an offset of -1, which needs an open descriptor and a buffer \
+     of its own; give an offset, or keep a registered file's descriptor open",
+);
+
 pub enum Work {
     /// With the descriptor whose position it uses, if it does.
-    Task(Task, Option<OwnedFd>),
+    Task(Task, Option<Private>),
     /// Done on the spot when its turn comes.
     Call(Box<dyn FnOnce() -> Result<c_int> + Send>),
+    /// A call that can fall short.
+    Transfer(Box<dyn FnOnce() -> Outcome + Send>),
 }
 
 impl Work {
@@ -60,8 +69,17 @@ impl From<Task> for Work {
 
 fn uses_a_file(opcode: u8) -> bool {
     use op::*;
-    let reads = matches!(opcode, READ | READV | READ_FIXED | READV_FIXED);
-    reads || writes(opcode) || matches!(opcode, URING_CMD | FSYNC | FALLOCATE | FTRUNCATE)
+    transfers(opcode) || matches!(opcode, URING_CMD | FSYNC | FALLOCATE | FTRUNCATE)
+}
+
+fn transfers(opcode: u8) -> bool {
+    writes(opcode) || matches!(opcode, op::READ | op::READV | op::READ_FIXED | op::READV_FIXED)
+}
+
+/// Linux does not advance a served file's position for such an entry, so it must never get one.
+#[inline]
+fn may_use_served_position(sqe: &Sqe) -> bool {
+    sqe.offset.cast_signed() == HERE && transfers(sqe.opcode) && served::are_any()
 }
 
 fn writes(opcode: u8) -> bool {
@@ -73,11 +91,13 @@ fn writes(opcode: u8) -> bool {
 pub fn may_matter(sqe: &Sqe) -> bool {
     matches!(sqe.opcode, op::OPENAT | op::OPENAT2 | op::STATX | op::FILES_UPDATE)
         || (uses_a_file(sqe.opcode) && !sqe.has(flag::FIXED_FILE) && marks::is_set(sqe.fd))
+        || sqe.has(flag::DRAIN)
+        || may_use_served_position(sqe)
 }
 
 /// Reads the entries of one submission, in order.
 pub struct Reader<'a> {
-    pub handle: Handle,
+    pub batch: Batch,
     pub tables: &'a mut Tables,
     /// The last descriptor that was looked up, and whether it was a slot.
     pub last: Option<((c_int, bool), Opened)>,
@@ -88,23 +108,23 @@ pub struct Reader<'a> {
 impl Reader<'_> {
     /// None if the entry is the kernel's.
     #[inline]
-    pub fn work(&mut self, place: u32) -> Option<Work> {
-        let sqe = self.handle.sqe(place);
+    pub fn work(&mut self, place: u32, sqe: &Sqe) -> Option<Work> {
         if !uses_a_file(sqe.opcode) {
             // It may change what a descriptor or a slot has.
             self.last = None;
         }
         let work = match sqe.opcode {
-            opcode if uses_a_file(opcode) => match self.opened(&sqe)? {
-                Opened::Node(node) => self.on_node(place, &sqe, node),
-                Opened::File(file) => return self.on_served(&sqe, file).map(Work::from),
+            opcode if uses_a_file(opcode) => match self.opened(sqe)? {
+                Opened::Node(node) => self.on_node(place, sqe, node),
+                Opened::File(file) if may_use_served_position(sqe) => self.at_position(sqe, file),
+                Opened::File(file) => return self.on_served(sqe, file).map(Work::from),
             },
             op::OPENAT | op::OPENAT2 | op::STATX => {
-                self.vacate(&sqe);
-                on_path(&sqe)?
+                self.vacate(sqe);
+                on_path(sqe)?
             }
-            op::CLOSE | op::ACCEPT | op::SOCKET => return self.vacate(&sqe).and(None),
-            op::FILES_UPDATE => return self.update(&sqe),
+            op::CLOSE | op::ACCEPT | op::SOCKET => return self.vacate(sqe).and(None),
+            op::FILES_UPDATE => return self.update(sqe),
             _ => return None,
         };
         Some(work.unwrap_or_else(|errno| Work::done(Err(errno))))
@@ -123,6 +143,10 @@ impl Reader<'_> {
             })));
         }
         self.tables.set_files(first, sqe.address, sqe.length);
+        if self.is_linked {
+            let slots = self.tables.served.range_mut(first..first.saturating_add(sqe.length));
+            slots.for_each(|(_, file)| *file = file.without_descriptor());
+        }
         None
     }
 
@@ -135,11 +159,17 @@ impl Reader<'_> {
     fn opened(&mut self, sqe: &Sqe) -> Option<Opened> {
         let (slot, name) = (sqe.fd.cast_unsigned(), (sqe.fd, sqe.has(flag::FIXED_FILE)));
         if self.last.is_none_or(|(last, _)| last != name) {
+            let is_essential = may_use_served_position(sqe);
             let opened = match self.tables.files.get(&slot) {
+                _ if !sqe.has(flag::FIXED_FILE) && is_essential => Opened::of(sqe.fd)?,
                 _ if !sqe.has(flag::FIXED_FILE) => marks::look_up(sqe.fd)?,
                 Some((node, _)) => Opened::Node(*node),
+                None if is_essential => {
+                    return self.tables.served.get(&slot).copied().map(Opened::File);
+                }
                 None => Opened::File(self.tables.served.get(&slot)?.again()?),
             };
+            guard::enable();
             self.last = Some((name, opened));
         }
         self.last.map(|(_, opened)| opened)
@@ -154,9 +184,27 @@ impl Reader<'_> {
             && (sqe.file_index, sqe.rest[1], sqe.personality) == (0, 0, 0)
             && (!self.is_polled() || file.is_direct());
         let buffer = is_plain.then(|| self.buffer(sqe).ok())??;
-        let Tables { direct, tried, .. } = self.tables;
-        tried.make_room();
-        file.task(writes(sqe.opcode), buffer, sqe.offset, direct, tried)
+        file.task(writes(sqe.opcode), buffer, sqe.offset, &mut self.tables.direct)
+    }
+
+    fn at_position(&self, sqe: &Sqe, file: ServedFile) -> Result<Work> {
+        let refuse = || {
+            NO_POSITION.give();
+            Errno::OPNOTSUPP
+        };
+        if sqe.has(flag::BUFFER_SELECT) {
+            return Err(refuse());
+        }
+        let (buffer, read, flags) = (self.buffer(sqe)?, !writes(sqe.opcode), sqe.op_flags);
+        Ok(Work::Transfer(Box::new(move || {
+            let moved = file
+                .again()
+                .ok_or_else(refuse)
+                .and_then(|file| file.transfer(read, buffer.pieces(), HERE, flags.cast_signed()));
+            let outcome =
+                Outcome::from(moved.map(|count| i32::try_from(count).unwrap_or(i32::MAX)));
+            Outcome { breaks_chain: moved != Ok(buffer.length()), ..outcome }
+        })))
     }
 
     fn descriptor(&self, sqe: &Sqe) -> BorrowedFd<'_> {
@@ -165,11 +213,10 @@ impl Reader<'_> {
     }
 
     fn is_polled(&self) -> bool {
-        self.handle.flags() & setup::IOPOLL != 0
+        self.batch.has(setup::IOPOLL)
     }
 
     fn on_node(&mut self, place: u32, sqe: &Sqe, node: Node) -> Result<Work> {
-        self.tables.tried.make_room();
         require(!node.has(libc::O_PATH), Errno::BADF)?;
         require(!sqe.has(flag::BUFFER_SELECT), Errno::OPNOTSUPP)?;
         let (offset, length) = (sqe.offset.cast_signed(), sqe.address.cast_signed());
@@ -209,8 +256,8 @@ impl Reader<'_> {
         require(!self.is_polled() || node.has(libc::O_DIRECT), Errno::OPNOTSUPP)?;
         let op = if writes(sqe.opcode) { Op::Write } else { Op::Read };
         let (offset, flags) = (sqe.offset.cast_signed(), sqe.op_flags.cast_signed());
-        let task = Transfer { op, buffer, offset, flags }.task(node, &mut self.tables.tried)?;
-        let here = (offset == HERE).then(|| session::put_aside(self.descriptor(sqe)));
+        let task = Transfer { op, buffer, offset, flags }.task(node)?;
+        let here = (offset == HERE).then(|| Private::copy_of(self.descriptor(sqe)));
         Ok(Work::Task(task, here.transpose()?))
     }
 
@@ -220,8 +267,8 @@ impl Reader<'_> {
         let kind = node.target.kind;
         require(kind != Kind::Block, Errno::INVAL)?;
         let is_served = kind == Kind::Generic || (kind == Kind::Controller && !self.is_polled());
-        require(is_served && self.handle.flags() & setup::CQE32 != 0, Errno::OPNOTSUPP)?;
-        let command: Passthru = self.handle.command(place).ok_or(Errno::OPNOTSUPP)?;
+        require(is_served && self.batch.has(setup::CQE32), Errno::OPNOTSUPP)?;
+        let command: Passthru = self.batch.command(place).ok_or(Errno::OPNOTSUPP)?;
         let op = match (kind, code) {
             (Kind::Generic, COMMAND_IO | COMMAND_IO_VEC) => Op::Io,
             (Kind::Controller, COMMAND_ADMIN | COMMAND_ADMIN_VEC) => Op::Admin,
@@ -231,7 +278,7 @@ impl Reader<'_> {
         if sqe.op_flags & COMMAND_FIXED != 0 {
             buffer = self.tables.fixed(sqe.buffer_index, buffer)?;
         }
-        command.task(op, node, buffer, &mut self.tables.tried)
+        command.task(op, node, buffer)
     }
 }
 
@@ -265,7 +312,7 @@ impl Limit {
         if sqe.opcode != op::LINK_TIMEOUT || sqe.length != 1 || sqe.op_flags & !known != 0 {
             return None;
         }
-        let time = duration(memory::load(sqe.address).ok()?)?;
+        let time = memory::duration(memory::load(sqe.address).ok()?)?;
         let clock = match sqe.op_flags ^ TIMEOUT_ABSOLUTE {
             0 => rustix::time::ClockId::Monotonic,
             TIMEOUT_BOOTTIME => rustix::time::ClockId::Boottime,
@@ -283,10 +330,4 @@ impl Limit {
             Self::At(moment) => moment,
         }
     }
-}
-
-/// Of a `__kernel_timespec`, and never so long that adding it to the time overflows.
-pub fn duration([seconds, nanoseconds]: [i64; 2]) -> Option<Duration> {
-    let seconds = Duration::from_secs(u64::try_from(seconds).ok()?.min(u32::MAX.into()));
-    Some(seconds + Duration::from_nanos(nanoseconds.try_into().ok()?))
 }

@@ -3,9 +3,12 @@
 //! Each is replaced by a *gate*: a receive of two bytes from a socket that has one. When the first
 //! arrives, the entry's turn has come. The second is sent if it succeeds. If it fails the socket is
 //! shut, and the short receive makes the kernel cancel the rest of the chain.
+//!
+//! When an entry with `IOSQE_CQE_SKIP_SUCCESS` fails, the kernel cancels the rest without a word. So
+//! if such an entry of the kernel's precedes a gate, it is *watched*: it goes under a token too.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 
@@ -13,10 +16,12 @@ use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::io::{Errno, Result};
 use rustix::net::{SendFlags, Shutdown, SocketType};
 
-use super::abi::{Sqe, flag, op};
+use super::abi::{Cqe, Sqe, flag, op};
 use super::entry::Work;
+use crate::closing::Private;
 use crate::session::Notice;
 use crate::task::Outcome;
+use crate::token::{Token, Tokens};
 
 /// How many gates are remembered that should have no completion, in case they are cancelled late.
 const REMEMBERED: usize = 4096;
@@ -26,79 +31,103 @@ static NO_GATE: Notice = Notice::new(
      raise `ulimit -n`",
 );
 
-/// Stands for a `user_data` in the real ring.
-pub type Token = u64;
-
-/// Unlike anything that a program would choose.
-pub struct Tokens(Token);
-
-impl Tokens {
-    pub fn new() -> Result<Self> {
-        let mut bytes = [0; 8];
-        rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
-        Ok(Self(Token::from_ne_bytes(bytes)))
-    }
-
-    pub fn take(&mut self) -> Token {
-        self.0 = self.0.wrapping_add(1);
-        self.0
-    }
-}
-
 struct Gate {
     user_data: u64,
-    is_quiet: bool,
+    flags: u8,
+    /// The tokens of its chain.
+    chain: Range<Token>,
+    is_watch: bool,
     /// The library's end and the kernel's.
-    sockets: Option<(OwnedFd, OwnedFd)>,
+    sockets: Option<(Private, Private)>,
     received: Box<[AtomicU8; 2]>,
     outcome: Option<Outcome>,
+}
+
+/// What a completion under a token stands for.
+pub enum Seen {
+    /// An entry of the kernel's.
+    Watch,
+    Ended(Outcome),
+    /// The kernel has given up a gate before its work had ended.
+    CutShort(Errno),
 }
 
 pub struct Gates {
     all: BTreeMap<Token, Gate>,
     unreached: Vec<(Token, Work)>,
     remembered: VecDeque<Token>,
+    /// Gates have been given up whose completions may or may not come.
+    has_abandoned: bool,
     tokens: Tokens,
     /// The pump's.
-    events: Arc<OwnedFd>,
+    events: Arc<Private>,
 }
 
 impl Gates {
-    pub fn new(events: Arc<OwnedFd>) -> Result<Self> {
-        let (all, unreached, remembered) = Default::default();
-        Ok(Self { all, unreached, remembered, tokens: Tokens::new()?, events })
+    pub fn new(events: Arc<Private>) -> Result<Self> {
+        let (all, unreached, remembered, has_abandoned) = Default::default();
+        Ok(Self { all, unreached, remembered, has_abandoned, tokens: Tokens::new()?, events })
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.all.len() == self.remembered.len()
+    pub fn awaits_any(&self) -> bool {
+        self.all.len() != self.remembered.len() || self.has_abandoned
     }
 
-    fn sockets(&self) -> Result<(OwnedFd, OwnedFd)> {
+    pub fn watch_for(&self, user_data: u64) -> Option<Token> {
+        let mut watches = self.all.iter().filter(|(_, gate)| gate.is_watch);
+        watches.find(|(_, gate)| gate.user_data == user_data).map(|(token, _)| *token)
+    }
+
+    fn sockets(&self) -> Result<(Private, Private)> {
         let (near, far) = nvmelab_link::pair(SocketType::STREAM)?;
+        let (near, far) = (Private::copy_of(near)?, Private::copy_of(far)?);
         rustix::net::send(&near, &[1], SendFlags::NOSIGNAL)?;
         // The event comes again when the byte is taken.
         epoll::add(&self.events, &near, EventData::new_u64(0), EventFlags::OUT | EventFlags::ET)?;
         Ok((near, far))
     }
 
+    /// `entries` are a chain up to the last of the drive's, each with its place and any work.
+    /// `replace` is given those to submit instead.
+    pub fn add_chain(
+        &mut self,
+        entries: impl Iterator<Item = (u32, Sqe, Option<Work>)>,
+        mut replace: impl FnMut(u32, Sqe),
+    ) {
+        let first = self.tokens.peek();
+        for (place, sqe, work) in entries {
+            if work.is_some() || (cancels_silently(sqe.flags) && sqe.opcode != op::LINK_TIMEOUT) {
+                replace(place, self.add(&sqe, work));
+            }
+        }
+        let chain = first..self.tokens.peek();
+        self.all.range_mut(chain.clone()).for_each(|(_, gate)| gate.chain = chain.clone());
+    }
+
     /// Returns the entry to submit in place of `sqe`.
-    pub fn add(&mut self, sqe: &Sqe, work: Work) -> Sqe {
-        let (token, sockets) = (self.tokens.take(), self.sockets());
-        let outcome = sockets.as_ref().err().map(|errno| Err(*errno).into());
-        let sockets = sockets.inspect_err(|_| NO_GATE.give()).ok();
-        let received = Box::<[AtomicU8; 2]>::default();
+    fn add(&mut self, sqe: &Sqe, work: Option<Work>) -> Sqe {
+        let (token, Sqe { user_data, flags, .. }) = (self.tokens.take(), *sqe);
+        let (chain, sockets, received, outcome) = Default::default();
+        let is_watch = work.is_none();
+        let mut gate = Gate { user_data, flags, chain, is_watch, sockets, received, outcome };
+        let Some(work) = work else {
+            self.all.insert(token, gate);
+            return Sqe { user_data: token, ..*sqe };
+        };
+        let sockets = self.sockets().inspect_err(|_| NO_GATE.give());
+        gate.outcome = sockets.as_ref().err().map(|errno| Err(*errno).into());
+        gate.sockets = sockets.ok();
         let stand_in = Sqe {
             opcode: op::RECV,
-            flags: sqe.flags & (flag::DRAIN | flag::LINK | flag::HARDLINK | flag::SKIP_SUCCESS),
-            fd: sockets.as_ref().map_or(-1, |(_, far)| far.as_raw_fd()),
-            address: received.as_ptr().expose_provenance() as u64,
+            flags: flags & flag::OF_ORDER,
+            fd: gate.sockets.as_ref().map_or(-1, |(_, far)| far.number()),
+            address: gate.received.as_ptr().expose_provenance() as u64,
             length: 2,
             op_flags: libc::MSG_WAITALL.cast_unsigned(),
             user_data: token,
             ..Sqe::default()
         };
-        let (user_data, is_quiet) = (sqe.user_data, sqe.has(flag::SKIP_SUCCESS));
-        self.all.insert(token, Gate { user_data, is_quiet, sockets, received, outcome });
+        self.all.insert(token, gate);
         self.unreached.push((token, work));
         stand_in
     }
@@ -107,7 +136,25 @@ impl Gates {
     pub fn reached(&mut self) -> Option<(Token, Work)> {
         let is_reached = |token| self.all[token].received[0].load(Ordering::Acquire) != 0;
         let which = self.unreached.iter().position(|(token, _)| is_reached(token))?;
-        Some(self.unreached.remove(which))
+        let (token, work) = self.unreached.remove(which);
+        self.forget_watches(self.all[&token].chain.start..token);
+        Some((token, work))
+    }
+
+    /// For the entries before one that has had its turn. Any that had failed would have been seen.
+    fn forget_watches(&mut self, tokens: Range<Token>) {
+        for (token, _) in self.all.extract_if(tokens, |_, gate| gate.is_watch) {
+            if self.has_abandoned {
+                self.remembered.retain(|other| *other != token);
+            }
+        }
+    }
+
+    fn remember(&mut self, token: Token) {
+        self.remembered.push_back(token);
+        if self.remembered.len() > REMEMBERED {
+            self.remembered.pop_front().and_then(|token| self.all.remove(&token));
+        }
     }
 
     /// Lets the kernel go on with the chain, or makes it stop.
@@ -121,28 +168,50 @@ impl Gates {
             return;
         }
         let _ = rustix::net::send(near, &[1], SendFlags::NOSIGNAL);
-        if gate.is_quiet {
-            self.remembered.push_back(token);
-            if self.remembered.len() > REMEMBERED {
-                self.remembered.pop_front().and_then(|token| self.all.remove(&token));
+        if gate.flags & flag::SKIP_SUCCESS != 0 {
+            self.remember(token);
+        }
+    }
+
+    /// Takes a completion that is under one of these tokens, and returns its real `user_data`.
+    pub fn complete(&mut self, cqe: &Cqe) -> Option<(u64, Seen)> {
+        let token = cqe.user_data;
+        if cqe.has_more() {
+            return self.all.get(&token).map(|watch| (watch.user_data, Seen::Watch));
+        }
+        let gate = self.all.remove(&token)?;
+        self.unreached.retain(|(other, _)| *other != token);
+        if gate.sockets.is_none() {
+            self.remembered.retain(|other| *other != token);
+        }
+        if cancels_silently(gate.flags) {
+            self.abandon(token..gate.chain.end);
+        }
+        self.forget_watches(gate.chain.start..token);
+        let errno = if cqe.result < 0 { -cqe.result } else { libc::ECANCELED };
+        let unfinished = Seen::CutShort(Errno::from_raw_os_error(errno));
+        let seen =
+            if gate.is_watch { Seen::Watch } else { gate.outcome.map_or(unfinished, Seen::Ended) };
+        Some((gate.user_data, seen))
+    }
+
+    /// Closes the descriptors of gates that will never be reached.
+    fn abandon(&mut self, tokens: Range<Token>) {
+        self.unreached.retain(|(token, _)| !tokens.contains(token));
+        for token in tokens {
+            if let Some(gate) = self.all.get_mut(&token)
+                && !self.remembered.contains(&token)
+            {
+                (gate.sockets, self.has_abandoned) = (None, true);
+                self.remember(token);
             }
         }
     }
+}
 
-    /// Takes a gate's completion, and returns its `user_data` and, if it has one, its outcome.
-    pub fn complete(&mut self, token: Token) -> Option<(u64, Option<Outcome>)> {
-        let gate = self.all.remove(&token)?;
-        self.unreached.retain(|(other, _)| *other != token);
-        if gate.is_quiet {
-            self.remembered.retain(|other| *other != token);
-        }
-        Some((gate.user_data, gate.outcome))
-    }
-
-    /// What an entry reports whose gate ended with `result` before it had finished.
-    pub fn cut_short(result: i32) -> Outcome {
-        Err(if result < 0 { Errno::from_raw_os_error(-result) } else { Errno::CANCELED }).into()
-    }
+/// Whether an entry's failure cancels the rest of its chain without completions.
+fn cancels_silently(flags: u8) -> bool {
+    flags & (flag::SKIP_SUCCESS | flag::HARDLINK) == flag::SKIP_SUCCESS
 }
 
 impl Drop for Gates {

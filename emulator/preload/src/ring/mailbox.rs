@@ -4,57 +4,87 @@
 //! needed the queue is *veiled*: the program reads its end from a word of the library's, which only
 //! advances over entries that have been looked at. A completion with a result is posted under a
 //! token, and is rewritten before the program can see it. So is a gate's.
+//!
+//! liburing's structure lets the veil come and go. A raw ring has one from its start, or never.
 
 use std::collections::BTreeMap;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use io_uring::{IoUring, opcode, squeue, types};
+use libc::c_int;
 use rustix::event::epoll::{self, EventData, EventFlags};
-use rustix::io::{Errno, Result};
+use rustix::io::Result;
 
-use super::abi::{Handle, Queue};
-use super::gate::{Gates, Token, Tokens};
+use super::abi::setup;
+use super::gate::{Gates, Seen};
+use super::handle::Handle;
+use super::queues::{Queues, Word};
+use super::sender::Sender;
 use super::tables::Tables;
-use crate::session::{self, Notice};
+use crate::closing::Private;
 use crate::task::Outcome;
+use crate::token::{Token, Tokens};
+use crate::{borrow, session};
 
-static UNDELIVERED: Notice = Notice::new(
-    "Linux would not put a completion into the program's ring; this needs Linux 5.18 or later",
-);
+/// The veil of a raw ring. It is in the ring's memory, which the children of a process share.
+#[derive(Clone, Copy)]
+pub struct SharedVeil {
+    pub shown: Word,
+    /// The process that has entered the ring last. Only that one advances `shown`.
+    pub keeper: Word,
+}
+
+enum Veil {
+    Lifted,
+    /// With the word that liburing's structure had.
+    Liburing(Word),
+    Shared(SharedVeil),
+}
 
 pub struct Mailbox {
     /// The program's ring.
-    pub ring: Arc<OwnedFd>,
+    pub ring: Arc<Private>,
+    pub queues: Queues,
     pub gates: Gates,
-    queue: Queue,
-    sender: IoUring,
-    /// The end of the queue as the program sees it while it is veiled.
+    sender: Sender,
+    veil: Veil,
+    /// The end of the queue as liburing sees it while it is veiled.
     shown: Box<AtomicU32>,
-    is_veiled: bool,
     tokens: Tokens,
     /// The `user_data` and outcome behind each token that has been posted.
     posted: BTreeMap<Token, (u64, Outcome)>,
-    eventfd: Option<Arc<OwnedFd>>,
-    events: Arc<OwnedFd>,
+    eventfd: Option<Arc<Private>>,
+    events: Arc<Private>,
 }
 
 impl Mailbox {
-    pub fn new(handle: Handle, events: &Arc<OwnedFd>) -> Result<Self> {
-        let sender = IoUring::new(128);
-        Ok(Self {
-            ring: Arc::new(session::put_aside(crate::borrow(handle.fd()))?),
+    pub fn new(
+        fd: c_int,
+        queues: Queues,
+        veil: Option<SharedVeil>,
+        events: &Arc<Private>,
+    ) -> Result<Self> {
+        let own = Self {
+            ring: Arc::new(Private::copy_of(borrow(fd))?),
+            queues,
             gates: Gates::new(Arc::clone(events))?,
-            queue: handle.queue(),
-            sender: sender.map_err(|it| Errno::from_io_error(&it).unwrap_or(Errno::NOMEM))?,
+            sender: Sender::new()?,
+            veil: veil.map_or(Veil::Lifted, Veil::Shared),
             shown: Box::default(),
-            is_veiled: false,
             tokens: Tokens::new()?,
             posted: BTreeMap::new(),
             eventfd: None,
             events: Arc::clone(events),
-        })
+        };
+        if own.is_veiled() {
+            own.keep_veil();
+            own.wake_pump_for_completions()?;
+        }
+        Ok(own)
+    }
+
+    fn wake_pump_for_completions(&self) -> Result<()> {
+        epoll::add(&self.events, &self.ring, EventData::new_u64(0), EventFlags::IN | EventFlags::ET)
     }
 
     pub fn follow(&mut self, tables: &Tables) {
@@ -62,92 +92,115 @@ impl Mailbox {
     }
 
     pub fn is_veiled(&self) -> bool {
-        self.is_veiled
+        !matches!(self.veil, Veil::Lifted)
     }
 
-    /// Whether a completion is on its way that has to be rewritten.
+    /// The end of the queue as the program sees it.
+    fn shown(&self) -> Word {
+        match self.veil {
+            Veil::Lifted => self.queues.cq_tail,
+            Veil::Liburing(_) => Word(&raw const *self.shown),
+            Veil::Shared(veil) => veil.shown,
+        }
+    }
+
+    /// How many completions the program can see.
+    pub fn ready(&self) -> u32 {
+        let head = self.queues.cq_head.get();
+        self.shown().get().wrapping_sub(head)
+    }
+
+    /// Whether a completion may be on its way that has to be rewritten.
     pub fn awaits_any(&self) -> bool {
-        !self.posted.is_empty() || !self.gates.is_empty()
+        !self.posted.is_empty() || self.gates.awaits_any()
     }
 
-    pub fn veil(&mut self, handle: Handle) {
-        if !std::mem::replace(&mut self.is_veiled, true) {
-            self.shown.store(self.queue.end(), Ordering::Release);
-            handle.set_tail(&raw const *self.shown);
-            let flags = EventFlags::IN | EventFlags::ET;
-            let _ = epoll::add(&self.events, &self.ring, EventData::new_u64(0), flags);
+    /// Returns false if it cannot be done.
+    pub fn veil(&mut self, handle: Option<Handle>) -> bool {
+        if let Some(handle) = handle.filter(|_| !self.is_veiled()) {
+            self.shown.store(self.queues.cq_tail.get(), Ordering::Release);
+            self.veil = Veil::Liburing(handle.swap_tail(Word(&raw const *self.shown)));
+            let _ = self.wake_pump_for_completions();
+        }
+        self.is_veiled()
+    }
+
+    /// Makes this process the keeper of a shared veil.
+    pub fn keep_veil(&self) {
+        if let Veil::Shared(veil) = self.veil {
+            veil.keeper.set(session::known_pid());
+        }
+    }
+
+    pub fn restore_tail(&self, handle: Handle) {
+        if let Veil::Liburing(tail) = self.veil {
+            handle.swap_tail(tail);
         }
     }
 
     pub fn unveil(&mut self, handle: Handle) {
-        if std::mem::take(&mut self.is_veiled) {
-            handle.set_tail(self.queue.tail);
+        if matches!(self.veil, Veil::Liburing(_)) {
+            self.restore_tail(handle);
+            self.veil = Veil::Lifted;
             let _ = epoll::delete(&self.events, &self.ring);
         }
     }
 
     /// It is delivered by the next [`Self::send`] at the latest.
     pub fn post(&mut self, mut user_data: u64, outcome: Outcome) {
-        if outcome.value != 0 && self.is_veiled {
+        if outcome.value != 0 && self.is_veiled() {
             let token = self.tokens.take();
             self.posted.insert(token, (std::mem::replace(&mut user_data, token), outcome));
         }
-        let target = types::Fd(self.ring.as_raw_fd());
-        let message = opcode::MsgRingData::new(target, outcome.result, user_data, None);
-        let message = message.build().flags(squeue::Flags::SKIP_SUCCESS);
-        // SAFETY: a message points to nothing.
-        while unsafe { self.sender.submission().push(&message) }.is_err() {
-            self.send();
-        }
+        self.sender.push(self.ring.number(), user_data, outcome.result);
     }
 
     pub fn send(&mut self) {
-        while !self.sender.submission().is_empty() {
-            let is_transient = |error: &std::io::Error| {
-                let errno = Errno::from_io_error(error);
-                matches!(errno, Some(Errno::INTR | Errno::AGAIN | Errno::BUSY | Errno::NOMEM))
-            };
-            if let Err(error) = self.sender.submit() {
-                assert!(is_transient(&error), "the program has closed a descriptor of nvmelab's");
-            }
-            if self.sender.completion().count() > 0 {
-                UNDELIVERED.give();
-            }
-        }
+        self.sender.send();
     }
 
     /// Lets the program see what is new. `cancelled` hears of gates that the kernel has given up.
     pub fn show(&mut self, mut cancelled: impl FnMut(Token)) {
-        let (mut number, end) = (self.shown.load(Ordering::Relaxed), self.queue.end());
-        if !self.is_veiled || number == end {
+        if !self.is_veiled() {
             return;
         }
+        let (start, end) = (self.shown().get(), self.queues.cq_tail.get());
+        let is_kept_by_other = |veil: SharedVeil| veil.keeper.get() != session::known_pid();
+        if start == end || matches!(self.veil, Veil::Shared(veil) if is_kept_by_other(veil)) {
+            return;
+        }
+        let mut number = start;
         while number != end && self.awaits_any() {
-            let place = self.queue.cqe(number);
-            // SAFETY: the kernel has finished with the entry, and the program cannot see it yet.
-            let cqe = unsafe { &mut *place };
-            let token = cqe.user_data;
-            let found = self.posted.remove(&token).or_else(|| {
-                let (user_data, outcome) = self.gates.complete(token)?;
-                let cut_short = || {
-                    cancelled(token);
-                    Gates::cut_short(cqe.result)
-                };
-                Some((user_data, outcome.unwrap_or_else(cut_short)))
-            });
-            if let Some((user_data, outcome)) = found {
-                (cqe.user_data, cqe.result, cqe.flags) = (user_data, outcome.result, 0);
-                if self.queue.is_big {
-                    // SAFETY: a big entry's second half follows.
-                    unsafe { place.add(1).cast::<u64>().write(outcome.value) };
-                }
-            }
+            self.rewrite(number, &mut cancelled);
             number = number.wrapping_add(1);
         }
-        self.shown.store(end, Ordering::Release);
+        let _ = self.shown().compare_exchange(start, end, Ordering::Release, Ordering::Relaxed);
         // The kernel's own signal may have come too early to be of use.
         if let Some(eventfd) = &self.eventfd {
-            let _ = rustix::io::write(eventfd.as_fd(), &1u64.to_ne_bytes());
+            let _ = rustix::io::write(eventfd, &1u64.to_ne_bytes());
+        }
+    }
+
+    fn rewrite(&mut self, number: u32, cancelled: &mut impl FnMut(Token)) {
+        let place = self.queues.cqe(number);
+        // SAFETY: the kernel has finished with the entry, and the program cannot see it yet.
+        let cqe = unsafe { &mut *place };
+        let posted = self.posted.remove(&cqe.user_data);
+        let posted = posted.map(|(user_data, outcome)| (user_data, Seen::Ended(outcome)));
+        let Some((user_data, seen)) = posted.or_else(|| self.gates.complete(cqe)) else { return };
+        let token = std::mem::replace(&mut cqe.user_data, user_data);
+        let outcome = match seen {
+            Seen::Watch => return,
+            Seen::Ended(outcome) => outcome,
+            Seen::CutShort(errno) => {
+                cancelled(token);
+                Err(errno).into()
+            }
+        };
+        (cqe.result, cqe.flags) = (outcome.result, 0);
+        if self.queues.has(setup::CQE32) {
+            // SAFETY: a big entry's second half follows.
+            unsafe { place.add(1).cast::<u64>().write(outcome.value) };
         }
     }
 }

@@ -1,17 +1,17 @@
 //! What the program has registered with a ring. The kernel has it too, and has checked it.
 
 use std::collections::BTreeMap;
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use libc::c_int;
 use rustix::io::{Errno, Result};
 
+use crate::closing::Private;
 use crate::marks::Opened;
-use crate::memory::{self, Buffer, Piece, Tried};
+use crate::memory::{self, Buffer, Piece};
 use crate::node::Node;
 use crate::served::{DirectWays, ServedFile};
-use crate::{borrow, require, session};
+use crate::{borrow, require};
 
 /// In an update, it leaves a slot as it is.
 const SKIP: c_int = -2;
@@ -19,15 +19,13 @@ const SKIP: c_int = -2;
 #[derive(Default)]
 pub struct Tables {
     /// Only the stand-ins, by slot.
-    pub files: BTreeMap<u32, (Node, OwnedFd)>,
+    pub files: BTreeMap<u32, (Node, Private)>,
     /// The served files, by slot. Closing a copy of a descriptor would drop the process's locks on
     /// its file, so these are the program's own, and count only for as long as they stay open.
     pub served: BTreeMap<u32, ServedFile>,
     pub direct: DirectWays,
     pub buffers: BTreeMap<u32, Piece>,
-    /// Buffers that were not registered, but used.
-    pub tried: Tried,
-    pub eventfd: Option<Arc<OwnedFd>>,
+    pub eventfd: Option<Arc<Private>>,
 }
 
 impl Tables {
@@ -54,7 +52,7 @@ impl Tables {
             }
             match Opened::of(fd) {
                 Some(Opened::Node(node)) => {
-                    self.files.extend(session::put_aside(borrow(fd)).map(|fd| (slot, (node, fd))));
+                    self.files.extend(Private::copy_of(borrow(fd)).map(|fd| (slot, (node, fd))));
                 }
                 Some(Opened::File(file)) => self.served.extend([(slot, file)]),
                 None => {}
@@ -65,6 +63,18 @@ impl Tables {
     pub fn set_buffers(&mut self, first: u32, address: u64, count: u32) {
         let pieces = memory::load_all::<Piece>(address, count).unwrap_or_default();
         self.buffers.extend((first..=u32::MAX).zip(pieces));
+    }
+
+    /// Takes `count` of another ring's buffers, or all if it is 0. `firsts` are the slots here and
+    /// there.
+    pub fn clone_buffers(&mut self, source: &BTreeMap<u32, Piece>, firsts: [u32; 2], count: u32) {
+        let places = source.range(firsts[1]..).map(|(slot, piece)| (slot - firsts[1], *piece));
+        let places = places.filter(|(place, _)| count == 0 || *place < count);
+        self.buffers.extend(places.map(|(place, piece)| (firsts[0].saturating_add(place), piece)));
+    }
+
+    pub fn set_eventfd(&mut self, fd: c_int) {
+        self.eventfd = Private::copy_of(borrow(fd)).ok().map(Arc::new);
     }
 
     /// Passes a buffer that is all inside a registered one.

@@ -1,23 +1,24 @@
-//! liburing's ways of waiting, for a ring that has entries with the drive.
+//! Waiting, on a ring that has entries with the drive.
 //!
 //! The waiting thread takes the replies itself for a short time. Then it sleeps in the kernel, as
-//! liburing would have, and the pump takes over.
+//! the program would have, and the pump takes over.
 
 use std::cell::Cell;
-use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use libc::{c_int, c_long};
+use libc::c_int;
 use rustix::io::{Errno, Result};
 
-use super::abi::{Cqe, Handle, setup};
+use super::Ring;
+use super::abi::{Cqe, enter, setup};
 use super::engine::Engine;
-use super::{Ring, entry};
+use super::handle::Handle;
 use crate::call::SPIN;
+use crate::{kernel, memory};
 
-const GETEVENTS: c_long = 1;
-const EXT_ARG: c_long = 8;
+/// The size of `struct io_uring_reg_wait`.
+const REGISTERED_WAIT: u64 = 64;
 
 #[derive(Clone, Copy, Default)]
 pub struct Wait {
@@ -31,7 +32,7 @@ pub struct Wait {
 
 impl Wait {
     pub fn new(count: u32, time: Option<&[i64; 2]>, batching_microseconds: u32, mask: u64) -> Self {
-        let time = time.map(|time| entry::duration(*time).unwrap_or_default());
+        let time = time.map(|time| memory::duration(*time).unwrap_or_default());
         let batching = Duration::from_micros(batching_microseconds.into());
         Self { count, time, batching: Some(batching).filter(|it| !it.is_zero()), mask }
     }
@@ -45,27 +46,15 @@ pub fn needed(handle: Handle) -> Option<Arc<Ring>> {
     is_needed.then_some(ring)
 }
 
-fn enter(fd: &OwnedFd, count: u32, time: Option<Duration>, mask: u64) -> Result<()> {
-    let time = time.map(|time| [time.as_secs(), time.subsec_nanos().into()]);
-    let time = time.as_ref().map_or(0, |time| time.as_ptr().expose_provenance() as u64);
-    // `struct io_uring_getevents_arg`: the mask, its size and the timeout.
-    let details: [u64; 3] = [mask, 8, time];
-    let (fd, count, size) =
-        (c_long::from(fd.as_raw_fd()), c_long::from(count), size_of_val(&details));
-    // SAFETY: the kernel only reads the details.
-    let result = unsafe {
-        libc::syscall(
-            libc::SYS_io_uring_enter,
-            fd,
-            0usize,
-            count,
-            GETEVENTS | EXT_ARG,
-            details.as_ptr(),
-            size,
-        )
-    };
-    let error = || Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::IO);
-    if result < 0 { Err(error()) } else { Ok(()) }
+/// How things stand with a ring.
+pub struct Status {
+    /// How many completions the program can see.
+    pub ready: u32,
+    capacity: u32,
+    /// More replies are to come.
+    is_busy: bool,
+    needs_entering: bool,
+    is_polled: bool,
 }
 
 impl Ring {
@@ -73,74 +62,116 @@ impl Ring {
         self.lock().engine.as_mut().map(action).ok_or(Errno::BADF)
     }
 
-    /// Takes the replies that are there, and returns whether more are to come.
-    pub fn reap(&self) -> Result<bool> {
+    /// Waits in the kernel. `details` and `size` are the last arguments of `io_uring_enter`.
+    fn get_events(&self, count: u32, flags: u32, [details, size]: [u64; 2]) -> Result<()> {
+        let ring = self.with_engine(|engine| Arc::clone(&engine.mailbox.ring))?;
+        let (fd, flags) = (kernel::descriptor(ring.number()), flags | enter::GETEVENTS);
+        let arguments = [fd, 0, count.into(), flags.into(), details, size];
+        // SAFETY: the kernel only reads the details.
+        unsafe { kernel::call(libc::SYS_io_uring_enter, arguments) }.map(drop)
+    }
+
+    /// Takes the replies that are there.
+    pub fn reap(&self) -> Result<Status> {
         self.with_engine(|engine| {
-            engine.pump.is_relieved |= engine.progress() > 0;
-            engine.is_busy()
+            engine.pipeline.pump.is_relieved |= engine.progress() > 0;
+            let queues = &engine.mailbox.queues;
+            Status {
+                ready: engine.mailbox.ready(),
+                capacity: queues.cq_mask + 1,
+                is_busy: engine.is_busy(),
+                needs_entering: queues.needs_entering(),
+                is_polled: queues.has(setup::IOPOLL),
+            }
         })
     }
 
-    /// Like the kernel, it may return before there are `count` completions.
-    fn await_count(
+    /// Like the kernel, it may return before there are `count` completions. `sleep` is the wait in
+    /// the kernel.
+    pub fn await_count(
         &self,
-        handle: Handle,
         count: u32,
         end: Option<Instant>,
-        mask: u64,
+        sleep: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        let count = count.min(handle.queue().mask + 1);
-        let fd = || self.with_engine(|engine| Arc::clone(&engine.mailbox.ring));
         let mut start = None;
         loop {
-            let is_busy = self.reap()?;
-            if handle.ready().1 < count.max(1) && handle.needs_entering() {
-                enter(&*fd()?, 0, None, 0)?;
-                self.reap()?;
+            let mut status = self.reap()?;
+            let count = count.min(status.capacity);
+            if status.ready < count.max(1) && status.needs_entering {
+                self.get_events(0, 0, [0, 0])?;
+                status = self.reap()?;
             }
-            if handle.ready().1 >= count {
+            if status.ready >= count {
                 return Ok(());
             }
             let now = Instant::now();
             crate::require(end.is_none_or(|end| now < end), Errno::TIME)?;
-            let is_polled = handle.flags() & setup::IOPOLL != 0;
-            if !is_busy || (!is_polled && now > *start.get_or_insert(now) + SPIN) {
+            if !status.is_busy || (!status.is_polled && now > *start.get_or_insert(now) + SPIN) {
                 break;
             }
             rustix::thread::sched_yield();
         }
-        let fd = fd()?;
         self.with_engine(|engine| {
-            engine.pump.hand_over();
-            engine.fall_asleep();
+            engine.pipeline.pump.hand_over();
+            engine.pipeline.fall_asleep();
             engine.progress();
         })?;
-        let result = enter(&fd, count, end.map(|end| end - end.min(Instant::now())), mask);
-        self.with_engine(|engine| engine.pump.take_back())?;
+        let result = sleep();
+        self.with_engine(|engine| engine.pipeline.pump.take_back())?;
         self.reap()?;
         result
     }
 
+    fn await_until(&self, count: u32, end: Option<Instant>, mask: u64) -> Result<()> {
+        self.await_count(count, end, || {
+            let time = end.map(|end| end.saturating_duration_since(Instant::now()));
+            let time = time.map(|time| [time.as_secs(), time.subsec_nanos().into()]);
+            // `struct io_uring_getevents_arg`: the mask, its size and the timeout.
+            let details = [mask, 8, time.as_ref().map_or(0, |time| kernel::address(time))];
+            let size = size_of_val(&details) as u64;
+            self.get_events(count, enter::EXT_ARG, [kernel::address(&details), size])
+        })
+    }
+
     /// As `io_uring_submit_and_wait` does after it has submitted.
-    pub fn await_events(&self, handle: Handle, count: u32) -> Result<()> {
-        self.await_count(handle, count, None, 0)
+    pub fn await_events(&self, count: u32) -> Result<()> {
+        self.await_until(count, None, 0)
+    }
+
+    /// As `io_uring_submit_and_wait_reg` does after it has submitted.
+    pub fn await_registered(
+        &self,
+        handle: Handle,
+        count: u32,
+        index: u32,
+        found: &Cell<*mut Cqe>,
+    ) -> Result<()> {
+        let details = [u64::from(index) * REGISTERED_WAIT, REGISTERED_WAIT];
+        let sleep = || self.get_events(count, enter::EXT_ARG | enter::EXT_ARG_REG, details);
+        offer(handle, found, self.await_count(count, None, sleep))
     }
 
     /// As `io_uring_wait_cqes`. If there is any completion, it is no error that time ran out.
     pub fn await_cqe(&self, handle: Handle, wait: Wait, found: &Cell<*mut Cqe>) -> Result<()> {
         let end = wait.time.map(|time| Instant::now() + time);
         let first_end = wait.batching.map(|time| Instant::now() + time).or(end);
-        let mut result = self.await_count(handle, wait.count, first_end, wait.mask);
+        let mut result = self.await_until(wait.count, first_end, wait.mask);
         if wait.batching.is_some() && result == Err(Errno::TIME) {
             result = Ok(());
         }
         while result.is_ok() && wait.count > 0 && handle.ready().1 == 0 {
-            result = self.await_count(handle, 1, end, wait.mask);
+            result = self.await_until(1, end, wait.mask);
         }
-        let (cqe, count) = handle.ready();
-        found.set(if count > 0 { cqe } else { std::ptr::null_mut() });
-        if count > 0 { Ok(()) } else { result.and(Err(Errno::AGAIN)) }
+        offer(handle, found, result)
     }
+}
+
+/// Gives the caller the oldest completion, if a wait has left any.
+fn offer(handle: Handle, found: &Cell<*mut Cqe>, waited: Result<()>) -> Result<()> {
+    let (cqe, count) = handle.ready();
+    found.set(if count > 0 { cqe } else { std::ptr::null_mut() });
+    if count > 0 { Ok(()) } else { waited.and(Err(Errno::AGAIN)) }
 }
 
 /// As liburing reports a call that has submitted so many entries, and then waited.

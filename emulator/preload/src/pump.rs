@@ -1,7 +1,6 @@
-//! A thread that completes a ring's entries while the program is asleep, or is not calling liburing.
+//! A thread that completes asynchronous tasks while the program is asleep, or is busy elsewhere.
 
 use std::mem::MaybeUninit;
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -10,16 +9,17 @@ use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::event::{EventfdFlags, PollFd, PollFlags};
 use rustix::io::{Errno, Result};
 
-use super::Ring;
+use crate::closing::Private;
 use crate::link::Link;
+use crate::trap;
 
 /// While the program takes the replies itself, the pump only looks this often.
 const TICK: Duration = Duration::from_millis(1);
 
 pub struct Pump {
     /// An epoll instance with all that could give it work.
-    pub events: Arc<OwnedFd>,
-    bell: Arc<OwnedFd>,
+    pub events: Arc<Private>,
+    bell: Arc<Private>,
     thread: Option<JoinHandle<()>>,
     /// The program has taken replies since the pump last looked.
     pub is_relieved: bool,
@@ -32,9 +32,9 @@ pub struct Pump {
 
 impl Pump {
     pub fn new(link: Option<&Link>) -> Result<Self> {
-        let events = epoll::create(CreateFlags::CLOEXEC)?;
+        let events = Private::copy_of(epoll::create(CreateFlags::CLOEXEC)?)?;
         let bell = rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
-        let data = EventData::new_u64(0);
+        let (bell, data) = (Private::copy_of(bell)?, EventData::new_u64(0));
         epoll::add(&events, &bell, data, EventFlags::IN)?;
         link.map_or(Ok(()), |link| epoll::add(&events, link.socket(), data, EventFlags::IN))?;
         Ok(Self {
@@ -48,8 +48,10 @@ impl Pump {
         })
     }
 
-    pub fn start(&mut self, ring: &Arc<Ring>) -> Result<()> {
-        let (ring, events, bell) = (Arc::clone(ring), self.events.clone(), self.bell.clone());
+    /// The thread calls `turn` whenever it wakes, until that gives None.
+    pub fn start(&mut self, mut turn: impl FnMut() -> Option<Nap> + Send + 'static) -> Result<()> {
+        let (events, bell) = (self.events.clone(), self.bell.clone());
+        let work = move || while turn().is_some_and(|nap| nap.take(&events, &bell)) {};
         let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
         // The thread inherits the mask, so it takes none of the program's signals.
         // SAFETY: each set is filled before it is read.
@@ -58,11 +60,16 @@ impl Pump {
             libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
         }
         let builder = std::thread::Builder::new().name("nvmelab-pump".into());
-        let thread = builder.spawn(move || while turn(&ring, &events, &bell) {});
+        let thread = builder.spawn(|| trap::untrapped(work));
         // SAFETY: as above.
         unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
         self.thread = Some(thread.map_err(|_| Errno::AGAIN)?);
         Ok(())
+    }
+
+    /// A descriptor that is always ready for writing.
+    pub fn writable_descriptor(&self) -> libc::c_int {
+        self.bell.number()
     }
 
     fn wake(&self) {
@@ -92,34 +99,44 @@ impl Pump {
         self.sleepers -= 1;
     }
 
-    /// Its ring must have no engine any more.
+    /// Starts a turn, and returns whether the replies can be left to the program until the next.
+    pub fn may_tick(&mut self) -> bool {
+        std::mem::take(&mut self.is_relieved) && self.sleepers == 0
+    }
+
+    /// Ends a turn.
+    pub fn plan(&mut self, is_ticking: bool, deadline: Option<Instant>) -> Nap {
+        let tick = is_ticking.then(|| Instant::now() + TICK);
+        (self.is_ticking, self.alarm) = (is_ticking, deadline.into_iter().chain(tick).min());
+        Nap { is_ticking, alarm: self.alarm }
+    }
+
+    /// Its next turn must give None.
     pub fn stop(&mut self) {
         self.wake();
         self.thread.take().map(JoinHandle::join);
     }
 }
 
-/// Returns whether there will be another.
-fn turn(ring: &Ring, events: &OwnedFd, bell: &OwnedFd) -> bool {
-    let _ = rustix::io::read(bell, &mut [0; 8]);
-    let mut state = ring.lock();
-    let Some(engine) = &mut state.engine else { return false };
-    let is_ticking = std::mem::take(&mut engine.pump.is_relieved) && engine.pump.sleepers == 0;
-    engine.hear();
-    if !is_ticking {
-        engine.fall_asleep();
-        engine.progress();
-    }
-    let now = Instant::now();
-    let alarm =
-        [engine.next_deadline(), is_ticking.then_some(now + TICK)].into_iter().flatten().min();
-    (engine.pump.is_ticking, engine.pump.alarm) = (is_ticking, alarm);
-    drop(state);
+/// How the thread sleeps until its next turn.
+pub struct Nap {
+    is_ticking: bool,
+    alarm: Option<Instant>,
+}
 
-    let time = alarm.and_then(|alarm| alarm.saturating_duration_since(now).try_into().ok());
-    let awaited = if is_ticking { bell } else { events };
-    let _ = rustix::event::poll(&mut [PollFd::new(awaited, PollFlags::IN)], time.as_ref());
-    let mut space = [MaybeUninit::uninit(); 64];
-    let _ = epoll::wait(events, &mut space, Some(&rustix::event::Timespec::default()));
-    true
+impl Nap {
+    /// Returns false if the descriptors have been closed.
+    fn take(self, events: &Private, bell: &Private) -> bool {
+        let time = self.alarm.map(|alarm| alarm.saturating_duration_since(Instant::now()));
+        let time = time.and_then(|time| time.try_into().ok());
+        let awaited = if self.is_ticking { bell } else { events };
+        let _ = rustix::event::poll(&mut [PollFd::new(awaited, PollFlags::IN)], time.as_ref());
+        let mut space = [MaybeUninit::uninit(); 64];
+        let found = epoll::wait(events, &mut space, Some(&rustix::event::Timespec::default()));
+        let is_open = matches!(found, Ok(_) | Err(Errno::INTR));
+        if is_open {
+            let _ = rustix::io::read(bell, &mut [0; 8]);
+        }
+        is_open
+    }
 }
