@@ -16,7 +16,7 @@ class Run:
     status: int
     output: str
     artifacts: str
-    """The guest's directory with each job's command, output and errors."""
+    """The directory with each job's command, output and errors."""
 
 
 def one_each(cases, quick):
@@ -24,13 +24,23 @@ def one_each(cases, quick):
     return [pytest.param(n, marks=[] if n in quick else slow) for n in cases]
 
 
+def _command(script, cases, artifacts, options):
+    only = " ".join(map(str, cases))
+    where = f"--dut {judging.GENERIC_NODE} --artifact-root {artifacts}"
+    return " ".join([f"python3 fio/t/{script}", where, *options, f"--run-only {only}"])
+
+
 def run(guest, script, cases, *options):
     """Run a script, and ask it for these cases alone."""
     artifacts = f"{guest.directory}/artifacts-{next(_RUNS)}"
-    only = " ".join(map(str, cases))
-    where = f"--dut {judging.GENERIC_NODE} --artifact-root {artifacts}"
-    command = " ".join([f"python3 fio/t/{script}", where, *options, f"--run-only {only}"])
-    return Run(*judging.run_judge(guest, command), artifacts)
+    return Run(*judging.run_judge(guest, _command(script, cases, artifacts, options)), artifacts)
+
+
+def run_preloaded(run, profile, script, cases, *options, settings=()):
+    """The same through the fixture `run`, with the artifacts in `place`."""
+    artifacts = f"artifacts-{next(_RUNS)}"
+    done = run(profile, f"{_command(script, cases, artifacts, options)} 2>&1", settings=settings)
+    return Run(done.returncode, done.stdout.decode(), artifacts)
 
 
 def verdicts(output):

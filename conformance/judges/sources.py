@@ -11,6 +11,8 @@ SCRIPTS = {"fio": "t", "nvme-cli": "tests"}
 PASSTHROUGH = "io_uring_passthrough"
 SHARED = "shared"
 """The folder where it is linked dynamically."""
+OWN_LIBURING = "own-liburing"
+"""The folder where only libc is."""
 # The second is what liburing's configure script finds with the headers of Linux 5.19 or later.
 FLAGS = ("-D_GNU_SOURCE", "-DCONFIG_HAVE_NVME_URING", "-O2")
 VERSION = "version"
@@ -38,11 +40,22 @@ def _build(output: Path, scratch: Path) -> None:
     agent_binary.compile_program(output / PASSTHROUGH, inputs, *FLAGS)
     (output / SHARED).mkdir()
     agent_binary.compile_program(output / SHARED / PASSTHROUGH, inputs, *FLAGS, shared=True)
+    (output / OWN_LIBURING).mkdir()
+    agent_binary.compile_with_own_liburing(output / OWN_LIBURING / PASSTHROUGH, inputs, *FLAGS)
 
 
 JUDGES = cache.Entry(
     "judges",
     "the tests of fio, nvme-cli and liburing",
-    (rootfs.SUITE, SCRIPTS, PASSTHROUGH, SHARED, FLAGS, VERSION, agent_binary.LIBURING.key),
+    (
+        rootfs.SUITE,
+        SCRIPTS,
+        PASSTHROUGH,
+        SHARED,
+        OWN_LIBURING,
+        FLAGS,
+        VERSION,
+        agent_binary.LIBURING.key,
+    ),
     _build,
 )

@@ -27,6 +27,14 @@ def test_nvmept(booted, case):
     assert run.status == 0
 
 
+@pytest.mark.parametrize("case", fio_output.one_each(NVMEPT, QUICK_NVMEPT))
+def test_nvmept_preloaded(run, case):
+    done = fio_output.run_preloaded(run, "nvm", "nvmept.py", [case])
+
+    assert fio_output.verdicts(done.output) == fio_output.expected(NVMEPT, [case])
+    assert done.status == 0
+
+
 @pytest.mark.parametrize("case", fio_output.one_each(TRIM_ALONE, QUICK_TRIM))
 def test_nvmept_trim(booted, case):
     run = fio_output.run(booted, "nvmept_trim.py", [case], "--debug")

@@ -14,11 +14,18 @@ def booted(tmp_path_factory):
         yield guest
 
 
-@pytest.mark.parametrize("case", fio_output.one_each(CASES, QUICK))
-def test_nvmept_fdp(booted, case):
+def assert_passed(run, case):
     """The script only logs an error if the handles do not come back empty after a case."""
-    run = fio_output.run(booted, "nvmept_fdp.py", [case])
-
     assert fio_output.verdicts(run.output) == fio_output.expected(CASES, [case])
     assert "ERROR:" not in run.output
     assert run.status == 0
+
+
+@pytest.mark.parametrize("case", fio_output.one_each(CASES, QUICK))
+def test_nvmept_fdp(booted, case):
+    assert_passed(fio_output.run(booted, "nvmept_fdp.py", [case]), case)
+
+
+@pytest.mark.parametrize("case", fio_output.one_each(CASES, QUICK))
+def test_nvmept_fdp_preloaded(run, case):
+    assert_passed(fio_output.run_preloaded(run, "fdp", "nvmept_fdp.py", [case]), case)

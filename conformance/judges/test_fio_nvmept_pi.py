@@ -68,8 +68,27 @@ def booted(tmp_path_factory):
 
 @pytest.mark.parametrize(("lbaf", "cases", "mistake"), SAMPLES)
 def test_nvmept_pi(booted, lbaf, cases, mistake):
-    """The script passes over a format that it cannot set, so each of the six must be seen."""
     run = fio_output.run(booted, "nvmept_pi.py", sorted(cases), f"--debug --lbaf {lbaf}")
+
+    def errors(case):
+        return fio_output.errors(booted, f"{run.artifacts}/*", case)
+
+    assert_passed(run, cases, mistake, errors)
+
+
+@pytest.mark.parametrize(("lbaf", "cases", "mistake"), SAMPLES)
+def test_nvmept_pi_preloaded(run, place, lbaf, cases, mistake):
+    arguments = ("nvmept_pi.py", sorted(cases), f"--debug --lbaf {lbaf}")
+    done = fio_output.run_preloaded(run, "pi", *arguments, settings=[SIZE])
+
+    def errors(case):
+        return [file.read_text() for file in place.glob(f"{done.artifacts}/*/{case:04}/*.stderr")]
+
+    assert_passed(done, cases, mistake, errors)
+
+
+def assert_passed(run, cases, mistake, errors):
+    """The script passes over a format that it cannot set, so each of the six must be seen."""
     if mistake:
         mistake.recognise(run.output)
 
@@ -84,8 +103,7 @@ def test_nvmept_pi(booted, lbaf, cases, mistake):
     }
     assert run.status == 0
     for case in cases & WRONG_APPLICATION_TAG:
-        errors = fio_output.errors(booted, f"{run.artifacts}/*", case)
-        assert [APPLICATION_TAG_CHECK_ERROR in each for each in errors] == [True] * len(heard)
+        assert [APPLICATION_TAG_CHECK_ERROR in each for each in errors(case)] == [True] * len(heard)
 
 
 def applicable(cases, kind, extended):

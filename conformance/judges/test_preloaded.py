@@ -1,7 +1,7 @@
 """Debian's nvme-cli and fio, and liburing's test, under `nvmelab preload` as a plain user."""
 
 import pytest
-from sources import PASSTHROUGH, SHARED
+from sources import OWN_LIBURING, PASSTHROUGH, SHARED
 from unprivileged import DATA, answer
 
 
@@ -69,28 +69,37 @@ def test_a_pair(run):
     assert (done.returncode, done.stdout) == (0, DATA)
 
 
-def test_io_uring_passthrough(run):
-    """It exits with 77 if it skips. Its last part calls io_uring_enter itself, and is refused."""
-    done = run("nvm", f"{SHARED}/{PASSTHROUGH} /dev/ng0n1", "head -c8 /dev/nvme0n1 >&2")
+@pytest.mark.parametrize("folder", [SHARED, OWN_LIBURING])
+def test_io_uring_passthrough(run, folder):
+    """It exits with 77 if it skips everything, and prints a line if it skips a part."""
+    done = run("nvm", f"{folder}/{PASSTHROUGH} /dev/ng0n1 2>&1", "head -c8 /dev/nvme0n1 >&2")
 
-    assert done.returncode == 0
-    assert done.stdout == b"Device doesn't support polled IO\n"
+    assert (done.returncode, done.stdout) == (0, b"")
     assert done.stderr != bytes(8)
 
 
 FIO = "fio --name=job --size=1M --rw=randwrite --verify=crc32c --output-format=json --output=back"
+BLOCK = "--filename=/dev/nvme0n1 --direct=1 --iodepth=16"
+RING = f"{BLOCK} --ioengine=io_uring"
+COMMANDS = "--filename=/dev/ng0n1 --iodepth=16 --ioengine=io_uring_cmd"
+BATCHES = "--iodepth_batch_submit=8 --iodepth_batch_complete_max=8"
+JOBS = {
+    "psync": "--filename=/dev/nvme0n1 --direct=1 --ioengine=psync",
+    "libaio": f"{BLOCK} --ioengine=libaio --fsync=32",
+    "libaio-reaping": f"{BLOCK} --ioengine=libaio --userspace_reap --iodepth_batch_complete=0",
+    "io_uring": f"{RING} --nonvectored=0 --fsync=32",
+    "io_uring-fixed": f"{RING} --fixedbufs --registerfiles --hipri {BATCHES}",
+    "io_uring-sqpoll": f"{RING} --sqthread_poll --thread",
+    "io_uring_cmd": f"{COMMANDS} --nonvectored=0",
+    "io_uring_cmd-fixed": f"{COMMANDS} --fixedbufs --registerfiles --hipri {BATCHES} --thread",
+    "io_uring_cmd-sqpoll": f"{COMMANDS} --sqthread_poll --hipri",
+}
 
 
-def test_fio_with_plain_calls(run):
-    done = run("nvm", f"{FIO} --filename=/dev/nvme0n1 --ioengine=psync --direct=1", "cat back")
+@pytest.mark.parametrize("options", JOBS.values(), ids=JOBS)
+def test_fio_verifies_what_it_wrote(run, options):
+    """A second run reads it back by other calls, so the data has really reached the drive."""
+    done = run("nvm", f"{FIO} {options}", "cat back", f"{FIO} {JOBS['psync']} --verify_only")
 
     (job,) = answer(done)["jobs"]
-    assert (job["error"], job["read"]["io_kbytes"]) == (0, 1024)
-
-
-@pytest.mark.parametrize(("engine", "node"), [("io_uring", "nvme0n1"), ("io_uring_cmd", "ng0n1")])
-def test_fio_with_its_own_ring_is_told_why_it_fails(run, engine, node):
-    done = run("nvm", f"{FIO} --filename=/dev/{node} --ioengine={engine}")
-
-    assert done.returncode != 0
-    assert b"not made by a shared liburing" in done.stderr
+    assert (job["error"], job["read"]["io_kbytes"], done.stderr) == (0, 1024, b"")

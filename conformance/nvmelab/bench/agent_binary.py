@@ -52,6 +52,13 @@ def compile_program(program: Path, inputs: Arguments, *flags: str, shared: bool 
     run_tool([COMPILER, *flags, *headers, *inputs, *linking, "-o", program])
 
 
+def compile_with_own_liburing(program: Path, inputs: Arguments, *flags: str) -> None:
+    """Link liburing statically, and libc dynamically."""
+    liburing = LIBURING.get()
+    headers = ("-isystem", liburing / "include")
+    run_tool([COMPILER, *flags, *headers, *inputs, liburing / "liburing.a", "-o", program])
+
+
 def compile_agent(program: Path, *extra_flags: str, shared: bool = False) -> None:
     compile_program(program, sorted(SOURCES.glob("*.c")), *FLAGS, *extra_flags, shared=shared)
 
