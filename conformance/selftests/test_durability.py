@@ -2,15 +2,14 @@
 
 import contextlib
 import re
-import shutil
 import subprocess
 
 import preloading
 import pytest
 from image_files import last_words, served, serving
 from images import DATA
+from tracing import Trace
 
-from nvmelab.bench import cache, debian
 from nvmelab.device import BlockNamespace
 from nvmelab.device.kv import KeyValueNamespace
 from nvmelab.device.zoned import ZonedNamespace
@@ -26,33 +25,6 @@ KINDS = (
 )
 SHUTDOWN_OCCURRING, NORMAL_SHUTDOWN = 0b01, 1 << 14
 PATIENCE = 60
-
-
-def _unpack_strace(output, scratch):
-    with debian.archive("trixie") as archive:
-        archive.unpack_with_dependencies(["strace"], output)
-
-
-def strace():
-    if found := shutil.which("strace"):
-        return [found]
-    tree = cache.Entry("strace", "strace", "trixie", _unpack_strace).get()
-    return debian.program(tree, "usr/bin/strace")
-
-
-class Trace:
-    """The syncs of a program. strace logs each one before it lets the call return."""
-
-    def __init__(self, directory):
-        self._log, self._read = directory / "trace", 0
-        options = ["-D", "-f", "-y", "-qq", "-e", "trace=fsync,fdatasync", "-e", "signal=none"]
-        self.prefix = [*strace(), *options, "-o", self._log]
-
-    def synced(self):
-        """The names of the files that have been synced since the last call."""
-        text = self._log.read_text()
-        new, self._read = text[self._read :], len(text)
-        return set(re.findall(r"sync\(\d+<.*/([^/]+)>\) += 0$", new, re.MULTILINE))
 
 
 def namespaces(controller):

@@ -115,6 +115,9 @@ impl Job {
             Kind::File(length) if succeeded => {
                 let FileOutcome { shortfall, errno } = result.into();
                 let count = length.saturating_sub(shortfall).into();
+                // A fault rule can make the result anything.
+                let errno =
+                    if (0..4096).contains(&errno) { errno } else { Errno::IO.raw_os_error() };
                 link.reply(Reply { tag, count, status: -errno, value: 0 });
             }
             _ => return self.retry_or_fail(!status.dnr(), errno_of(Status(status.code()))),

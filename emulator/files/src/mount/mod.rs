@@ -28,6 +28,7 @@ pub struct Mounts {
     pub is_shared: bool,
     /// The device number of each mount.
     pub devices: Vec<u64>,
+    roots: Vec<PathBuf>,
     inherited: Vec<Inherited>,
     rendezvous: Vec<(PathBuf, OwnedFd)>,
     directory: Option<PathBuf>,
@@ -80,12 +81,18 @@ impl Mounts {
         let mounts = selection.roots().iter().map(|root| mount_over(root, is_shared));
         let (mut descriptors, devices): (Vec<_>, _) = mounts.collect::<Result<_>>()?;
         descriptors.push(held_calls::intercept()?);
-        Ok(Self { descriptors, is_shared, devices, inherited, rendezvous, directory })
+        let roots = selection.roots().into();
+        Ok(Self { descriptors, is_shared, devices, roots, inherited, rendezvous, directory })
     }
 
     /// Once they are served, moves onto the mounts all that still refers to what is under them.
     pub fn enter(self) -> Result<()> {
         drop(self.descriptors);
+        for root in &self.roots {
+            // Until the kernel has asked, it takes a mount for root's, and lets nobody else write.
+            rustix::fs::statx(CWD, root, AtFlags::STATX_FORCE_SYNC, StatxFlags::BASIC_STATS)
+                .with_context(|| format!("cannot serve {}", root.display()))?;
+        }
         self.rendezvous.iter().for_each(|(path, real)| rendezvous::restore(path, real));
         if let Some(directory) = &self.directory {
             std::env::set_current_dir(directory)
