@@ -94,21 +94,6 @@ def test_a_power_cut_loses_only_what_was_not_flushed():
     assert (done.stdout, done.stderr) == ("b'ac'\n", "")
 
 
-@pytest.mark.parametrize(
-    ("script", "cause"),
-    [
-        ("rev /dev/nvme0n1", "wide functions"),
-        ("rev </dev/nvme0n1", "wide functions"),
-        ("uniq /dev/nvme0n1", "freopen cannot"),
-    ],
-)
-def test_what_a_stream_cannot_do_is_explained(script, cause):
-    done = preload("--", "sh", "-c", script)
-
-    assert (done.returncode, done.stdout) == (1, "")
-    assert cause in done.stderr
-
-
 def test_a_node_can_be_listed_and_resolved(tmp_path):
     (tmp_path / "link").symlink_to("/dev/ng0n1")
     script = "ls -l /dev/nvme0n1 | cut -c1; realpath -e link"
@@ -140,7 +125,7 @@ def test_a_static_child_cannot_use_a_descriptor():
 def test_a_real_device_of_the_same_name_is_not_reached(tmp_path):
     """/dev/full and plain files stand for real devices, in a /dev of the test's own."""
     inside = """
-        ln -s /dev/nvme0n1 link; ln -s ../dev/nvme1n1 /dev/by-id
+        ln -s /dev/nvme0n1 link
         echo ours >/dev/nvme0n1
         head -qc5 /dev/nvme0n1 /dev//./nvme0n1 link
         cat /dev/nvme1n1 /dev/nvme0n1p1 /dev/ng1n1 /dev/by-id
@@ -150,13 +135,13 @@ def test_a_real_device_of_the_same_name_is_not_reached(tmp_path):
     outside = f"""
         touch full; mount --bind /dev/full full; mount -t tmpfs none /dev
         touch /dev/nvme0n1; mount --bind full /dev/nvme0n1; echo real | tee {real} >tee
-        "$@"; cat {real}
+        ln -s ../dev/nvme1n1 /dev/by-id; "$@"; cat {real}
     """
     argv = command("--", "sh", "-c", textwrap.dedent(inside))
 
     done = finish(["unshare", "-rm", "sh", "-c", outside, "sh", *argv], tmp_path, ENVIRONMENT)
 
-    lines = [line for line in done.output.splitlines() if "Landlock" not in line]
+    lines = done.output.splitlines()
     assert lines[:3] == ["ours"] * 3
     assert lines[-4:] == ["real"] * 4
     assert lines.count("real") == 4

@@ -11,11 +11,7 @@ from nvmelab.gate.baseline import Baseline, Key, key_of
 BASELINE = Path(__file__).parents[2] / "reports/baselines/emulator.toml"
 PATHS = ("ioctl", "uring")
 # By profile: tests that a guest skips, because they move more than Linux is known to allow.
-# With no block node to tell its limit, as on kv, the suite assumes the smallest.
-TOO_LONG_FOR_A_GUEST = {
-    "pi": ["nvm/test_read_write.py::test_block_count_above_255"],
-    "kv": ["kv/test_store.py::test_longest_value"],
-}
+TOO_LONG_FOR_A_GUEST = {"pi": ["nvm/test_read_write.py::test_block_count_above_255"]}
 
 
 def device_outcomes(done):

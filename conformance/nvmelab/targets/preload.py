@@ -9,40 +9,21 @@ from dataclasses import dataclass
 from nvmelab import native
 from nvmelab.agent.channel import Channel
 from nvmelab.agent.client import Agent
-from nvmelab.agent.nodes import Namespace, Nodes
+from nvmelab.agent.nodes import Nodes
 from nvmelab.bench import agent_binary
 from nvmelab.bench.emulator import Emulator
 from nvmelab.bench.process import Process
-from nvmelab.device import Controller
 from nvmelab.errors import LabError, TargetLost
-from nvmelab.paths.ioctl import IoctlPath
 from nvmelab.targets.base import Target
 from nvmelab.targets.emulator import firmware_image, profile_of
 from nvmelab.targets.host import START_SECONDS
-from nvmelab.wire.identify import Cns, Csi, IdentifyNamespace
-
-_PAGE = 4096
 
 
 class PreloadedNodes(Nodes):
-    """They are named by NSID, and follow the drive at once. With no sysfs, the drive is asked."""
+    """They follow the drive at once, so there is no scan to ask for and await."""
 
     def rescan(self) -> None:
         self._rescan_due, self._namespaces = False, None
-
-    def _survey(self) -> dict[int, Namespace]:
-        controller = Controller(IoctlPath(self._agent))
-        largest = _PAGE << controller.id.mdts
-        found = {}
-        for nsid in controller.active_nsids():
-            separate_metadata = False
-            if controller.csi(nsid) in (Csi.NVM, Csi.ZONED):
-                facts = IdentifyNamespace(controller.identify(Cns.NAMESPACE, nsid))
-                separate_metadata = (
-                    bool(facts.formats[facts.format_index].ms) and not facts.extended
-                )
-            found[nsid] = Namespace(f"/dev/ng0n{nsid}", None, separate_metadata, largest)
-        return found
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ pub use memory::{ARENA, DEPTH, Shared, Side};
 pub use message::{Facts, Flags, Op, Reply, Request, Span};
 pub use socket::{Greeting, drain, greet, nudge, pair, receive, send};
 pub use status::errno_of;
-pub use ticket::{MOST_MOUNTS, Ticket, Token, VARIABLE};
+pub use ticket::{LockRequest, MOST_MOUNTS, Ticket, Token, VARIABLE};
 
 /// Changes with the layout of anything here, since the two sides may be of different releases.
 pub const VERSION: u64 = 2;

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use rustix::net::SocketAddrUnix;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 pub const VARIABLE: &std::ffi::CStr = c"NVMELAB_PRELOAD_SESSION";
 /// In one session.
@@ -10,6 +11,18 @@ pub const MOST_MOUNTS: usize = 64;
 
 /// The secret that opens a link. Anyone can find the session's socket.
 pub type Token = [u64; 2];
+
+/// Asks `nvmelab preload` for a lock. With it come a stream for the errno, and the stand-in that is
+/// to own the lock.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct LockRequest {
+    pub token: Token,
+    /// What is locked. The library chooses the numbers.
+    pub subject: u64,
+    /// That of `flock`.
+    pub operation: i64,
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Ticket {
@@ -23,6 +36,11 @@ impl Ticket {
     /// Where datagrams that ask for a link go: a [`Token`], with one end of a stream.
     pub fn address(&self) -> rustix::io::Result<SocketAddrUnix> {
         SocketAddrUnix::new_abstract_name(format!("nvmelab-{:x}", self.session).as_bytes())
+    }
+
+    /// Where datagrams with a [`LockRequest`] go.
+    pub fn lock_address(&self) -> rustix::io::Result<SocketAddrUnix> {
+        SocketAddrUnix::new_abstract_name(format!("nvmelab-{:x}-locks", self.session).as_bytes())
     }
 
     /// It allocates nothing, since an allocator may be the first to open a file.

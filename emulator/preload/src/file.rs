@@ -62,18 +62,23 @@ pub fn finish(task: Result<Task>) -> Result<c_int> {
     Ok(call::run(task?)?.result)
 }
 
-/// For the ways of seeking that need the size. No holes are shown.
+/// As on Linux, a block device has no holes to seek, and no position past its end.
 pub fn seek(fd: c_int, node: Node, offset: i64, whence: c_int) -> Result<i64> {
+    require(!node.has(libc::O_PATH), Errno::BADF)?;
     require(node.target.has_bytes(), Errno::SPIPE)?;
+    let here = || rustix::fs::tell(borrow(fd)).map(u64::cast_signed);
+    if (whence, offset) == (libc::SEEK_CUR, 0) {
+        return here();
+    }
     let size = node.target.facts()?.bytes.cast_signed();
-    let position = match whence {
-        libc::SEEK_END => size.checked_add(offset).ok_or(Errno::INVAL)?,
-        libc::SEEK_DATA | libc::SEEK_HOLE if !(0..size).contains(&offset) => {
-            return Err(Errno::NXIO);
-        }
-        libc::SEEK_DATA => offset,
-        libc::SEEK_HOLE => size,
+    let origin = match whence {
+        libc::SEEK_SET => 0,
+        libc::SEEK_CUR => here()?,
+        libc::SEEK_END => size,
         _ => return Err(Errno::INVAL),
     };
-    rustix::fs::seek(borrow(fd), SeekFrom::Start(position.cast_unsigned())).map(|_| position)
+    let position = origin.checked_add(offset).filter(|it| (0..=size).contains(it));
+    let start = SeekFrom::Start(position.ok_or(Errno::INVAL)?.cast_unsigned());
+    let step = if whence == libc::SEEK_CUR { SeekFrom::Current(offset) } else { start };
+    rustix::fs::seek(borrow(fd), step).map(u64::cast_signed)
 }

@@ -7,8 +7,10 @@
 //! | Module | Job |
 //! |---|---|
 //! | `exports` | The functions that are taken over |
-//! | `path`, `node`, `marks` | Which names and descriptors are the drive's |
-//! | `file`, `position`, `stat`, `stream`, `ioctl`, `passthrough` | What the calls on them do |
+//! | `path`, `node`, `stand_in`, `marks` | Which names and descriptors are the drive's |
+//! | `file`, `position`, `stat`, `stream`, `locks`, `ioctl`, `passthrough` | What the calls on them do |
+//! | `block`, `drive` | What Linux's block layer and driver would add, made of commands |
+//! | `sysfs`, `listing` | How programs find the drive |
 //! | `task`, `memory`, `guard` | One operation, and the program's buffers |
 //! | `link`, `call`, `session` | Reaching the emulator |
 //! | `ring`, `aio` | The same through an io_uring, or through libaio |
@@ -29,6 +31,8 @@ mod guard;
 mod ioctl;
 mod kernel;
 mod link;
+mod listing;
+mod locks;
 mod marks;
 mod memory;
 mod node;
@@ -41,10 +45,12 @@ mod ring;
 mod served;
 mod session;
 mod signals;
+mod stand_in;
 mod stat;
 mod stream;
 mod survey;
 mod syscalls;
+mod sysfs;
 mod task;
 mod token;
 mod trap;
@@ -75,4 +81,8 @@ fn glance(at: libc::c_int, path: &std::ffi::CStr, flags: libc::c_int) -> Result<
     use rustix::fs::{AtFlags, StatxFlags};
     let flags = AtFlags::from_bits_retain(flags.cast_unsigned()) | AtFlags::STATX_DONT_SYNC;
     rustix::fs::statx(borrow(at), path, flags, StatxFlags::BASIC_STATS)
+}
+
+fn device_of(found: &rustix::fs::Statx) -> u64 {
+    libc::makedev(found.stx_dev_major, found.stx_dev_minor)
 }

@@ -1,25 +1,26 @@
-//! A node, and the descriptor that stands in for it.
-//!
-//! The stand-in is an empty memory file that is open neither for reading nor for writing, so a call
-//! that the library misses fails. What it stands for is in its timestamps. Thus the kernel does
-//! `dup`, `close`, `fork`, `exec` and the file position.
+//! A node, and one that is open. What an open node is, and its flags, are inscribed in its stand-in.
 
-use std::io::Write;
-use std::os::fd::{AsFd, AsRawFd, IntoRawFd, OwnedFd};
+use std::fmt;
+use std::os::fd::{AsFd, AsRawFd, IntoRawFd};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use libc::c_int;
 use nvmelab_link::Facts;
-use rustix::fs::{MemfdFlags, Mode, OFlags, SealFlags, Statx, Timespec, Timestamps};
-use rustix::io::{DupFlags, Errno, Result};
+use rustix::fs::{FileType, Statx, Timespec};
+use rustix::io::{Errno, Result};
 
-use crate::session::{self, Notice};
-use crate::{borrow, call, glance, marks, require};
+use crate::{borrow, call, glance, locks, marks, require, stand_in, stream};
 
-const SIGNATURE: i64 = 0x4e56_4d65 << 32;
 /// The flags that `F_SETFL` changes.
 const ADJUSTABLE: c_int = libc::O_APPEND | libc::O_DIRECT | libc::O_NONBLOCK | libc::O_NOATIME;
 
-static NO_PROC: Notice = Notice::new("the drive cannot be opened without /proc; mount it");
+/// Whether this process has met a node's stand-in.
+static MET: AtomicBool = AtomicBool::new(false);
+
+fn meet() {
+    MET.store(true, Relaxed);
+    stream::serve();
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -35,7 +36,37 @@ pub struct Target {
     pub nsid: u32,
 }
 
+impl fmt::Display for Target {
+    /// Its name in `/dev`.
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.kind {
+            Kind::Controller => write!(out, "nvme0"),
+            Kind::Generic => write!(out, "ng0n{}", self.nsid),
+            Kind::Block => write!(out, "nvme0n{}", self.nsid),
+        }
+    }
+}
+
 impl Target {
+    pub const CONTROLLER: Self = Self { kind: Kind::Controller, nsid: 0 };
+
+    /// Linux leaves these for local use, so no real driver has them. The minor number is the NSID.
+    pub fn major(self) -> u32 {
+        match self.kind {
+            Kind::Block => 60,
+            Kind::Controller => 61,
+            Kind::Generic => 62,
+        }
+    }
+
+    pub fn inode(self) -> u64 {
+        (u64::from(self.nsid) + 1) << 2 | self.kind as u64
+    }
+
+    pub fn file_type(self) -> FileType {
+        if self.has_bytes() { FileType::BlockDevice } else { FileType::CharacterDevice }
+    }
+
     /// Fails if it does not exist now.
     pub fn facts(self) -> Result<Facts> {
         let facts = call::describe(self.nsid)?;
@@ -57,7 +88,8 @@ impl Target {
         require(!has(libc::O_CREAT | libc::O_EXCL), Errno::EXIST)?;
         require(!has(libc::O_DIRECTORY), Errno::NOTDIR)?;
         require(self.has_bytes() || !has(libc::O_DIRECT), Errno::INVAL)?;
-        let inherited = !has(libc::O_CLOEXEC);
+        let is_exclusive = self.has_bytes() && has(libc::O_EXCL) && !has(libc::O_PATH);
+        let fd = stand_in::make(c"nvmelab:node", None, flags)?;
         if has(libc::O_PATH) {
             flags = libc::O_PATH;
         } else {
@@ -65,7 +97,11 @@ impl Target {
         }
         flags &= libc::O_ACCMODE | libc::O_SYNC | libc::O_PATH | ADJUSTABLE;
         let node = Node { target: self, flags, of_blocks: facts.block_size > 0 };
-        let fd = node.stand_in(inherited)?;
+        node.inscribe(&fd)?;
+        if is_exclusive {
+            locks::claim(fd.as_fd(), self)?;
+        }
+        meet();
         marks::opened_node(fd.as_raw_fd());
         Ok(fd.into_raw_fd())
     }
@@ -85,55 +121,31 @@ impl Node {
         Self::from_statx(&glance(fd, c"", libc::AT_EMPTY_PATH).ok()?)
     }
 
+    /// For a call that is too frequent to look each time. Until the process has met a node, it
+    /// looks only once at each descriptor, for one that was inherited.
+    pub fn if_likely(fd: c_int) -> Option<Self> {
+        static LOOKED_AT: AtomicU64 = AtomicU64::new(0);
+        let bit = 1 << (fd & 63);
+        let is_new =
+            || LOOKED_AT.load(Relaxed) & bit == 0 && LOOKED_AT.fetch_or(bit, Relaxed) & bit == 0;
+        (MET.load(Relaxed) || is_new()).then(|| Self::of(fd))?
+    }
+
     pub fn from_statx(found: &Statx) -> Option<Self> {
-        let (accessed, modified) = (found.stx_atime, found.stx_mtime);
-        if u32::from(found.stx_mode) != libc::S_IFREG
-            || found.stx_nlink != 0
-            || modified.tv_sec != signature()
-        {
-            return None;
-        }
-        let kind =
-            *[Kind::Controller, Kind::Generic, Kind::Block].get(modified.tv_nsec as usize)?;
+        let kinds = [Kind::Controller, Kind::Generic, Kind::Block];
+        let (kind, details) = (*kinds.get(stand_in::sort_of(found)? as usize)?, found.stx_atime);
+        meet();
         Some(Self {
-            target: Target { kind, nsid: u32::try_from(accessed.tv_sec >> 32).ok()? },
-            flags: c_int::try_from(accessed.tv_sec & 0x7fff_ffff).ok()?,
-            of_blocks: accessed.tv_nsec != 0,
+            target: Target { kind, nsid: u32::try_from(details.tv_sec >> 32).ok()? },
+            flags: c_int::try_from(details.tv_sec & 0x7fff_ffff).ok()?,
+            of_blocks: details.tv_nsec != 0,
         })
     }
 
     fn inscribe(self, fd: impl AsFd) -> Result<()> {
         let Target { kind, nsid } = self.target;
-        let times = Timestamps {
-            last_access: Timespec {
-                tv_sec: i64::from(nsid) << 32 | i64::from(self.flags),
-                tv_nsec: self.of_blocks.into(),
-            },
-            last_modification: Timespec { tv_sec: signature(), tv_nsec: kind as i64 },
-        };
-        rustix::fs::futimens(fd, &times)
-    }
-
-    fn stand_in(self, inherited: bool) -> Result<OwnedFd> {
-        let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
-        let mut fd = rustix::fs::memfd_create(c"nvmelab-node", flags)?;
-        rustix::fs::fcntl_add_seals(&fd, SealFlags::GROW | SealFlags::WRITE | SealFlags::SEAL)?;
-        let mut path = [0; 40];
-        let _ = write!(&mut path[..], "/proc/thread-self/fd/{}", fd.as_raw_fd());
-        let path = std::ffi::CStr::from_bytes_until_nul(&path).map_err(|_| Errno::INVAL)?;
-        // Linux takes both access bits to mean neither.
-        let neither = rustix::fs::open(path, OFlags::ACCMODE | OFlags::CLOEXEC, Mode::empty())
-            .inspect_err(|errno| {
-                if *errno == Errno::NOENT {
-                    NO_PROC.give();
-                }
-            })?;
-        rustix::fs::fchmod(&fd, Mode::empty())?;
-        self.inscribe(&fd)?;
-        // It takes the first one's number, which is the lowest.
-        let flags = if inherited { DupFlags::empty() } else { DupFlags::CLOEXEC };
-        rustix::io::dup3(neither, &mut fd, flags)?;
-        Ok(fd)
+        let tv_sec = i64::from(nsid) << 32 | i64::from(self.flags);
+        stand_in::inscribe(fd, kind as u32, Timespec { tv_sec, tv_nsec: self.of_blocks.into() })
     }
 
     pub fn set_flags(self, fd: c_int, flags: c_int) -> Result<()> {
@@ -149,9 +161,4 @@ impl Node {
         let alone = if write { libc::O_WRONLY } else { libc::O_RDONLY };
         !self.has(libc::O_PATH) && [alone, libc::O_RDWR].contains(&(self.flags & libc::O_ACCMODE))
     }
-}
-
-/// Another session's stand-ins are not this one's.
-fn signature() -> i64 {
-    SIGNATURE | session::ticket().map_or(0, |ticket| ticket.session.into())
 }

@@ -1,79 +1,176 @@
-//! Which paths name the drive. Nothing here allocates, since an allocator may open files.
+//! Which paths name the drive. Nothing is allocated for any other, since an allocator may open files.
 
 use std::ffi::CStr;
-use std::io::Write;
 use std::mem::MaybeUninit;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd};
 
 use libc::{c_char, c_int};
-use rustix::fs::{AtFlags, FileType};
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, Statx};
 use rustix::io::{Errno, Result};
 
 use crate::node::{Kind, Node, Target};
-use crate::{borrow, glance};
+use crate::sysfs::{self, Entry};
+use crate::{borrow, glance, kernel, memory};
 
 const LONGEST: usize = 4096;
 const MOST_LINKS: usize = 40;
 
 /// None if the path is no concern of the library's. An error if it must not reach the kernel.
-pub type Found = Option<Result<Target>>;
+pub type Found = Option<Result<Named>>;
+
+pub enum Named {
+    Node(Target),
+    Sysfs(Entry),
+}
+
+impl Named {
+    pub fn open(&self, flags: c_int) -> Result<c_int> {
+        match self {
+            Self::Node(target) => target.open(flags),
+            Self::Sysfs(entry) => entry.open(flags),
+        }
+    }
+
+    pub fn exists(&self) -> Result<()> {
+        self.canonical().map(drop)
+    }
+
+    /// What `realpath` gives.
+    pub fn canonical(&self) -> Result<String> {
+        match self {
+            Self::Node(target) => target.facts().map(|_| format!("/dev/{target}")),
+            Self::Sysfs(entry) => entry.canonical(),
+        }
+    }
+
+    pub fn link_text(&self) -> Result<Vec<u8>> {
+        match self {
+            Self::Node(target) => target.facts().and(Err(Errno::INVAL)),
+            Self::Sysfs(entry) => entry.link_text(),
+        }
+    }
+}
+
+/// The text of a path, and a [`glance`] at it. The kernel reads the path first, and this gives None
+/// if it cannot. `flags` are those of the `*at` calls.
+///
+/// # Safety
+/// The program does not change the path during its call.
+pub unsafe fn look<'a>(at: c_int, path: *const c_char, flags: c_int) -> Option<(&'a CStr, Result<Statx>)> {
+    let path = if path.is_null() { c"".as_ptr() } else { path };
+    let flags = flags & (libc::AT_SYMLINK_NOFOLLOW | libc::AT_EMPTY_PATH) | libc::AT_STATX_DONT_SYNC;
+    let mut found = MaybeUninit::<Statx>::uninit();
+    let (at, flags) = (kernel::descriptor(at), flags.cast_unsigned().into());
+    let (mask, out) = (libc::STATX_BASIC_STATS.into(), kernel::address(found.as_mut_ptr()));
+    // SAFETY: the kernel fills in the structure if it succeeds, and has found the path's end.
+    unsafe {
+        match kernel::call(libc::SYS_statx, [at, kernel::address(path), flags, mask, out, 0]) {
+            Err(Errno::FAULT | Errno::NAMETOOLONG) => None,
+            result => Some((CStr::from_ptr(path), result.map(|_| found.assume_init()))),
+        }
+    }
+}
 
 /// `flags` are those of the `*at` calls.
 ///
 /// # Safety
-/// `path` is null or a string.
+/// As for [`look`].
 pub unsafe fn resolve(directory: c_int, path: *const c_char, flags: c_int) -> Found {
     // SAFETY: the caller's.
-    let path = unsafe { text(path) };
+    let ((path, found), at) = (unsafe { look(directory, path, flags) }?, borrow(directory));
     if path.is_empty() {
-        let node = (flags & libc::AT_EMPTY_PATH != 0).then(|| Node::of(directory))??;
-        return Some(Ok(node.target));
+        return by_descriptor(at, &found.ok()?);
     }
-    by_name(borrow(directory), path.to_bytes()).or_else(|| {
-        let follow = flags & libc::AT_SYMLINK_NOFOLLOW == 0;
-        let found = glance(directory, path, flags & libc::AT_SYMLINK_NOFOLLOW);
+    let follow = flags & libc::AT_SYMLINK_NOFOLLOW == 0;
+    by_name(at, path.to_bytes(), follow).or_else(|| {
         match found.map(|found| (FileType::from_raw_mode(found.stx_mode.into()), found)) {
-            Ok((FileType::RegularFile, found)) => Node::from_statx(&found).map(|it| Ok(it.target)),
+            Ok((FileType::RegularFile, found)) if sysfs::is_stand_in(&found) => {
+                let fd =
+                    rustix::fs::openat(at, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+                by_descriptor(fd.ok()?.as_fd(), &found)
+            }
+            Ok((FileType::RegularFile, found)) => of_node(&found),
             Ok((FileType::BlockDevice | FileType::CharacterDevice, _)) | Err(Errno::NOENT)
                 if follow =>
             {
-                by_links(borrow(directory), path.to_bytes())
+                by_links(at, path.to_bytes())
             }
+            Err(Errno::NOTDIR) if !path.to_bytes().starts_with(b"/") => match by_descriptor(at, &glance(directory, c"", libc::AT_EMPTY_PATH).ok()?)? {
+                Ok(Named::Sysfs(entry)) => {
+                    Some(entry.below(path.to_bytes(), follow).map(Named::Sysfs))
+                }
+                other => Some(other.and(Err(Errno::NOTDIR))),
+            },
             _ => None,
         }
     })
 }
 
-/// The same, with the flags of `open`.
+/// Like [`resolve`], but it finds only what the text of the path names, and so has the kernel look no
+/// other path up.
 ///
 /// # Safety
-/// As above.
+/// As for [`resolve`].
+pub unsafe fn by_spelling(directory: c_int, path: *const c_char, flags: c_int) -> Found {
+    // SAFETY: the caller's.
+    by_name(borrow(directory), unsafe { text(path) }?, flags & libc::AT_SYMLINK_NOFOLLOW == 0)
+}
+
+fn of_node(found: &Statx) -> Found {
+    Node::from_statx(found).map(|node| Ok(Named::Node(node.target)))
+}
+
+fn by_descriptor(fd: BorrowedFd<'_>, found: &Statx) -> Found {
+    of_node(found).or_else(|| sysfs::is_stand_in(found).then(|| Entry::of(fd).map(Named::Sysfs)))
+}
+
+/// Like [`resolve`], with the flags of `open`.
+///
+/// # Safety
+/// As for [`resolve`].
 pub unsafe fn resolve_for_open(directory: c_int, path: *const c_char, flags: c_int) -> Found {
     let flags = if flags & libc::O_NOFOLLOW == 0 { 0 } else { libc::AT_SYMLINK_NOFOLLOW };
     // SAFETY: the caller's.
     unsafe { resolve(directory, path, flags) }
 }
 
-unsafe fn text<'a>(path: *const c_char) -> &'a CStr {
-    // SAFETY: the caller's.
-    if path.is_null() { c"" } else { unsafe { CStr::from_ptr(path) } }
+/// None if the path cannot be read, or is too long.
+///
+/// # Safety
+/// As for [`look`].
+pub unsafe fn text<'a>(path: *const c_char) -> Option<&'a [u8]> {
+    let mut length = 0;
+    while length < LONGEST {
+        let (next, page) = (path.wrapping_add(length), nvmelab_link::PAGE as usize);
+        memory::load::<u8>(kernel::address(next)).ok()?;
+        let room = page - next.addr() % page;
+        // SAFETY: the page can be read.
+        let found = unsafe { libc::strnlen(next, room) };
+        length += found;
+        if found < room {
+            // SAFETY: all of it has just been read.
+            return Some(unsafe { std::slice::from_raw_parts(path.cast(), length) });
+        }
+    }
+    None
 }
 
 fn name_start(path: &[u8]) -> usize {
     path.iter().rposition(|byte| *byte == b'/').map_or(0, |slash| slash + 1)
 }
 
-fn by_name(directory: BorrowedFd<'_>, path: &[u8]) -> Found {
-    let is_nvme = |name: &[u8]| {
-        let rest = name.strip_prefix(b"nvme").or(name.strip_prefix(b"ng"));
-        rest.and_then(<[u8]>::first).is_some_and(u8::is_ascii_digit)
-    };
-    // What sysfs has under these names describes a real drive.
-    if path.starts_with(b"/sys/") && path.split(|byte| *byte == b'/').any(is_nvme) {
-        return Some(Err(Errno::NOENT));
-    }
+/// Whether Linux could give this name to an NVMe device.
+#[inline]
+pub fn is_nvme(name: &[u8]) -> bool {
+    matches!(name, [b'n', b'v', b'm', b'e', b'0'..=b'9', ..] | [b'n', b'g', b'0'..=b'9', ..])
+}
+
+fn by_name(directory: BorrowedFd<'_>, path: &[u8], follow: bool) -> Found {
     let (parent, name) = path.split_at(name_start(path));
-    (is_nvme(name) && is_dev(directory, parent)).then(|| node_named(name).ok_or(Errno::NOENT))
+    if is_nvme(name) && is_dev(directory, parent) {
+        return Some(node_named(name).map(Named::Node).ok_or(Errno::NOENT));
+    }
+    sysfs::find(directory, path, follow).map(|entry| entry.map(Named::Sysfs))
 }
 
 #[cold]
@@ -89,7 +186,7 @@ fn is_dev(directory: BorrowedFd<'_>, path: &[u8]) -> bool {
 fn node_named(name: &[u8]) -> Option<Target> {
     let name = std::str::from_utf8(name).ok()?;
     if name == "nvme0" {
-        return Some(Target { kind: Kind::Controller, nsid: 0 });
+        return Some(Target::CONTROLLER);
     }
     let (kind, number) = match name.strip_prefix("ng0n") {
         Some(number) => (Kind::Generic, number),
@@ -97,16 +194,6 @@ fn node_named(name: &[u8]) -> Option<Target> {
     };
     let nsid = number.parse().ok().filter(|_| !number.starts_with(['0', '+']))?;
     Some(Target { kind, nsid })
-}
-
-/// What `realpath` gives for a node.
-pub fn canonical(Target { kind, nsid }: Target, mut into: &mut [u8]) -> Result<()> {
-    let written = match kind {
-        Kind::Controller => write!(into, "/dev/nvme0\0"),
-        Kind::Generic => write!(into, "/dev/ng0n{nsid}\0"),
-        Kind::Block => write!(into, "/dev/nvme0n{nsid}\0"),
-    };
-    written.map_err(|_| Errno::NAMETOOLONG)
 }
 
 /// A symbolic link to a node dangles as far as the kernel knows, or leads to a real drive.
@@ -122,7 +209,7 @@ fn by_links(directory: BorrowedFd<'_>, start: &[u8]) -> Found {
         let kept = if text.starts_with(b"/") { 0 } else { name_start(&path[..length]) };
         length = kept + text.len();
         path.get_mut(kept..length)?.copy_from_slice(text);
-        if let Some(found) = by_name(directory, &path[..length]) {
+        if let Some(found) = by_name(directory, &path[..length], true) {
             return Some(found);
         }
     }

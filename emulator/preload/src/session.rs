@@ -23,8 +23,8 @@ extern "C" fn start() {
     // Before the program can change its environment.
     ticket();
     PID.store(pid(), Ordering::Relaxed);
-    crate::stream::serve_input();
-    crate::stream::serve_output();
+    // The standard streams have to work on a node that they start with.
+    (0..=libc::STDERR_FILENO).find_map(crate::node::Node::of);
     if ticket().is_some() {
         crate::survey::survey_new_objects();
     }

@@ -1,148 +1,128 @@
-//! A `FILE` on a stand-in. glibc's own would read and write it without the library's knowledge.
+//! Lets glibc's own streams work on a stand-in.
+//!
+//! glibc reads and writes a stream without coming to the library's `read` and `write`, but it does
+//! go through a table of functions. Once a process has a node, the four that make system calls are
+//! replaced there. All buffering and positioning stays glibc's, for every stream, narrow or wide.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::c_void;
+use std::sync::Once;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use libc::{FILE, c_char, c_int};
-use rustix::io::{Errno, Result};
+use libc::{c_int, off_t};
+use rustix::mm::{Advice, MprotectFlags, madvise, mprotect};
 
-use crate::node::{Node, Target};
+use crate::exports::errno;
+use crate::node::Node;
+use crate::session::Notice;
 
-/// Places in glibc's public `struct _IO_FILE`, whose flags come first.
-const FILENO: usize = 14 * size_of::<usize>();
-const CODECVT: usize = 19 * size_of::<usize>();
-const WIDE_DATA: usize = 20 * size_of::<usize>();
 const ERROR_SEEN: c_int = 0x20;
-/// More than `struct _IO_wide_data` needs.
-const WIDE_SIZE: usize = 1024;
 
-/// Its address is in the `_codecvt` of the library's streams, which glibc uses only for wide ones.
-static MARK: u8 = 0;
+static UNKNOWN_LIBC: Notice = Notice::new(
+    "this libc's streams cannot use the drive, and fail with EBADF; use read and write instead",
+);
 
+/// The start of glibc's public `struct _IO_FILE`.
 #[repr(C)]
-struct Functions {
-    read: unsafe extern "C" fn(isize, *mut c_void, usize) -> isize,
-    write: unsafe extern "C" fn(isize, *const c_void, usize) -> isize,
-    seek: unsafe extern "C" fn(isize, &mut i64, c_int) -> c_int,
-    close: unsafe extern "C" fn(isize) -> c_int,
+struct File {
+    flags: c_int,
+    pointers: [usize; 13],
+    fd: c_int,
+    others: [usize; 3],
+    /// Negative if it is not known.
+    offset: off_t,
 }
+
+type Table = [AtomicUsize; 21];
 
 unsafe extern "C" {
-    fn fopencookie(cookie: isize, mode: *const c_char, functions: Functions) -> *mut FILE;
-    fn __fpending(stream: *mut FILE) -> usize;
-    fn __fbufsize(stream: *mut FILE) -> usize;
-    fn __flbf(stream: *mut FILE) -> c_int;
-    pub static mut stdin: *mut FILE;
-    pub static mut stdout: *mut FILE;
+    safe static _IO_file_jumps: Table;
+    safe static _IO_wfile_jumps: Table;
+    fn _IO_file_read(file: *mut File, buffer: *mut c_void, count: usize) -> isize;
+    fn _IO_file_write(file: *mut File, buffer: *const c_void, count: usize) -> usize;
+    fn _IO_file_seek(file: *mut File, offset: off_t, whence: c_int) -> off_t;
+    fn _IO_file_stat(file: *mut File, out: *mut libc::stat) -> c_int;
 }
 
-fn descriptor(cookie: isize) -> c_int {
-    c_int::try_from(cookie).unwrap_or(-1)
+/// Whether the call that has just failed did so on a stand-in. If so, errno is as `before` again.
+fn met_stand_in(fd: c_int, before: c_int) -> bool {
+    (*errno() == libc::EBADF && Node::of(fd).is_some()).then(|| *errno() = before).is_some()
 }
 
-unsafe extern "C" fn read(cookie: isize, buffer: *mut c_void, count: usize) -> isize {
-    // SAFETY: glibc passes its buffer.
-    unsafe { libc::read(descriptor(cookie), buffer, count) }
-}
-
-unsafe extern "C" fn write(cookie: isize, buffer: *const c_void, count: usize) -> isize {
-    // SAFETY: as above.
-    unsafe { libc::write(descriptor(cookie), buffer, count) }.max(0)
-}
-
-unsafe extern "C" fn seek(cookie: isize, offset: &mut i64, whence: c_int) -> c_int {
-    // SAFETY: it takes no pointer.
-    *offset = unsafe { libc::lseek(descriptor(cookie), *offset, whence) };
-    if *offset < 0 { -1 } else { 0 }
-}
-
-unsafe extern "C" fn close(cookie: isize) -> c_int {
-    // SAFETY: the stream owns it.
-    unsafe { libc::close(descriptor(cookie)) }
-}
-
-pub fn adopt(fd: c_int, mode: &CStr) -> Result<*mut FILE> {
-    // SAFETY: the functions fit, and the stream that comes back is glibc's.
+unsafe extern "C" fn read(file: *mut File, buffer: *mut c_void, count: usize) -> isize {
+    // SAFETY: glibc passes its stream and a buffer.
     unsafe {
-        let stream =
-            fopencookie(fd as isize, mode.as_ptr(), Functions { read, write, seek, close });
-        crate::require(!stream.is_null(), Errno::INVAL)?;
-        stream.byte_add(FILENO).cast::<c_int>().write(fd);
-        field(stream, CODECVT).write((&raw const MARK).cast());
-        Ok(stream)
+        let (before, fd, result) = (*errno(), (*file).fd, _IO_file_read(file, buffer, count));
+        if result < 0 && met_stand_in(fd, before) { libc::read(fd, buffer, count) } else { result }
     }
 }
 
-fn field(stream: *mut FILE, place: usize) -> *mut *const c_void {
-    stream.wrapping_byte_add(place).cast()
-}
-
-unsafe fn is_own(stream: *mut FILE) -> bool {
-    // SAFETY: the caller passes a stream.
-    unsafe { field(stream, CODECVT).read() == (&raw const MARK).cast() }
-}
-
-/// Sets the error indicator of a stream that is the library's, and returns whether it is.
-pub unsafe fn fail_if_own(stream: *mut FILE) -> bool {
-    // SAFETY: the caller passes a stream.
-    unsafe { is_own(stream).then(|| *stream.cast::<c_int>() |= ERROR_SEEN).is_some() }
-}
-
-/// Gives one of the library's streams what `freopen` expects of any. That is never freed.
-pub unsafe fn disown(stream: *mut FILE) {
-    // SAFETY: the caller passes a stream.
+/// Like glibc's, it writes until an error, and keeps the stream's indicator and offset.
+unsafe extern "C" fn write(file: *mut File, buffer: *const c_void, count: usize) -> usize {
+    // SAFETY: glibc passes its stream, which is locked, and a buffer.
     unsafe {
-        if is_own(stream) {
-            field(stream, CODECVT).write(std::ptr::null());
-            field(stream, WIDE_DATA).write(libc::calloc(1, WIDE_SIZE));
+        let (before, File { flags, fd, .. }) = (*errno(), file.read());
+        let mut done = _IO_file_write(file, buffer, count);
+        if done > 0 || count == 0 || !met_stand_in(fd, before) {
+            return done;
         }
-    }
-}
-
-/// For a process that is starting. It replaces `stdin`, if that is a stand-in.
-pub fn serve_input() {
-    let own = Node::of(libc::STDIN_FILENO).and_then(|_| adopt(libc::STDIN_FILENO, c"r").ok());
-    // SAFETY: glibc lets a program assign to it.
-    own.inspect(|own| unsafe { stdin = *own });
-}
-
-/// Likewise `stdout`, also later on, unless it holds output that would lose its place.
-pub fn serve_output() {
-    // SAFETY: as above.
-    unsafe {
-        let old = stdout;
-        if Node::of(libc::STDOUT_FILENO).is_some()
-            && crate::session::owns_memory()
-            && old.byte_add(FILENO).cast::<c_int>().read() == libc::STDOUT_FILENO
-            && !is_own(old)
-            && __fpending(old) == 0
-            && let Ok(own) = adopt(libc::STDOUT_FILENO, c"w")
+        while done < count
+            && let written @ 1.. = libc::write(fd, buffer.byte_add(done), count - done)
         {
-            let mode = match (__flbf(old), __fbufsize(old)) {
-                (0, 1) => libc::_IONBF,
-                (0, _) => libc::_IOFBF,
-                _ => libc::_IOLBF,
-            };
-            libc::setvbuf(own, std::ptr::null_mut(), mode, 0);
-            stdout = own;
+            done += written.cast_unsigned();
         }
+        (*file).flags = if done < count { flags | ERROR_SEEN } else { flags };
+        if (*file).offset >= 0 {
+            (*file).offset += done.cast_signed() as off_t;
+        }
+        done
     }
 }
 
-pub fn open(target: Target, mode: &CStr) -> Result<*mut FILE> {
-    let letters = mode.to_bytes().split(|letter| *letter == b',').next().unwrap_or_default();
-    let first = match letters.first() {
-        Some(b'r') => libc::O_RDONLY,
-        Some(b'w') => libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC,
-        Some(b'a') => libc::O_WRONLY | libc::O_CREAT | libc::O_APPEND,
-        _ => return Err(Errno::INVAL),
-    };
-    let flags = letters.iter().fold(first, |flags, letter| match letter {
-        b'+' => flags & !libc::O_ACCMODE | libc::O_RDWR,
-        b'x' => flags | libc::O_EXCL,
-        b'e' => flags | libc::O_CLOEXEC,
-        _ => flags,
+unsafe extern "C" fn seek(file: *mut File, offset: off_t, whence: c_int) -> off_t {
+    // SAFETY: glibc passes its stream.
+    unsafe { libc::lseek((*file).fd, offset, whence) }
+}
+
+unsafe extern "C" fn stat(file: *mut File, out: *mut libc::stat) -> c_int {
+    // SAFETY: glibc passes its stream and a structure.
+    unsafe { libc::fstat((*file).fd, out) }
+}
+
+/// Most builds of glibc have the tables in memory that is read-only once the library is loaded.
+fn replace(slot: &AtomicUsize, function: *const ()) -> Option<()> {
+    let size = rustix::param::page_size();
+    let page = slot.as_ptr().map_addr(|address| address & !(size - 1)).cast();
+    // SAFETY: the page has data only, and its protection is put back if it is known.
+    unsafe {
+        let was_read_only = madvise(page, size, Advice::LinuxPopulateWrite).is_err()
+            && madvise(page, size, Advice::LinuxPopulateRead).is_ok();
+        mprotect(page, size, MprotectFlags::READ | MprotectFlags::WRITE).ok()?;
+        slot.store(function.expose_provenance(), Ordering::Relaxed);
+        if was_read_only { mprotect(page, size, MprotectFlags::READ).ok() } else { Some(()) }
+    }
+}
+
+/// For a process that has a node. Only the first call does anything.
+pub fn serve() {
+    static DONE: Once = Once::new();
+    DONE.call_once(|| {
+        // Data moves last, so that a stream which works at all is also positioned rightly.
+        let pairs = [
+            (_IO_file_seek as *const (), seek as *const ()),
+            (_IO_file_stat as *const (), stat as *const ()),
+            (_IO_file_read as *const (), read as *const ()),
+            (_IO_file_write as *const (), write as *const ()),
+        ];
+        let replaced = pairs.into_iter().try_for_each(|(theirs, own)| {
+            [&_IO_file_jumps, &_IO_wfile_jumps].into_iter().try_for_each(|table| {
+                replace(
+                    table.iter().find(|slot| slot.load(Ordering::Relaxed) == theirs.addr())?,
+                    own,
+                )
+            })
+        });
+        if replaced.is_none() {
+            UNKNOWN_LIBC.give();
+        }
     });
-    let fd = target.open(flags)?;
-    // SAFETY: nothing else has it.
-    adopt(fd, mode).inspect_err(|_| unsafe { rustix::io::close(fd) })
 }

@@ -8,7 +8,7 @@ use super::{errno, failed_with, to_c};
 use crate::file::{self, HERE, Transfer};
 use crate::memory::Buffer;
 use crate::node::Node;
-use crate::{block, closing, marks, stream};
+use crate::{block, closing, locks, marks, require};
 
 /// For a call that the kernel would carry out on the stand-in itself.
 fn on<T: From<i8>>(fd: c_int, real: impl Fn() -> T, own: impl FnOnce(Node) -> Result<T>) -> T {
@@ -68,17 +68,36 @@ fn control(fd: c_int, command: c_int, argument: u64, real: impl Fn() -> c_int) -
         libc::F_SETFL => {
             on(fd, real, |node| node.set_flags(fd, low(argument).cast_signed()).map(|()| 0))
         }
-        libc::F_GETLK | libc::F_SETLK | libc::F_SETLKW => on(fd, real, |_| Err(Errno::NOLCK)),
+        libc::F_GETLK..=libc::F_SETLKW | libc::F_OFD_GETLK..=libc::F_OFD_SETLKW => {
+            on(fd, real, |_| Err(Errno::NOLCK))
+        }
+        libc::F_SETLEASE | libc::F_ADD_SEALS | libc::F_GET_SEALS => {
+            on(fd, real, |_| Err(Errno::INVAL))
+        }
         _ => real(),
     }
 }
 
 /// Follows a `dup2`, and returns what that did.
 fn replacing(from: c_int, result: c_int) -> c_int {
-    if result == libc::STDOUT_FILENO {
-        stream::serve_output();
+    if (0..=libc::STDERR_FILENO).contains(&result) {
+        // If it is an inherited node, this readies the standard stream for it.
+        Node::of(result);
     }
     marks::copy(from, result)
+}
+
+/// For a call that moves data inside the kernel. `EINVAL` makes programs read and write instead.
+fn in_kernel(fds: [c_int; 2], result: isize) -> isize {
+    let is_node =
+        failed_with(&result, Errno::BADF) && fds.into_iter().any(|fd| Node::of(fd).is_some());
+    if is_node { to_c(Err(Errno::INVAL)) } else { result }
+}
+
+/// Whether the kernel would answer an ioctl for the stand-in's own file system.
+fn is_for_files(code: u32) -> bool {
+    let [_, group, ..] = code.to_le_bytes();
+    b"fX\0".contains(&group) || [libc::FIONREAD, libc::FIOQSIZE].contains(&code.into())
 }
 
 /// What the kernel makes of an argument that is an `int`.
@@ -114,14 +133,16 @@ take_over! {
         real => vector(real, Op::Write, fd, (pieces, count), offset, flags);
 
     ioctl (fd: c_int, code: u64, argument: u64) -> c_int,
-        real => if u64::from(low(code)) == libc::FIONREAD {
+        real => if is_for_files(low(code)) {
             on(fd, real, |_| Err(Errno::NOTTY))
         } else {
             after(Errno::NOTTY, fd, real, |node| crate::ioctl::ioctl(node, low(code), argument))
         };
     lseek | lseek64 (fd: c_int, offset: i64, whence: c_int) -> i64,
         real => match whence {
-            libc::SEEK_SET | libc::SEEK_CUR => real(),
+            libc::SEEK_SET | libc::SEEK_CUR => {
+                Node::if_likely(fd).map_or_else(real, |node| to_c(file::seek(fd, node, offset, whence)))
+            }
             _ => on(fd, real, |node| file::seek(fd, node, offset, whence)),
         };
     fsync | fdatasync (fd: c_int) -> c_int,
@@ -135,11 +156,17 @@ take_over! {
         real => on(fd, real, |node| block::fallocate(node, mode, offset, length));
     posix_fallocate | posix_fallocate64 (fd: c_int, offset: i64, length: i64) -> c_int,
         real => Node::of(fd).map_or_else(real, |_| libc::ENODEV);
-    // These would change the stand-in, and it would stand for nothing any more.
-    fchmod (fd: c_int, mode: u32) -> c_int,
-        real => on(fd, real, |_| Err(Errno::PERM));
-    futimens | futimes (fd: c_int, times: u64) -> c_int,
-        real => on(fd, real, |_| Err(Errno::PERM));
+    // As on Linux, it sends the drive no Flush, and there is no page cache to write.
+    sync_file_range (fd: c_int, offset: i64, length: i64, flags: u32) -> c_int,
+        real => on(fd, real, |node| require(node.target.has_bytes(), Errno::SPIPE).map(|()| 0));
+    flock (fd: c_int, operation: c_int) -> c_int,
+        real => on(fd, real, |node| locks::flock(fd, node, operation));
+    lockf | lockf64 (fd: c_int, command: c_int, length: i64) -> c_int,
+        real => on(fd, real, |_| Err(Errno::NOLCK));
+    sendfile | sendfile64 (to: c_int, from: c_int, offset: u64, count: u64) -> isize,
+        real => in_kernel([from, to], real());
+    splice | copy_file_range (from: c_int, start: u64, to: c_int, place: u64, count: u64, flags: u32) -> isize,
+        real => in_kernel([from, to], real());
 
     fcntl | fcntl64 (fd: c_int, command: c_int, argument: u64) -> c_int,
         real => control(fd, command, argument, real);

@@ -38,7 +38,9 @@ macro_rules! next {
     }};
 }
 
+mod changes;
 mod descriptors;
+mod directories;
 mod liburing;
 mod names;
 mod streams;
@@ -101,7 +103,7 @@ impl Next {
     }
 }
 
-fn errno() -> &'static mut c_int {
+pub fn errno() -> &'static mut c_int {
     // SAFETY: it is this thread's, and callers use it at once.
     unsafe { &mut *libc::__errno_location() }
 }

@@ -1,19 +1,19 @@
 //! libc's functions that take a path, and the rest of the `stat` family.
 
+use std::ffi::CString;
 use std::ptr::null_mut;
 
 use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, c_char, c_int};
 use rustix::io::{Errno, Result};
 
 use super::{errno, failed_with, or_fail, to_c};
-use crate::node::Target;
-use crate::path::{Found, canonical, resolve, resolve_for_open};
-use crate::{marks, stat as status};
+use crate::path::{Found, Named, by_spelling, resolve, resolve_for_open};
+use crate::{marks, memory, stand_in, stat as status};
 
 type Text = *const c_char;
 const CREAT: c_int = libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC;
 
-fn on(found: Found, real: impl Fn() -> c_int, own: impl Fn(Target) -> Result<c_int>) -> c_int {
+fn on(found: Found, real: impl Fn() -> c_int, own: impl Fn(Named) -> Result<c_int>) -> c_int {
     found.map_or_else(real, |target| to_c(target.and_then(own)))
 }
 
@@ -41,21 +41,65 @@ unsafe fn missing(path: Text, flags: c_int, result: isize, own: Result<isize>) -
     }
     // SAFETY: the caller passes the program's path.
     let found = unsafe { resolve(AT_FDCWD, path, flags) }.unwrap_or(Err(Errno::NOENT));
-    to_c(found.and_then(Target::facts).and(own))
+    to_c(found.and_then(|named| named.exists()).and(own))
 }
 
-unsafe fn canonising(path: Text, out: *mut c_char, result: *mut c_char) -> *mut c_char {
-    if !result.is_null() || *errno() != libc::ENOENT {
-        return result;
-    }
-    let mut name = [0; 32];
+unsafe fn canonising(path: Text, out: *mut c_char, real: impl Fn() -> *mut c_char) -> *mut c_char {
     // SAFETY: the caller passes the program's path, and room for any path or else null.
     unsafe {
-        let found = resolve(AT_FDCWD, path, 0).unwrap_or(Err(Errno::NOENT));
-        let found = found.and_then(|target| target.facts().and(canonical(target, &mut name)));
-        let name = name.as_ptr().cast();
-        let copy = |()| if out.is_null() { libc::strdup(name) } else { libc::strcpy(out, name) };
-        or_fail(found.map(copy), null_mut())
+        let before = *errno();
+        let found = match by_spelling(AT_FDCWD, path, 0) {
+            Some(found) => found,
+            None => match real() {
+                result if !result.is_null() || *errno() != libc::ENOENT => return result,
+                _ => resolve(AT_FDCWD, path, 0).unwrap_or(Err(Errno::NOENT)),
+            },
+        };
+        *errno() = before;
+        let name = found.and_then(|it| CString::new(it.canonical()?).map_err(|_| Errno::INVAL));
+        let copy = |name: CString| {
+            if out.is_null() {
+                libc::strdup(name.as_ptr())
+            } else {
+                libc::strcpy(out, name.as_ptr())
+            }
+        };
+        or_fail(name.map(copy), null_mut())
+    }
+}
+
+unsafe fn reading_link(
+    at: c_int,
+    path: Text,
+    out: u64,
+    room: usize,
+    real: impl Fn() -> isize,
+) -> isize {
+    let give = |text: Result<Vec<u8>>| {
+        let text = text?;
+        let mut places = (out..).zip(text.iter().take(room));
+        places.try_for_each(|(place, byte)| memory::store(place, *byte))?;
+        Ok(text.len().min(room).cast_signed())
+    };
+    let own = |named: Result<Named>| to_c(give(named.and_then(|it| it.link_text())));
+    // SAFETY: the caller passes the program's path, and the kernel has filled what is read.
+    unsafe {
+        if let Some(named) = by_spelling(at, path, AT_SYMLINK_NOFOLLOW) {
+            return own(named);
+        }
+        let (before, result) = (*errno(), real());
+        let Ok(length) = usize::try_from(result) else {
+            // A directory of the drive's sysfs is no directory to the kernel.
+            let found = (*errno() == libc::ENOTDIR).then(|| resolve(at, path, AT_SYMLINK_NOFOLLOW));
+            return found.flatten().inspect(|_| *errno() = before).map_or(result, own);
+        };
+        let text = std::slice::from_raw_parts(out as *const u8, length);
+        let found = text.starts_with(stand_in::PREFIX.as_bytes()).then(|| resolve(at, path, 0));
+        found.flatten().map_or(result, |named| {
+            // The program may rely on the zeroes that its buffer had after the text.
+            std::ptr::write_bytes(out as *mut u8, 0, length);
+            to_c(give(named.and_then(|it| Ok(it.canonical()?.into()))))
+        })
     }
 }
 
@@ -97,15 +141,17 @@ take_over! {
     faccessat (at: c_int, path: Text, mode: c_int, flags: c_int) -> c_int,
         real => on(resolve(at, path, flags), real, |target| status::access(target, mode));
     realpath (path: Text, out: *mut c_char) -> *mut c_char,
-        real => canonising(path, out, real());
+        real => canonising(path, out, real);
     __realpath_chk (path: Text, out: *mut c_char, room: u64) -> *mut c_char,
-        real => canonising(path, out, real());
-    readlink (path: Text, out: u64, room: u64) -> isize,
-        real => missing(path, AT_SYMLINK_NOFOLLOW, real(), Err(Errno::INVAL));
+        real => canonising(path, out, real);
+    canonicalize_file_name (path: Text) -> *mut c_char,
+        real => canonising(path, null_mut(), real);
+    readlink | __readlink_chk (path: Text, out: u64, room: usize, size: usize) -> isize,
+        real => reading_link(AT_FDCWD, path, out, room, real);
+    readlinkat | __readlinkat_chk (at: c_int, path: Text, out: u64, room: usize, size: usize) -> isize,
+        real => reading_link(at, path, out, room, real);
     getxattr | lgetxattr (path: Text, name: Text, out: u64, room: u64) -> isize,
         real => missing(path, 0, real(), Err(Errno::NODATA));
     listxattr | llistxattr (path: Text, out: u64, room: u64) -> isize,
         real => missing(path, 0, real(), Ok(0));
-    truncate | truncate64 (path: Text, size: i64) -> c_int,
-        real => on(resolve(AT_FDCWD, path, 0), real, |_| Err(Errno::INVAL));
 }

@@ -52,7 +52,7 @@ fn become_program(
         await_parent(socket);
         mounts.enter()?;
     }
-    fence::keep_from_real_drives()?;
+    fence::keep_from_real_drives(!selection.is_empty())?;
     program.exec(&ticket)
 }
 

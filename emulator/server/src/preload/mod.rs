@@ -3,6 +3,7 @@
 mod child;
 mod door;
 mod fence;
+mod locks;
 mod program;
 mod serving;
 
@@ -141,5 +142,6 @@ fn run_session(
         // Or the program could read the drive from this process's memory.
         rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     }
-    child.run(program, selection, &ticket, &admission)
+    locks::serve(&ticket)?;
+    fence::without_stray_files(|| child.run(program, selection, &ticket, &admission))
 }

@@ -1,0 +1,115 @@
+"""Debian's nvme-cli, smartctl and util-linux find and use a preloaded drive, as a plain user."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from unprivileged import add_command, answer
+
+from nvmelab.bench import cache, debian, rootfs, tools
+
+UTILITIES = ("usr/bin/lsblk", "usr/sbin/blkzone", "usr/sbin/blkdiscard")
+SMARTCTL = "usr/sbin/smartctl"
+NODE = "/dev/nvme0n1"
+# Without the library, that name could be a real drive's.
+IS_OURS = "grep -q ^nvmelab /sys/block/nvme0n1/device/model"
+
+
+def fetch_smartctl(output, scratch):
+    with debian.archive(rootfs.SUITE) as archive:
+        archive.unpack(["smartmontools"], scratch)
+    shutil.copy(scratch / SMARTCTL, output)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def utilities(place):
+    image, root = rootfs.ROOT.get() / rootfs.IMAGE, place / "root"
+    tools.run("usr/bin/unsquashfs", "-quiet", "-no-progress", "-f", "-d", root, image, *UTILITIES)
+    entry = cache.Entry("smartctl", "smartctl", (rootfs.SUITE, SMARTCTL), fetch_smartctl)
+    shutil.copy(entry.get() / "smartctl", root / SMARTCTL)
+    for path in (*UTILITIES, SMARTCTL):
+        (root / path).chmod(0o755)
+        add_command(place, Path(path).name, debian.program(root, path))
+
+
+def listed(text):
+    keys = ("DevicePath", "GenericPath", "SectorSize", "PhysicalSize")
+    return [tuple(device[key] for key in keys) for device in json.loads(text)["Devices"]]
+
+
+def test_nvme_list_follows_formats_and_attachments(run):
+    listing = "nvme list -o json; echo ---"
+    done = run(
+        "nvm",
+        IS_OURS,
+        listing,
+        f"nvme format {NODE} --lbaf=1 --force >&2",
+        listing,
+        "nvme detach-ns /dev/nvme0 --namespace-id=1 --controllers=0 >&2",
+        listing,
+        "nvme attach-ns /dev/nvme0 --namespace-id=1 --controllers=0 >&2",
+        listing,
+    )
+
+    small, large = ([(NODE, "/dev/ng0n1", size, 1 << 30)] for size in (512, 4096))
+    assert [listed(it) for it in done.stdout.split(b"---")[:-1]] == [small, large, [], large]
+
+
+def test_nvme_list_shows_the_topology(run):
+    (host,) = answer(run("all", "nvme list -v -o json"))["Devices"]
+
+    (subsystem,) = host["Subsystems"]
+    (controller,) = subsystem["Controllers"]
+    assert (controller["Controller"], controller["ModelNumber"]) == ("nvme0", "nvmelab all")
+    assert sorted(it["NSID"] for it in controller["Namespaces"]) == [1, 2, 3, 4, 5]
+
+
+def test_the_effects_log(run):
+    done = run("zns", "nvme effects-log /dev/nvme0")
+
+    assert done.returncode == 0
+    assert b"Zone Append" in done.stdout
+
+
+def test_smartctl(run):
+    (device,) = answer(run("nvm", "smartctl --scan --device=nvme --json"))["devices"]
+    report = answer(run("nvm", IS_OURS, f"smartctl -a --json {device['name']}"))
+
+    assert (device["name"], report["model_name"]) == ("/dev/nvme0", "nvmelab")
+    assert report["smart_status"]["passed"]
+
+
+def test_lsblk(run):
+    columns = "NAME,SIZE,LOG-SEC,ZONED,ZONE-NR,TRAN,MODEL"
+
+    disks = answer(run("all", f"lsblk --json --bytes --output={columns}"))["blockdevices"]
+
+    assert [list(disk.values()) for disk in disks if disk["name"].startswith("nvme")] == [
+        ["nvme0n1", 1 << 30, 512, "none", 0, "nvme", "nvmelab all"],
+        ["nvme0n2", 1 << 30, 4096, "host-managed", 128, "nvme", "nvmelab all"],
+    ]
+
+
+def test_blkzone(run):
+    report = f"blkzone report --count=1 {NODE}"
+    actions = [f"blkzone {it} --count=1 {NODE}; {report}" for it in ("close", "finish", "reset")]
+
+    done = run("zns", IS_OURS, f"cat data >{NODE}", report, *actions)
+
+    states = [line.split(b"zcond:")[1].split()[0] for line in done.stdout.splitlines()]
+    assert states == [b"2(oi)", b"4(cl)", b"14(fu)", b"1(em)"]
+
+
+@pytest.mark.parametrize("option", ["", "--zeroout"])
+def test_blkdiscard(run, option):
+    done = run(
+        "nvm",
+        IS_OURS,
+        f"cat data data >{NODE}",
+        f"blkdiscard {option} --length=4096 {NODE}",
+        f"cmp --bytes=4096 {NODE} /dev/zero",
+        f"cmp --bytes=4096 --ignore-initial=4096:0 {NODE} data",
+    )
+
+    assert done.returncode == 0
