@@ -56,9 +56,14 @@ impl Named {
 ///
 /// # Safety
 /// The program does not change the path during its call.
-pub unsafe fn look<'a>(at: c_int, path: *const c_char, flags: c_int) -> Option<(&'a CStr, Result<Statx>)> {
+pub unsafe fn look<'a>(
+    at: c_int,
+    path: *const c_char,
+    flags: c_int,
+) -> Option<(&'a CStr, Result<Statx>)> {
     let path = if path.is_null() { c"".as_ptr() } else { path };
-    let flags = flags & (libc::AT_SYMLINK_NOFOLLOW | libc::AT_EMPTY_PATH) | libc::AT_STATX_DONT_SYNC;
+    let flags =
+        flags & (libc::AT_SYMLINK_NOFOLLOW | libc::AT_EMPTY_PATH) | libc::AT_STATX_DONT_SYNC;
     let mut found = MaybeUninit::<Statx>::uninit();
     let (at, flags) = (kernel::descriptor(at), flags.cast_unsigned().into());
     let (mask, out) = (libc::STATX_BASIC_STATS.into(), kernel::address(found.as_mut_ptr()));
@@ -95,12 +100,14 @@ pub unsafe fn resolve(directory: c_int, path: *const c_char, flags: c_int) -> Fo
             {
                 by_links(at, path.to_bytes())
             }
-            Err(Errno::NOTDIR) if !path.to_bytes().starts_with(b"/") => match by_descriptor(at, &glance(directory, c"", libc::AT_EMPTY_PATH).ok()?)? {
-                Ok(Named::Sysfs(entry)) => {
-                    Some(entry.below(path.to_bytes(), follow).map(Named::Sysfs))
+            Err(Errno::NOTDIR) if !path.to_bytes().starts_with(b"/") => {
+                match by_descriptor(at, &glance(directory, c"", libc::AT_EMPTY_PATH).ok()?)? {
+                    Ok(Named::Sysfs(entry)) => {
+                        Some(entry.below(path.to_bytes(), follow).map(Named::Sysfs))
+                    }
+                    other => Some(other.and(Err(Errno::NOTDIR))),
                 }
-                other => Some(other.and(Err(Errno::NOTDIR))),
-            },
+            }
             _ => None,
         }
     })
