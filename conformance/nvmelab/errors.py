@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import ClassVar, Literal
 
+COULD_NOT_RUN = 2
+"""The exit status after a `LabError`."""
 SkipCause = Literal["not supported", "no permit", "no path", "no verdict", "blocked"]
 """Why a case was skipped. All but the first leave its requirement untested."""
 

@@ -317,3 +317,19 @@ def test_without_the_means_the_run_is_refused(obstacle, fix, tmp_path):
 
     assert (done.status, (tmp_path / "ran").exists()) == (2, False)
     assert fix in done.output
+
+
+def test_more_files_and_directories_than_there_are_descriptors(tmp_path):
+    source = """
+        os.mkdir("start"), os.chdir("start"), Path("here").write_text("still")
+        path = os.open("here", os.O_PATH)
+        for number in range(400):
+            os.mkdir(f"../{number}"), Path(f"../{number}/file").write_text(str(number))
+        say(os.fstat(path).st_size, Path("here").read_text())
+        say(sum(int(file.read_text()) for file in Path("..").glob("*/file")))
+    """
+    argv = ["prlimit", "--nofile=128", *command(CONTROL, "--dir=.", *python(source))]
+
+    done = finish(argv, tmp_path, ENVIRONMENT)
+
+    assert done.output == f'[5, "still"]\n[{sum(range(400))}]\n'

@@ -101,10 +101,14 @@ def test_a_drive_that_ignores_flush_loses_what_was_synced(file):
 
 
 def test_of_many_closed_files_only_the_latest_are_at_risk(tmp_path):
-    said(tmp_path, "[Path(str(n)).write_text('x') for n in range(1100)]; cut()", CONTROL)
+    """As many as a quarter of the descriptors. The last few may not have been given back yet."""
+    source = "[Path(str(n)).write_text('x') for n in range(150)]; cut()"
+    argv = ["prlimit", "--nofile=400", *command(CONTROL, "--dir=.", *python(source))]
 
-    data = b"".join((tmp_path / str(number)).read_bytes() for number in range(1100))
-    assert (data[:70], data[80:]) == (b"x" * 70, bytes(1020))
+    subprocess.run(argv, cwd=tmp_path, env=ENVIRONMENT, check=True)
+
+    data = b"".join((tmp_path / str(number)).read_bytes() for number in range(150))
+    assert (data[:30], data[50:]) == (b"x" * 30, bytes(100))
 
 
 @pytest.mark.parametrize(

@@ -6,15 +6,13 @@ from collections import Counter
 from rich.console import Console
 
 from nvmelab.durations import in_words
-from nvmelab.errors import LabError
+from nvmelab.errors import COULD_NOT_RUN, LabError
 from nvmelab.harness import costs
 from nvmelab.report.results import Results, went_wrong
 from nvmelab.report.text import one_line
 from nvmelab.safety.dry_run import CUT_SHORT, FOLLOWED, DryRun
 from nvmelab.safety.permit import Act
 from nvmelab.targets.base import GuardedTarget, Target
-
-COULD_NOT_RUN = 2
 
 
 def add_option(parser: argparse.ArgumentParser) -> None:

@@ -6,12 +6,12 @@ import pytest
 
 from nvmelab import gate
 from nvmelab import report as reports
-from nvmelab.errors import LabError
+from nvmelab.errors import COULD_NOT_RUN, LabError
 from nvmelab.harness.manager import Findings, SessionManager
 from nvmelab.harness.progress import Progress
 from nvmelab.harness.recorder import Plan, Recorder
 from nvmelab.plugin import signals
-from nvmelab.plugin.runner import COULD_NOT_RUN, give_up
+from nvmelab.plugin.runner import give_up
 from nvmelab.report import terminal
 from nvmelab.report.text import printable
 

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import pytest
 
-from nvmelab.errors import LabError, logs_as_text
+from nvmelab.errors import COULD_NOT_RUN, LabError, logs_as_text
 from nvmelab.harness import costs, sharding
 from nvmelab.harness.job import Job
 from nvmelab.harness.manager import Findings, SessionManager
@@ -16,8 +16,6 @@ from nvmelab.harness.routes import SessionKey
 from nvmelab.harness.selection import select
 from nvmelab.plugin.planning import PLANNED, Planned
 from nvmelab.report.text import printable
-
-COULD_NOT_RUN = 2
 
 
 class Listener(Protocol):

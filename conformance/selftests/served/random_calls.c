@@ -149,7 +149,7 @@ static void move_data_asynchronously(int fd)
 	struct io_uring_cqe *cqe;
 
 	if (below(3)) {
-		offset = below(4) ? offset : +1;
+		offset = below(4) ? offset : -1;
 		if (writes)
 			io_uring_prep_write(io_uring_get_sqe(&ring), fd, bytes, length, offset);
 		else

@@ -99,7 +99,10 @@ impl Supervisor {
         match CALLS.into_iter().find(is_it).map(|(call, ..)| call) {
             Some(Call::SyncFs) if !syncs::is_near(pid, data.args[0], &self.roots) => {}
             Some(Call::Sync | Call::SyncFs) => syncs::sync(pid, &self.tree, &self.roots)?,
-            Some(Call::IoUringSetup) if !is_seen(pid, data.instruction_pointer, &self.library) => {
+            // The library asks for a ring of no entries to say that it cannot follow a ring.
+            Some(Call::IoUringSetup)
+                if data.args[0] == 0 || !is_seen(pid, data.instruction_pointer, &self.library) =>
+            {
                 self.tree.handles.expect_unseen_ring();
             }
             _ => {}

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
+use rustix::process::{Resource, getrlimit};
 use uuid::Uuid;
 
 use super::{BLOCK, FileId, FileNamespace, OpenFile};
@@ -19,7 +20,10 @@ use crate::subsystem::sharing::Sharing;
 
 /// Of each namespace, how many files that have been closed may have writes in the cache. Each takes
 /// a descriptor. Beyond that the oldest reach the media.
-const MOST_CLOSED: usize = 1024;
+fn most_closed() -> usize {
+    let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    crate::index((descriptors / 4).min(1024))
+}
 
 impl Controller {
     /// Returns its NSID, which lasts until [`Self::remove_file_namespace`].
@@ -93,8 +97,9 @@ impl Controller {
             files.forget(id);
         }
         drop(file);
-        while files.closed.first().is_some_and(|oldest| oldest.strong_count() > 0)
-            && files.closed.len() > MOST_CLOSED
+        let is_too_many = files.closed.len() > most_closed();
+        while is_too_many
+            && files.closed.first().is_some_and(|oldest| oldest.strong_count() > 0)
             && files.cache.retire_if(|_| true)
         {}
     }

@@ -10,7 +10,8 @@ use rustix::fs::{
 use rustix::io::Result;
 
 use super::handles::Handle;
-use super::tree::{Node, Tree};
+use super::nodes::Node;
+use super::tree::Tree;
 use crate::path_of;
 
 /// What `setattr` asks for.

@@ -9,7 +9,8 @@ use nvmelab_link::{Flags, Op, Request};
 use rustix::fs::OFlags;
 use rustix::io::{Errno, Result};
 
-use super::tree::{Node, Tree};
+use super::nodes::Node;
+use super::tree::Tree;
 use crate::lock;
 
 pub struct Handle {

@@ -4,7 +4,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `requests` | From each of the kernel's requests to the module that has it, and back |
-//! | `tree`, `handles` | The files that the kernel knows of, and those that are open |
+//! | `nodes`, `tree`, `handles` | The files that the kernel knows of; those that are served; those that are open |
 //! | `names`, `attributes`, `data` | Directories, what `stat` shows, and contents |
 //! | `locks`, `records` | Locks, which also count against programs outside |
 
@@ -13,6 +13,7 @@ mod data;
 mod handles;
 mod locks;
 mod names;
+mod nodes;
 mod records;
 mod requests;
 mod tree;

@@ -13,7 +13,8 @@ use rustix::thread::UnshareFlags;
 
 use super::attributes::{change_mode, change_owner, kind_of};
 use super::handles::Handle;
-use super::tree::{Node, Tree};
+use super::nodes::Node;
+use super::tree::Tree;
 use crate::path_of;
 
 /// A node of which the kernel has to be told.

@@ -22,8 +22,9 @@ use super::data::{self, Manner};
 use super::handles::Handle;
 use super::locks::Wanted;
 use super::names::{Found, Maker};
+use super::nodes::Node;
 use super::records::Record;
-use super::tree::{Node, Tree};
+use super::tree::Tree;
 use super::{answer, errno};
 use crate::path_of;
 
