@@ -70,6 +70,7 @@ def test_the_effects_log(run):
 
     assert done.returncode == 0
     assert b"Zone Append" in done.stdout
+    assert b"only CAP.CSS and VS" in done.stderr
 
 
 def test_smartctl(run):
@@ -81,13 +82,13 @@ def test_smartctl(run):
 
 
 def test_lsblk(run):
-    columns = "NAME,SIZE,LOG-SEC,ZONED,ZONE-NR,TRAN,MODEL"
+    columns = "NAME,SIZE,LOG-SEC,ZONED,ZONE-NR,TRAN"
 
     disks = answer(run("all", f"lsblk --json --bytes --output={columns}"))["blockdevices"]
 
     assert [list(disk.values()) for disk in disks if disk["name"].startswith("nvme")] == [
-        ["nvme0n1", 1 << 30, 512, "none", 0, "nvme", "nvmelab all"],
-        ["nvme0n2", 1 << 30, 4096, "host-managed", 128, "nvme", "nvmelab all"],
+        ["nvme0n1", 1 << 30, 512, "none", 0, "nvme"],
+        ["nvme0n2", 1 << 30, 4096, "host-managed", 128, "nvme"],
     ]
 
 

@@ -1,6 +1,5 @@
 """The target `preload` gives the device tests the outcomes that they have in a guest."""
 
-from itertools import product
 from pathlib import Path
 
 import pytest
@@ -10,8 +9,6 @@ from nvmelab.gate.baseline import Baseline, Key, key_of
 
 BASELINE = Path(__file__).parents[2] / "reports/baselines/emulator.toml"
 PATHS = ("ioctl", "uring")
-# By profile: tests that a guest skips, because they move more than Linux is known to allow.
-TOO_LONG_FOR_A_GUEST = {"pi": ["nvm/test_read_write.py::test_block_count_above_255"]}
 
 
 def device_outcomes(done):
@@ -30,8 +27,6 @@ def test_the_default_run_is_as_the_guest_s_baseline(tmp_path):
     ours = {Key.of(*case, "latest"): outcome for case, outcome in device_outcomes(done).items()}
     routes = {f"{path} latest" for path in PATHS}
     theirs = {key: it for key, it in guest.items() if key.route in routes}
-    too_long = {name for names in TOO_LONG_FOR_A_GUEST.values() for name in names}
-    theirs = {key: "passed" if key.name in too_long else it for key, it in theirs.items()}
     assert ours == {key: it for key, it in theirs.items() if not key.name.startswith("kernel/")}
     assert {test["path"] for test in done.results["tests"]} == set(PATHS)
     left_out = {test["id"]: test["reason"] for test in done.results["unplanned"]}
@@ -59,8 +54,6 @@ def test_other_drives_are_as_in_a_guest(profile, areas, tmp_path):
     ours = device_outcomes(nvmelab_run(tmp_path, *choice, "--target=preload"))
 
     assert "passed" in ours.values()
-    for case in product(TOO_LONG_FOR_A_GUEST.get(profile, []), PATHS):
-        assert (guest.pop(case), ours.pop(case)) == ("skipped", "passed")
     assert ours == guest
 
 

@@ -74,7 +74,7 @@ def test_every_attribute_can_be_read_and_every_link_followed(profile):
     script = """
         top=$(realpath /sys/class/nvme/nvme0/device)
         find $top /sys/class/nvme* /sys/class/nvme-subsystem/*/ -xtype l
-        find $top /sys/class/nvme-subsystem/*/ -type f -exec cat {} + >/dev/null
+        find $top /sys/class/nvme-subsystem/*/ -type f -exec cat {} + >/dev/null 2>&1
         find $top -name nsid -exec cat {} +
     """
 

@@ -4,14 +4,17 @@
 use std::fmt::Display;
 
 use nvmelab_link::{Facts, PAGE};
-use nvmelab_spec::identify::DescriptorType;
+use nvmelab_spec::PAGE_SIZE;
+use nvmelab_spec::identify::{Cns, Csi, DescriptorType};
 use nvmelab_spec::nvm::Dps;
+use nvmelab_spec::registers::Cap;
 use rustix::io::{Errno, Result};
 
 use super::tree::ADDRESS;
 use crate::block::limits::{self, Limits};
 use crate::block::{self, SECTOR};
 use crate::node::{Kind, Target};
+use crate::session::Notice;
 use crate::{call, drive};
 
 /// It gets the facts of the namespace whose directory it is in, if there is one.
@@ -20,6 +23,13 @@ pub type Table = &'static [(&'static str, Reader)];
 
 /// Mass storage, non-volatile memory, NVMe.
 const CLASS: u32 = 0x01_08_02;
+/// The most that Linux reports. Passthrough can move more, but xNVMe's Copy goes wrong above it.
+const MOST_SEGMENTS: u64 = 256;
+
+static FEW_REGISTERS: Notice = Notice::new(
+    "of the controller's registers only CAP.CSS and VS can be read here, and the rest are shown \
+     as zeroes; for those, use `nvmelab shell`",
+);
 
 fn line(value: impl Display) -> Result<Vec<u8>> {
     Ok(format!("{value}\n").into())
@@ -89,7 +99,17 @@ fn integrity_format(facts: &Facts) -> Result<Vec<u8>> {
     }
 }
 
-/// The standard header of a function that has no registers and no interrupt.
+/// `nvme effects-log` maps the registers, to learn which command sets to ask about.
+fn registers(_: &Facts) -> Result<Vec<u8>> {
+    FEW_REGISTERS.give();
+    let has_sets = drive::identify::<[u8; PAGE_SIZE]>(Cns::CommandSets, Csi::Nvm, 0).is_ok();
+    let cap = Cap::new().with_ncss(true).with_iocss(has_sets).into_bits();
+    let mut page = [&cap.to_le_bytes()[..], &drive::controller()?.ver.to_le_bytes()].concat();
+    page.resize(PAGE_SIZE, 0);
+    Ok(page)
+}
+
+/// The standard header of a function that has no address and no interrupt.
 fn configuration_space(_: &Facts) -> Result<Vec<u8>> {
     let (controller, mut header) = (drive::controller()?, vec![0; 64]);
     header[..2].copy_from_slice(&controller.vid.to_le_bytes());
@@ -106,6 +126,7 @@ pub const FUNCTION: Table = &[
     ("irq", |_| line(0)),
     ("numa_node", |_| line(-1)),
     ("resource", |_| Ok(format!("{0:#018x} {0:#018x} {0:#018x}\n", 0).repeat(7).into())),
+    ("resource0", registers),
     ("revision", |_| line("0x00")),
     ("subsystem_device", |_| line("0x0000")),
     ("subsystem_vendor", |_| line(format_args!("{:#06x}", { drive::controller()?.ssvid }))),
@@ -176,7 +197,9 @@ pub const QUEUE: Table = &[
     ("max_hw_sectors_kb", largest_transfer),
     ("max_open_zones", |it| of_zones(it, |it| Ok(limits::zone_resources(it.nsid)?[0].into()))),
     ("max_sectors_kb", largest_transfer),
-    ("max_segments", |_| line(limits::largest_transfer()? / u64::from(PAGE) + 1)),
+    ("max_segments", |_| {
+        line(MOST_SEGMENTS.min(limits::largest_transfer()? / u64::from(PAGE) + 1))
+    }),
     ("minimum_io_size", block_size),
     ("nr_zones", |facts| line(block::zone_count(facts))),
     ("optimal_io_size", |_| line(0)),
