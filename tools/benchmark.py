@@ -21,6 +21,7 @@ PARTS: dict[str, Callable[[], None]] = {
     "fault-cost": faults.fault_cost,
     "beside-program": compute.beside_program,
     "preload-guest": preload.versus_guest,
+    "preload-fio": preload.fio,
     "preload-forwarded": preload.forwarded,
     "preload-files": preload.files,
     "preload-start": preload.start,

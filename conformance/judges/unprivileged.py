@@ -15,11 +15,10 @@ import pytest
 from sources import JUDGES
 
 from nvmelab import native
-from nvmelab.bench import debian, rootfs, tools
+from nvmelab.bench import rootfs
 
 NOBODY = 65534
 PROGRAMS = ("usr/sbin/nvme", "usr/bin/fio")
-LIBRARIES = "usr/lib/x86_64-linux-gnu"
 DATA = bytes(range(256)) * 16
 
 
@@ -34,15 +33,10 @@ def add_command(place, name, argv):
 def place():
     """A directory that anyone can use, with the emulator, the judges and the guest's programs."""
     with tempfile.TemporaryDirectory() as name:
-        place, image = Path(name), rootfs.ROOT.get() / rootfs.IMAGE
-        options = ["-quiet", "-no-progress", "-d", place / "root"]
-        tools.run("usr/bin/unsquashfs", *options, image, *PROGRAMS, LIBRARIES)
-        # Their users look for these by absolute paths.
-        for library in (place / "root" / LIBRARIES).glob("ceph/*.so.*"):
-            (library.parents[1] / library.name).symlink_to(library)
+        place = Path(name)
         (place / "bin").mkdir()
-        for path in PROGRAMS:
-            add_command(place, Path(path).name, debian.program(place / "root", path))
+        for path, argv in zip(PROGRAMS, rootfs.extract(place / "root", *PROGRAMS), strict=True):
+            add_command(place, Path(path).name, argv)
         # fio's scripts run nvme-cli through sudo. This one gives no privilege.
         add_command(place, "sudo", [])
         shutil.copytree(JUDGES.get(), place, dirs_exist_ok=True)

@@ -1,5 +1,6 @@
 """`nvmelab preload` beside a guest, beside plain liburing, and beside Linux's own file reads."""
 
+import json
 import os
 import statistics
 import subprocess
@@ -12,7 +13,7 @@ from pathlib import Path
 
 from benchmarks.measure import PAGE, ROUNDS, table, uncut
 from nvmelab import native
-from nvmelab.bench import agent_binary
+from nvmelab.bench import agent_binary, rootfs
 from nvmelab.bench.guest import Guest
 from nvmelab.bench.kernels import DEFAULT_KERNEL
 from nvmelab.bench.process import Arguments
@@ -22,6 +23,11 @@ SOURCE = Path(__file__).with_name("ring_load.c")
 SPAN = 256 << 20
 NODE = "/dev/nvme0n1"
 HEADING = "Work | Preloaded IOPS | The other's | Ratio | Least and most"
+FIO_JOB = (
+    *("--name=reads", "--filename=/dev/ng0n1", "--ioengine=io_uring_cmd", "--rw=randread"),
+    *("--bs=4k", "--iodepth=32", f"--size={SPAN}", "--time_based", "--runtime=3"),
+    "--output-format=json",
+)
 
 
 def compile_load(program: Path, *flags: str, shared: bool) -> None:
@@ -66,7 +72,9 @@ def _row(
     return [work, *medians, f"{statistics.median(ratios):.2f}", spread]
 
 
-def versus_guest() -> None:
+@contextmanager
+def _filled_drives() -> Iterator[tuple[Path, str, Guest]]:
+    """The workplace, the option for a drive to preload, and a guest with another like it."""
     with (
         _workplace() as place,
         uncut("nvm") as own,
@@ -79,11 +87,35 @@ def versus_guest() -> None:
         )
         guest.output(fill)
         _run(place, [native.executable(), "preload", drive, "--", *fill])
+        yield place, drive, guest
+
+
+def versus_guest() -> None:
+    with _filled_drives() as (place, drive, guest):
         load = _load("passthrough", "/dev/ng0n1", seconds=2)
         row = _row(
             f"passthrough reads, against a {guest.accelerator.upper()} guest",
             lambda: _rate(place, load, [drive]),
             lambda: float(guest.output(["./static", *load])),
+        )
+    table(HEADING, [row])
+
+
+def _iops(report: str | bytes) -> float:
+    (job,) = json.loads(report)["jobs"]
+    return float(job["read"]["iops"])
+
+
+def fio(rounds: int = ROUNDS) -> None:
+    """The guest's own fio runs on both sides."""
+    with _filled_drives() as (place, drive, guest):
+        program = rootfs.extract(place / "root", "usr/bin/fio")[0]
+        preloaded = [native.executable(), "preload", drive, "--", *program, *FIO_JOB]
+        row = _row(
+            f"fio's `io_uring_cmd` reads, against a {guest.accelerator.upper()} guest",
+            lambda: _iops(_run(place, preloaded)),
+            lambda: _iops(guest.output(["fio", *FIO_JOB])),
+            rounds,
         )
     table(HEADING, [row])
 

@@ -70,3 +70,14 @@ ROOT = cache.Entry(
     (SUITE, PACKAGES, UNWANTED, COPIES, LINKS, DIRECTORIES, SCRIPTS, tools.SQUASHFS_OPTIONS),
     _build,
 )
+
+
+def extract(tree: Path, *programs: str) -> list[list[str]]:
+    """Unpack programs of the guest's, and return the arguments that run each on this machine."""
+    libraries = "usr/lib/x86_64-linux-gnu"
+    options = ("-quiet", "-no-progress", "-d", tree)
+    tools.run("usr/bin/unsquashfs", *options, ROOT.get() / IMAGE, *programs, libraries)
+    # Their users look for these by absolute paths.
+    for library in (tree / libraries).glob("ceph/*.so.*"):
+        (library.parents[1] / library.name).symlink_to(library)
+    return [debian.program(tree, path) for path in programs]
