@@ -58,6 +58,10 @@ def test_other_calls_keep_their_effects_when_they_are_trapped():
     assert outcome(with_own_liburing(), "other_calls_keep_their_effects") == (0, "")
 
 
+def test_a_call_that_is_often_trapped_becomes_a_jump():
+    assert outcome(with_own_liburing(), "a_frequent_call_becomes_a_jump") == (0, "")
+
+
 def test_signals_are_only_claimed_in_a_program_that_needs_it():
     assert outcome(with_own_liburing(), "nothing_is_claimed_without_need")[0] == 1
     assert outcome(scenario_program(), "nothing_is_claimed_without_need") == (0, "")

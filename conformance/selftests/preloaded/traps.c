@@ -1,5 +1,6 @@
 /* System calls by instructions of the program's own, which are trapped if it has liburing linked in. */
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -40,6 +41,42 @@ SCENARIO(other_calls_keep_their_effects)
 	queue_write(ring, must_open(path, O_RDWR), 1, 2, 0);
 	EQUAL(io_uring_submit(ring), 1);
 	COMPLETES(ring, 2, BLOCK);
+}
+
+/* The bytes after its `syscall` make a jump from there land a gigabyte on, where nothing is. */
+__attribute__((noinline)) static long enter_or_other(long number, long fd, const unsigned char **site)
+{
+	register long flags __asm__("r10") = IORING_ENTER_GETEVENTS, mask __asm__("r8") = 0, size __asm__("r9") = 8;
+	register double vector __asm__("xmm0") = 1.5;
+	long submit = 1, wait = 1, same_fd = fd;
+
+	__asm__ volatile(".balign 16; 1: syscall; .byte 0x0f, 0x1f, 0x40, 0; lea 1b(%%rip), %%rcx"
+			 : "+a"(number), "=&c"(*site), "+D"(fd), "+S"(submit), "+d"(wait), "+r"(flags),
+			   "+r"(mask), "+r"(size), "+x"(vector)
+			 :
+			 : "r11", "memory");
+	CHECK(vector == 1.5 && fd == same_fd && submit == 1 && wait == 1);
+	CHECK(flags == IORING_ENTER_GETEVENTS && mask == 0 && size == 8);
+	return number;
+}
+
+SCENARIO(a_frequent_call_becomes_a_jump)
+{
+	struct io_uring *ring = new_ring(8, 0);
+	int fd = must_open(path, O_RDWR);
+	const unsigned char *site;
+
+	for (int i = 0; i < 2000; i++) {
+		queue_write(ring, fd, i, i, 0);
+		io_uring_smp_store_release(ring->sq.ktail, ring->sq.sqe_head = ring->sq.sqe_tail);
+		EQUAL(enter_or_other(SYS_io_uring_enter, ring->ring_fd, &site), 1);
+		COMPLETES(ring, i, BLOCK);
+	}
+	CHECK(holds(fd, 1999, 2000));
+	EQUAL(enter_or_other(SYS_getpid, 0, &site), getpid());
+	/* Now and then the heap has been put there. */
+	if (site[0] != 0xe9)
+		CHECK(!msync((void *)((long)(site + 5 + 0x401f0f00) & -BLOCK), BLOCK, MS_ASYNC));
 }
 
 SCENARIO(nothing_is_claimed_without_need)

@@ -15,7 +15,7 @@
 //! | `link`, `call`, `session` | Reaching the emulator |
 //! | `ring`, `aio` | The same through an io_uring, or through libaio |
 //! | `pipeline`, `pump`, `token`, `closing` | What those two share: tasks under way, a thread, and descriptors |
-//! | `survey`, `trap`, `signals`, `syscalls`, `kernel` | System calls that a program makes itself |
+//! | `survey`, `trap`, `shortcut`, `signals`, `syscalls`, `kernel` | System calls that a program makes itself |
 //! | `served` | The direct way from a ring to a served file, whose other calls are the kernel's |
 
 #![expect(unsafe_code)]
@@ -44,6 +44,7 @@ mod pump;
 mod ring;
 mod served;
 mod session;
+mod shortcut;
 mod signals;
 mod stand_in;
 mod stat;

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering::Relaxed};
 use libc::{c_int, c_long, ucontext_t};
 
 use crate::kernel::{self, Arguments};
-use crate::{signals, syscalls};
+use crate::{index, shortcut, signals, syscalls};
 
 const PR_SET_SYSCALL_USER_DISPATCH: u64 = 59;
 const DISPATCH_ON: u64 = 1;
@@ -99,6 +99,20 @@ fn must_be_made_in_place(number: c_long, [first, second, ..]: Arguments) -> bool
     }
 }
 
+/// Returns what `syscall` would have, and leaves `errno` as it was.
+///
+/// # Safety
+/// The program has made the call.
+pub unsafe fn carry_out(number: c_long, arguments: Arguments) -> i64 {
+    // SAFETY: the caller's, and `errno` is this thread's.
+    unsafe {
+        let errno = *libc::__errno_location();
+        let result = untrapped(|| syscalls::carry_out(number, arguments));
+        *libc::__errno_location() = errno;
+        kernel::encode(result)
+    }
+}
+
 /// Returns whether a SIGSYS was for a trapped call, which is then carried out.
 ///
 /// # Safety
@@ -120,9 +134,10 @@ pub unsafe fn serve(code: c_int, context: &mut ucontext_t) -> bool {
     }
     // SAFETY: the program has made the call. The queries fill fields of the right size.
     unsafe {
-        let errno = *libc::__errno_location();
-        let result = untrapped(|| syscalls::carry_out(number, arguments));
-        registers[REG_RAX as usize] = kernel::encode(result);
+        if number == libc::SYS_io_uring_enter {
+            shortcut::count(index((registers[REG_RIP as usize] - SYSCALL_BYTES).cast_unsigned()));
+        }
+        registers[REG_RAX as usize] = carry_out(number, arguments);
         // The return from a handler sets the mask and the alternate stack from its context.
         let (mask, stack) = (&raw mut context.uc_sigmask, &raw mut context.uc_stack);
         let _ = match number {
@@ -132,7 +147,6 @@ pub unsafe fn serve(code: c_int, context: &mut ucontext_t) -> bool {
             libc::SYS_sigaltstack => kernel::call(number, [0, kernel::address(stack), 0, 0, 0, 0]),
             _ => Ok(0),
         };
-        *libc::__errno_location() = errno;
     }
     true
 }
