@@ -55,8 +55,8 @@ __attribute__((noinline)) static long enter_or_other(long number, long fd, const
 			   "+r"(mask), "+r"(size), "+x"(vector)
 			 :
 			 : "r11", "memory");
-	CHECK(vector == 1.5 && fd == same_fd && submit == 1 && wait == 1);
-	CHECK(flags == IORING_ENTER_GETEVENTS && mask == 0 && size == 8);
+	CHECK(vector == 1.5 && fd == same_fd && submit == 1 && wait == 1 &&
+	      flags == IORING_ENTER_GETEVENTS && mask == 0 && size == 8);
 	return number;
 }
 

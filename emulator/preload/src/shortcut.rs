@@ -1,10 +1,9 @@
 //! A jump in place of a `syscall` instruction that is often trapped for `io_uring_enter`, since the
 //! signal costs more than the command.
 //!
-//! The instruction has two bytes, and a jump needs five. So only its opcode and the low byte of its
-//! distance are written. The three bytes that follow stay as they are, and decide to within 256
-//! bytes where the jump lands. If that address is free, a stub is put there. If not, the call goes
-//! on being trapped.
+//! The instruction has two bytes, and a jump needs five. So only two are written, and the bytes that
+//! follow stay as they are and serve as the rest of its distance. If the place where it then lands
+//! is free, a stub is put there. If not, the call goes on being trapped.
 
 use std::ffi::c_void;
 use std::ptr;
@@ -20,8 +19,11 @@ use crate::{require, trap};
 const PERIOD: u32 = 1024;
 const PAGE: usize = 4096;
 const CACHE_LINE: usize = 64;
+const CODE: MprotectFlags = MprotectFlags::READ.union(MprotectFlags::EXEC);
 const SYSCALL: [u8; 2] = [0x0f, 0x05];
-const JUMP: u8 = 0xe9;
+/// The starts of two jumps that land in different places, and their lengths. The second has a
+/// prefix that does nothing.
+const JUMPS: [([u8; 2], usize); 2] = [([0xe9, 0], 5), ([0x48, 0xe9], 6)];
 
 /// It is followed by the addresses of [`shim`] and of the program's next instruction.
 const STUB: [u8; 40] = [
@@ -63,29 +65,34 @@ fn replace(site: usize) -> Result<()> {
     let mut object = std::mem::MaybeUninit::uninit();
     // SAFETY: it only fills in the structure.
     let is_from_file = unsafe { libc::dladdr(pointer(site), object.as_mut_ptr()) } != 0;
-    // Other threads must see both bytes change at once, and all five have to be mapped.
-    let fits = site % CACHE_LINE < CACHE_LINE - 1 && site % PAGE <= PAGE - 5;
+    // Other threads must see both bytes change at once, and all six have to be mapped.
+    let fits = site % CACHE_LINE < CACHE_LINE - 1 && site % PAGE <= PAGE - 6;
     require(is_from_file && fits && is_x86_feature_detected!("xsave"), Errno::INVAL)?;
     // SAFETY: the page has just been executed.
-    let [first, second, kept @ ..] = unsafe { pointer::<[u8; 5]>(site).read_volatile() };
-    require([first, second] == SYSCALL, Errno::EXIST)?;
-
-    let landing = |low: u8| {
-        let distance = i32::from_le_bytes([low, kept[0], kept[1], kept[2]]);
-        (site + 5).wrapping_add_signed(distance as isize)
-    };
-    let low = if landing(0) % PAGE + size_of::<Stub>() <= PAGE { 0 } else { 128 };
-    let (access, code) = (ProtFlags::READ | ProtFlags::WRITE, MprotectFlags::READ | MprotectFlags::EXEC);
-    // SAFETY: the stub's page is new. The program's changes from one whole instruction to another.
+    let mut code = unsafe { pointer::<[u8; 6]>(site).read_volatile() };
+    require(code.starts_with(&SYSCALL), Errno::EXIST)?;
+    let jump = JUMPS.into_iter().find(|(start, length)| {
+        code[..2].copy_from_slice(start);
+        let distance = code[..*length].last_chunk().copied().map_or(0, i32::from_le_bytes);
+        place_stub((site + length).wrapping_add_signed(distance as isize), site + 2).is_ok()
+    });
+    let start = u16::from_le_bytes(jump.ok_or(Errno::EXIST)?.0);
+    // SAFETY: the code changes from one whole instruction to another.
     unsafe {
-        let flags = MapFlags::PRIVATE | MapFlags::FIXED_NOREPLACE;
-        let page = mm::mmap_anonymous(page_of(landing(low)), PAGE, access, flags)?;
-        pointer::<Stub>(landing(low)).write(Stub(STUB, (shim as *const ()).addr(), site + 2));
-        mm::mprotect(page, PAGE, code)?;
-        mm::mprotect(page_of(site), PAGE, code | MprotectFlags::WRITE)?;
-        let jump = u16::from_le_bytes([JUMP, low]);
-        std::arch::asm!("mov word ptr [{}], {:x}", in(reg) site, in(reg) jump, options(nostack));
-        mm::mprotect(page_of(site), PAGE, code)
+        mm::mprotect(page_of(site), PAGE, CODE | MprotectFlags::WRITE)?;
+        std::arch::asm!("mov word ptr [{}], {:x}", in(reg) site, in(reg) start, options(nostack));
+        mm::mprotect(page_of(site), PAGE, CODE)
+    }
+}
+
+fn place_stub(address: usize, next_instruction: usize) -> Result<()> {
+    let (size, access) = (address % PAGE + size_of::<Stub>(), ProtFlags::READ | ProtFlags::WRITE);
+    let flags = MapFlags::PRIVATE | MapFlags::FIXED_NOREPLACE;
+    // SAFETY: the pages are new.
+    unsafe {
+        let pages = mm::mmap_anonymous(page_of(address), size, access, flags)?;
+        pointer::<Stub>(address).write(Stub(STUB, (shim as *const ()).addr(), next_instruction));
+        mm::mprotect(pages, size, CODE)
     }
 }
 
