@@ -103,3 +103,13 @@ def test_fio_verifies_what_it_wrote(run, options):
 
     (job,) = answer(done)["jobs"]
     assert (job["error"], job["read"]["io_kbytes"], done.stderr) == (0, 1024, b"")
+
+
+@pytest.mark.parametrize("engine", ["libaio", "io_uring"])
+def test_fio_with_zones(run, engine):
+    options = "--filename=/dev/nvme0n1 --direct=1 --zonemode=zbd --bs=64k --size=2z --io_size=2M"
+
+    done = run("zns", f"{FIO} {options} --ioengine={engine} --iodepth=8", "cat back")
+
+    (job,) = answer(done)["jobs"]
+    assert (job["error"], job["write"]["io_kbytes"], job["read"]["io_kbytes"]) == (0, 2048, 2048)

@@ -84,3 +84,23 @@ SCENARIO(writes_to_a_file_that_is_mapped)
 	submit_writes(ring, fd, 0);
 	expect_writes(ring, mapped, 0);
 }
+
+SCENARIO(the_position_of_a_file_opened_into_a_slot)
+{
+	struct io_uring *ring = new_ring(8, 0);
+	struct io_uring_sqe *sqe;
+
+	EQUAL(io_uring_register_files_sparse(ring, 1), 0);
+	io_uring_prep_openat_direct(io_uring_get_sqe(ring), AT_FDCWD, path, O_RDWR, 0, 0);
+	EQUAL(io_uring_submit(ring), 1);
+	EQUAL(next_completion(ring).res, 0);
+	for (int i = 1; i <= 2; i++) {
+		io_uring_prep_write(sqe = io_uring_get_sqe(ring), 0, filled(BLOCK, i), BLOCK, -1);
+		tag(sqe, i, IOSQE_FIXED_FILE);
+		EQUAL(io_uring_submit(ring), 1);
+		COMPLETES(ring, i, BLOCK);
+	}
+	int fd = must_open(path, O_RDONLY);
+
+	CHECK(holds(fd, 0, 1) && holds(fd, 1, 2));
+}

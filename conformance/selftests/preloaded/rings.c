@@ -310,3 +310,25 @@ SCENARIO(rings_leave_nothing_open)
 	}
 	EQUAL(dup(fd), fd + 1);
 }
+
+/* Linux has had both since 6.13. */
+SCENARIO(a_resized_ring_with_a_registered_wait)
+{
+	struct io_uring *ring = new_ring(2, IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN | IORING_SETUP_R_DISABLED);
+	struct io_uring_region_desc region = { .user_addr = (__u64)filled(BLOCK, 0), .size = BLOCK,
+					       .flags = IORING_MEM_REGION_TYPE_USER };
+	struct io_uring_mem_region_reg request = { .region_uptr = (__u64)&region, .flags = IORING_MEM_REGION_REG_WAIT_ARG };
+	int fd = must_open(path, O_RDWR), results[8];
+	struct io_uring_cqe *cqe;
+
+	EQUAL(io_uring_register_region(ring, &request), 0);
+	EQUAL(io_uring_enable_rings(ring), 0);
+	EQUAL(io_uring_resize_rings(ring, &(struct io_uring_params){ .sq_entries = 8 }), 0);
+	for (int i = 0; i < 8; i++)
+		queue_write(ring, fd, i, i, 0);
+	EQUAL(io_uring_submit_and_wait_reg(ring, &cqe, 8, 0), 8);
+	CHECK(cqe && io_uring_cq_ready(ring) == 8);
+	collect(ring, 8, results);
+	for (int i = 0; i < 8; i++)
+		CHECK(results[i] == BLOCK && holds(fd, i, i + 1));
+}

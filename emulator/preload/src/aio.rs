@@ -183,12 +183,11 @@ impl Context {
         self.pipeline.pump.plan(is_ticking, None)
     }
 
-    /// Takes the replies that are there, and returns whether it is worth looking again.
-    fn reap(&mut self, wanted: u64) -> bool {
+    /// Takes the replies that are there, and returns how many events the kernel has.
+    fn reap(&mut self) -> u64 {
         self.pipeline.pump.is_relieved |= self.progress();
         let [_, size, head, tail] = memory::load::<[u32; 4]>(self.id).unwrap_or_default();
-        let ready = (tail + size - head).checked_rem(size).unwrap_or(0);
-        self.pipeline.is_busy() && u64::from(ready) < wanted
+        tail.wrapping_add(size).wrapping_sub(head).checked_rem(size).unwrap_or(0).into()
     }
 }
 
@@ -288,11 +287,10 @@ fn spin(context: &Shared, wanted: u64, timeout: u64) -> bool {
     let time = time.map_or(Duration::MAX, Option::unwrap_or_default);
     let end = Instant::now() + time.min(SPIN);
     while let Some(context) = lock(context).as_mut() {
-        let is_enough = !context.reap(wanted);
-        if is_enough && (context.pipeline.is_busy() || time.is_zero()) {
+        if context.reap() >= wanted || time.is_zero() {
             return false;
         }
-        if is_enough || Instant::now() >= end {
+        if !context.pipeline.is_busy() || Instant::now() >= end {
             context.pipeline.pump.hand_over();
             context.pipeline.fall_asleep();
             context.progress();

@@ -5,6 +5,7 @@
 //! file's end is left to the kernel, which has to know the size.
 
 use std::collections::BTreeMap;
+use std::ffi::{CStr, CString};
 
 use libc::c_int;
 use nvmelab_link::{Flags, Op, Request};
@@ -13,7 +14,7 @@ use rustix::io::{Errno, Result};
 
 use crate::memory::{Buffer, Piece};
 use crate::task::Task;
-use crate::{borrow, call, glance, session};
+use crate::{borrow, call, glance, kernel, session};
 
 /// What `O_DIRECT` has to be aligned to.
 const SECTOR: u64 = 512;
@@ -22,6 +23,32 @@ const REMEMBERED: usize = 4096;
 
 pub fn are_any() -> bool {
     session::ticket().is_some_and(|ticket| ticket.devices().next().is_some())
+}
+
+fn is_on_served_mount(found: &Statx) -> bool {
+    let device = libc::makedev(found.stx_dev_major, found.stx_dev_minor);
+    session::ticket().is_some_and(|ticket| ticket.devices().any(|own| own == device))
+}
+
+/// Tells the launcher that files will be used by entries that the library cannot follow. It then
+/// has them opened through the page cache, where an offset of -1 works.
+pub fn give_up_positions() {
+    if are_any() {
+        // SAFETY: a ring of no entries is refused.
+        let _ = unsafe { kernel::call(libc::SYS_io_uring_setup, [0; 6]) };
+    }
+}
+
+/// Precedes an entry that opens `path` straight into a ring's slot.
+pub fn before_opening_into_slot(directory: c_int, path: &CStr) {
+    let bytes = path.to_bytes();
+    let end = bytes.iter().rposition(|byte| *byte == b'/').map_or(0, |slash| slash + 1);
+    let parent = CString::new(&bytes[..end]).unwrap_or_default();
+    let found =
+        glance(directory, path, 0).or_else(|_| glance(directory, &parent, libc::AT_EMPTY_PATH));
+    if found.is_ok_and(|found| is_on_served_mount(&found)) {
+        give_up_positions();
+    }
 }
 
 /// A descriptor of a regular file on one of the session's mounts.
@@ -63,8 +90,7 @@ impl DirectWays {
 
 impl ServedFile {
     pub fn from_statx(fd: c_int, found: &Statx) -> Option<Self> {
-        let device = libc::makedev(found.stx_dev_major, found.stx_dev_minor);
-        session::ticket()?.devices().find(|own| *own == device)?;
+        is_on_served_mount(found).then_some(())?;
         let flags = rustix::fs::fcntl_getfl(borrow(fd)).ok()?;
         let is_file = u32::from(found.stx_mode) & libc::S_IFMT == libc::S_IFREG;
         (is_file && !flags.contains(OFlags::PATH)).then_some(Self {

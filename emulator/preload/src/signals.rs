@@ -51,6 +51,10 @@ impl Action {
     }
 }
 
+pub fn are_any_claimed() -> bool {
+    CLAIMED.load(SeqCst) != 0
+}
+
 pub fn is_claimed(signal: c_int) -> bool {
     (1..32).contains(&signal) && CLAIMED.load(SeqCst) & 1 << (signal - 1) != 0
 }

@@ -38,12 +38,15 @@ fn set_handler(signal: c_int, handler: usize, flags: c_int, real: impl Fn() -> u
 }
 
 /// Makes a call that sets the mask, with a set that leaves the claimed signals unblocked.
-unsafe fn masking(set: *const sigset_t, real: impl FnOnce(Option<&sigset_t>) -> c_int) -> c_int {
-    // SAFETY: it is null or a set.
-    real(unsafe { set.as_ref() }.copied().map(signals::deliverable).as_ref())
+unsafe fn masking(set: Mask, real: impl FnOnce(Mask) -> c_int) -> c_int {
+    if set.is_null() || !signals::are_any_claimed() {
+        return real(set);
+    }
+    // SAFETY: it is a set.
+    real(&signals::deliverable(unsafe { *set }))
 }
 
-type Mask<'a> = Option<&'a sigset_t>;
+type Mask = *const sigset_t;
 /// The result is a pointer or an `int`, which are returned alike.
 type Routine = unsafe extern "C" fn(*mut c_void) -> usize;
 
@@ -108,9 +111,9 @@ take_over! {
         real => set_handler(number, handler, libc::SA_RESTART, real);
     sysv_signal | __sysv_signal (number: c_int, handler: usize) -> usize,
         real => set_handler(number, handler, libc::SA_RESETHAND | libc::SA_NODEFER, real);
-    sigprocmask (how: c_int, set: *const sigset_t, old: u64) -> c_int,
+    sigprocmask (how: c_int, set: Mask, old: u64) -> c_int,
         _real => masking(set, |set| next!(sigprocmask(how: c_int, set: Mask, old: u64) -> c_int));
-    pthread_sigmask (how: c_int, set: *const sigset_t, old: u64) -> c_int,
+    pthread_sigmask (how: c_int, set: Mask, old: u64) -> c_int,
         _real => masking(set, |set| next!(pthread_sigmask(how: c_int, set: Mask, old: u64) -> c_int));
 
     pthread_create (thread: u64, attributes: u64, routine: Routine, argument: *mut c_void) -> c_int,

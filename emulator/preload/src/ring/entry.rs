@@ -1,5 +1,6 @@
 //! Which entries are the drive's, and what they ask. Bad ones fail as they do in Linux.
 
+use std::ffi::CStr;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
@@ -121,6 +122,7 @@ impl Reader<'_> {
             },
             op::OPENAT | op::OPENAT2 | op::STATX => {
                 self.vacate(sqe);
+                note_opening_into_slot(sqe);
                 on_path(sqe)?
             }
             op::CLOSE | op::ACCEPT | op::SOCKET => return self.vacate(sqe).and(None),
@@ -279,6 +281,16 @@ impl Reader<'_> {
             buffer = self.tables.fixed(sqe.buffer_index, buffer)?;
         }
         command.task(op, node, buffer)
+    }
+}
+
+/// The library has no descriptor by which to know a served file that is opened so.
+fn note_opening_into_slot(sqe: &Sqe) {
+    let is_into_slot = sqe.opcode != op::STATX && sqe.file_index != 0;
+    if is_into_slot && served::are_any() && memory::load::<u8>(sqe.address).is_ok() {
+        // SAFETY: the program has passed it as a string.
+        let path = unsafe { CStr::from_ptr(std::ptr::with_exposed_provenance(index(sqe.address))) };
+        served::before_opening_into_slot(sqe.fd, path);
     }
 }
 

@@ -85,6 +85,13 @@ fn inode(fd: c_int) -> Option<u64> {
     rustix::fs::fstat(borrow(fd)).ok().map(|found| found.st_ino)
 }
 
+/// Follows the making of a ring.
+fn note_flags(setup: u32) {
+    if setup & abi::setup::MIXED != 0 {
+        crate::served::give_up_positions();
+    }
+}
+
 impl State {
     pub fn change(&mut self, change: impl FnOnce(&mut Tables)) {
         change(&mut self.tables);
@@ -164,6 +171,7 @@ impl Ring {
         let mut state = ring.lock();
         let queues = state.queues.get_or_insert_with(|| handle.queues());
         queues.entries.setup = setup.unwrap_or(handle.queues().entries.setup);
+        note_flags(queues.entries.setup);
         state.liburing = Some((handle.key(), handle));
         state.involve();
         drop(state);

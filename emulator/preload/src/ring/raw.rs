@@ -100,6 +100,7 @@ pub unsafe fn setup(arguments: Arguments) -> Result<u64> {
         if has_descriptor { Name::Descriptor(fd) } else { Name::registered(unsigned(result)) };
     registry::add(name, &ring);
     marks::note_inherited();
+    super::note_flags(asked);
     if asked & (setup::CQE32 | setup::MIXED) == setup::CQE32 {
         params.cq.tail = ring.lock().veil_from_start(&ring, &params).unwrap_or(params.cq.tail);
     }

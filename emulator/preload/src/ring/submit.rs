@@ -94,10 +94,13 @@ pub fn take_entries(
     handle: Option<Handle>,
     editor: &mut impl Editor,
 ) {
-    if batch.has(setup::MIXED) {
-        if batch.any(|sqe| matches!(marks::look_up(sqe.fd), Some(Opened::Node(_)))) {
-            MIXED.give();
-        }
+    let is_mixed = batch.has(setup::MIXED);
+    if is_mixed && batch.any(|sqe| matches!(marks::look_up(sqe.fd), Some(Opened::Node(_)))) {
+        MIXED.give();
+    }
+    let is_quiet = !state.tables.has_files() && state.engine.as_ref().is_none_or(Engine::is_idle);
+    if is_mixed || (is_quiet && !batch.any(may_matter)) {
+        state.given.any |= batch.count > 0;
         return (0..batch.count).for_each(|place| editor.leave(place));
     }
     let (mut first, mut last, mut drains, mut own) = (0, None, false, Vec::new());
