@@ -9,7 +9,13 @@ from unprivileged import add_command, answer
 
 from nvmelab.bench import cache, debian, rootfs, tools
 
-UTILITIES = ("usr/bin/lsblk", "usr/sbin/blkzone", "usr/sbin/blkdiscard")
+UTILITIES = (
+    "usr/bin/lsblk",
+    "usr/bin/lspci",
+    "usr/bin/rev",
+    "usr/sbin/blkzone",
+    "usr/sbin/blkdiscard",
+)
 SMARTCTL = "usr/sbin/smartctl"
 NODE = "/dev/nvme0n1"
 # Without the library, that name could be a real drive's.
@@ -114,3 +120,15 @@ def test_blkdiscard(run, option):
     )
 
     assert done.returncode == 0
+
+
+def test_lspci(run):
+    done = run("nvm", "lspci -n -s 4e56:00:00.0")
+
+    assert done.stdout.startswith(b"4e56:00:00.0 0108: 1234:")
+
+
+def test_the_streams_of_the_guest_s_glibc(run):
+    done = run("nvm", IS_OURS, f"echo abc | rev >{NODE}", f"head -n1 {NODE}")
+
+    assert done.stdout == b"cba\n"

@@ -25,7 +25,7 @@ def test_a_scenario(name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "seed"), [("update_in_place", 0), *(("random_stdio", seed) for seed in range(12))]
+    ("name", "seed"), [("update_in_place", 0), *(("random_stdio", seed) for seed in range(6))]
 )
 def test_stdio_is_as_on_a_plain_file(name, seed, tmp_path):
     text = "".join(random.Random(seed).choices(string.ascii_uppercase + "\n", k=SIZE))

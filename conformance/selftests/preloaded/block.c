@@ -1,4 +1,4 @@
-/* The block layer's ioctls and fallocate, on blocks of 4 KiB. Each also holds in a guest. */
+/* The block layer's ioctls and fallocate, on blocks of 4 KiB. The values are Linux's. */
 #include <linux/blkzoned.h>
 #include <linux/fs.h>
 #include <sys/ioctl.h>
@@ -60,6 +60,16 @@ SCENARIO(clearing_ranges)
 	check_clearing(path, zero_out);
 	check_clearing(path, zero_range);
 	check_clearing(path, punch_by_ring);
+}
+
+/* The drive has neither Write Zeroes nor Dataset Management. */
+SCENARIO(without_the_commands)
+{
+	int fd = must_open(path, O_RDWR);
+
+	check_clearing(path, zero_out);
+	FAILS(discard(fd, 0, BLOCK), EOPNOTSUPP);
+	FAILS(fallocate(fd, PUNCH, 0, BLOCK), EOPNOTSUPP);
 }
 
 SCENARIO(bad_ranges)

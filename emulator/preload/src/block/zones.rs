@@ -94,7 +94,8 @@ pub fn manage(node: Node, facts: &Facts, action: SendAction, argument: u64) -> R
     let [start, count]: [u64; 2] = memory::load(argument)?;
     require(facts.write_protected == 0, Errno::PERM)?;
     let end = start.checked_add(count).filter(|end| count > 0 && *end <= all);
-    let is_aligned = |end: &u64| start % length == 0 && (end % length == 0 || *end == all);
+    let is_aligned =
+        |end: &u64| start.is_multiple_of(length) && (end.is_multiple_of(length) || *end == all);
     let end = end.filter(is_aligned).ok_or(Errno::INVAL)?;
     let select_all = action == SendAction::Reset && count == all;
     let cdw13 = SendCdw13::new().with_zsa(action.0).with_select_all(select_all).into();
