@@ -6,7 +6,8 @@ import socket
 import struct
 import time
 
-ADMIN, IO, READ, WRITE, FLUSH, DESCRIBE, RESIZE, EXTEND, RESET = range(1, 10)
+ADMIN, IO, READ, WRITE, FLUSH, DESCRIBE, RESET = range(1, 8)
+KEEP, FIND = 34, 36
 LINE, DEPTH = 128, 1024
 REQUESTS = 4096
 REPLIES = REQUESTS + DEPTH * LINE
@@ -17,7 +18,6 @@ REPLY = struct.Struct("<QQIi")
 class Link:
     def __init__(self, ticket, token=None):
         session, *numbers = (int(word, 16) for word in ticket.split("-"))
-        self.file_nsids = numbers[2::3]
         self.socket, far = socket.socketpair()
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as caller, far:
             caller.connect(f"\0nvmelab-{session:x}")
@@ -36,7 +36,7 @@ class Link:
         self.socket.close()
 
     def send(self, request):
-        """Returns the reply's status."""
+        """Returns the reply's status, and keeps its value and count in `answer`."""
         slot = self.count % DEPTH
         self.memory[REQUESTS + slot * LINE : REQUESTS + slot * LINE + len(request)] = request
         self.count += 1
@@ -45,14 +45,15 @@ class Link:
         while struct.unpack_from("<I", self.memory, LINE)[0] != self.count:
             assert time.monotonic() < deadline, "there was no reply"
             os.sched_yield()
-        return REPLY.unpack_from(self.memory, REPLIES + slot * REPLY.size)[3]
+        *self.answer, _, status = REPLY.unpack_from(self.memory, REPLIES + slot * REPLY.size)
+        return status
 
     def publish(self, count):
         memoryview(self.memory)[:4].cast("I")[0] = count
         self.socket.send(b"\0")
 
-    def request(self, op, nsid, command=bytes(64), span=(0, 0), position=0, length=0, ms=0):
-        rest = struct.pack("<8I3Q", op, 0, nsid, ms, *span, 0, 0, position, length, 0)
+    def request(self, op, nsid, command=bytes(64), span=(0, 0), position=0, length=0, ms=0, file=0):
+        rest = struct.pack("<8I4Q", op, 0, nsid, ms, *span, 0, 0, position, length, 0, file)
         return self.send(command + rest)
 
     def command(self, op, opcode, nsid, *dwords, data=b""):

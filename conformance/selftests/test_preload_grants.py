@@ -8,7 +8,7 @@ import struct
 import subprocess
 
 import pytest
-from by_hand import ADMIN, DESCRIBE, EXTEND, FLUSH, IO, READ, RESET, RESIZE, WRITE, Link
+from by_hand import ADMIN, DESCRIBE, FIND, FLUSH, IO, KEEP, READ, RESET, WRITE, Link
 from preloading import ENVIRONMENT, command, preload
 
 from nvmelab.bench.emulator import Emulator
@@ -29,9 +29,9 @@ def emulator():
 
 
 @contextlib.contextmanager
-def session(emulator, *options):
-    """Yields the ticket of a program that waits."""
-    waits = ["sh", "-c", 'echo "$NVMELAB_PRELOAD_SESSION"; read -r line']
+def session(emulator, *options, first=":"):
+    """Yields the ticket of a program that waits, after it has run `first`."""
+    waits = ["sh", "-c", f'{first}; echo "$NVMELAB_PRELOAD_SESSION"; read -r line']
     argv = command(f"--socket={emulator.socket}", *options, "--", *waits)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(argv, env=ENVIRONMENT, text=True, **pipes) as program:
@@ -39,8 +39,11 @@ def session(emulator, *options):
 
 
 @contextlib.contextmanager
-def linked(emulator, *options):
-    with session(emulator, *options) as ticket, contextlib.closing(Link(ticket)) as link:
+def linked(emulator, *options, first=":"):
+    with (
+        session(emulator, *options, first=first) as ticket,
+        contextlib.closing(Link(ticket)) as link,
+    ):
         yield link
 
 
@@ -121,17 +124,24 @@ def test_no_grant_makes_a_queue(emulator):
 
 def test_a_file_is_reached_only_as_its_descriptor_allows(emulator, tmp_path):
     (path := tmp_path / "file").write_bytes(b"secret")
-    with linked(emulator, f"--read-only-file={path}") as own, linked(emulator) as other:
-        (nsid,) = own.file_nsids
-        some = {"span": (0, 6), "length": 6}
+    first = f"exec 3<{path}; stat -c%i {path} >{tmp_path}/inode"
+    with (
+        linked(emulator, f"--read-only-file={path}", first=first) as own,
+        linked(emulator) as other,
+    ):
+        inode = int((tmp_path / "inode").read_text())
+        assert own.request(FIND, 0, position=inode, length=1) == -errno.EXDEV
+        assert other.request(FIND, 0, position=inode) == -errno.EXDEV
+        assert own.request(FIND, 0, position=inode) == 0
+        file, nsid = own.answer
+        some = {"span": (0, 6), "length": 6, "file": file}
 
         assert (own.request(READ, nsid, **some), own.data(6)) == (0, b"secret")
-        for op in (WRITE, RESIZE, EXTEND):
-            assert own.request(op, nsid, **some) == -errno.EACCES
+        assert own.request(WRITE, nsid, position=1, **some) < 0
         assert blocks(own, NvmOpcode.WRITE, 0, nsid=nsid) == DENIED
         assert own.command(ADMIN, FORMAT, nsid) == DENIED
-        for op in (READ, FLUSH, RESIZE):
-            assert other.request(op, nsid, **some) == -errno.EACCES
+        for op in (READ, FLUSH, KEEP):
+            assert other.request(op, nsid, **some) in (-errno.EACCES, -errno.EBADF)
         assert blocks(other, NvmOpcode.READ, 0, nsid=nsid) == DENIED
     assert path.read_bytes() == b"secret"
 
@@ -149,12 +159,16 @@ def test_a_link_needs_the_token_and_ends_with_its_session(emulator):
 
 def test_nonsense_neither_writes_nor_stops_the_emulator(emulator):
     chance = random.Random(1)
+    operations = [*range(12), *range(32, 38)]
     edges = [0, 0, 0, 0, 1, 1, 2, 3, 7, 512, 4096, 1 << 28, (1 << 28) - 1, 1 << 31, (1 << 32) - 1]
     with linked(emulator, "--grant=all:ro") as link:
         statuses = set()
         for _ in range(5000):
             words = [chance.choice(edges) for _ in range(30)]
-            words[0], words[16] = chance.choice([chance.randrange(256), 1, 2]), chance.randrange(12)
+            words[0], words[16] = (
+                chance.choice([chance.randrange(256), 1, 2]),
+                chance.choice(operations),
+            )
             words[1] = words[18] = chance.choice([1, 2, 3, 4, 5, words[1]])
             words[19] = 0
             statuses.add(link.send(struct.pack("<30I", *words)))
