@@ -1,6 +1,6 @@
 //! libc's functions that take a path, and the rest of the `stat` family.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::ptr::null_mut;
 
 use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, c_char, c_int};
@@ -8,7 +8,7 @@ use rustix::io::{Errno, Result};
 
 use super::{errno, failed_with, or_fail, to_c};
 use crate::path::{Found, Named, by_spelling, resolve, resolve_for_open};
-use crate::{marks, memory, stand_in, stat as status};
+use crate::{marks, memory, stand_in, stat as status, sysfs};
 
 type Text = *const c_char;
 const CREAT: c_int = libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC;
@@ -23,6 +23,30 @@ unsafe fn opening(directory: c_int, path: Text, flags: c_int, real: impl Fn() ->
     on(unsafe { resolve_for_open(directory, path, flags) }, real, |target| target.open(flags))
 }
 
+/// The kernel is asked first, so that an ordinary file costs no other system call. `seen` reads the
+/// mode from its answer, and whether the file has any links.
+unsafe fn inquiring(
+    (at, path, flags): (c_int, Text, c_int),
+    real: impl Fn() -> c_int,
+    seen: impl Fn() -> (u32, bool),
+    own: impl Fn(Named) -> Result<c_int>,
+) -> c_int {
+    let (before, result) = (*errno(), real());
+    // SAFETY: the caller passes the program's path, which the kernel has read if it succeeded.
+    unsafe {
+        if result == 0 {
+            let text = if path.is_null() { c"" } else { CStr::from_ptr(path) }.to_bytes();
+            let (mode, has_name) = seen();
+            let is_device = [libc::S_IFBLK, libc::S_IFCHR].contains(&(mode & libc::S_IFMT));
+            if has_name && (text.is_empty() || !is_device) && !sysfs::may_concern(text) {
+                return result;
+            }
+        }
+        let found = resolve(at, path, flags).inspect(|_| *errno() = before);
+        on(found, || result, own)
+    }
+}
+
 unsafe fn stating(
     at: c_int,
     path: Text,
@@ -30,8 +54,12 @@ unsafe fn stating(
     flags: c_int,
     real: impl Fn() -> c_int,
 ) -> c_int {
-    // SAFETY: the caller passes the program's path.
-    on(unsafe { resolve(at, path, flags) }, real, |target| status::stat(target, out))
+    // SAFETY: the caller passes the program's arguments, and the kernel has filled in what is read.
+    unsafe {
+        let read = || (out as *const libc::stat).read_unaligned();
+        let seen = || (read().st_mode, read().st_nlink != 0);
+        inquiring((at, path, flags), real, seen, |named| status::stat(named, out))
+    }
 }
 
 /// For a call that the kernel answers well enough, unless it has no such node.
@@ -84,10 +112,15 @@ unsafe fn reading_link(
     let own = |named: Result<Named>| to_c(give(named.and_then(|it| it.link_text())));
     // SAFETY: the caller passes the program's path, and the kernel has filled what is read.
     unsafe {
-        if let Some(named) = by_spelling(at, path, AT_SYMLINK_NOFOLLOW) {
+        let (before, result) = (*errno(), real());
+        let was_read = result >= 0 || [libc::EINVAL, libc::ENOENT].contains(errno()) && room > 0;
+        let is_plain =
+            was_read && !path.is_null() && !sysfs::may_concern(CStr::from_ptr(path).to_bytes());
+        if !is_plain && let Some(named) = by_spelling(at, path, AT_SYMLINK_NOFOLLOW) {
+            *errno() = before;
+            std::ptr::write_bytes(out as *mut u8, 0, result.try_into().unwrap_or(0));
             return own(named);
         }
-        let (before, result) = (*errno(), real());
         let Ok(length) = usize::try_from(result) else {
             // A directory of the drive's sysfs is no directory to the kernel.
             let found = (*errno() == libc::ENOTDIR).then(|| resolve(at, path, AT_SYMLINK_NOFOLLOW));
@@ -124,7 +157,11 @@ take_over! {
     fstatat | fstatat64 (at: c_int, path: Text, out: u64, flags: c_int) -> c_int,
         real => stating(at, path, out, flags, real);
     statx (at: c_int, path: Text, flags: c_int, mask: u32, out: u64) -> c_int,
-        real => on(resolve(at, path, flags), real, |target| status::statx(target, out));
+        real => {
+            let read = || (out as *const libc::statx).read_unaligned();
+            let seen = || (read().stx_mode.into(), read().stx_nlink != 0);
+            inquiring((at, path, flags), real, seen, |named| status::statx(named, out))
+        };
 
     // What programs that were built before glibc 2.33 call.
     __xstat | __xstat64 (version: c_int, path: Text, out: u64) -> c_int,

@@ -57,6 +57,11 @@ fn is_in_sysfs(directory: BorrowedFd<'_>, path: &[u8]) -> bool {
     found.is_ok_and(|found| Some(found.st_dev) == device())
 }
 
+/// False if no part of the path has the name of a node or of anything that the drive adds.
+pub fn may_concern(path: &[u8]) -> bool {
+    path.split(|byte| *byte == b'/').any(tree::may_be_added)
+}
+
 /// None if the kernel has to look `path` up. For most paths that is plain from their text.
 pub fn find(directory: BorrowedFd<'_>, path: &[u8], follow: bool) -> Option<Result<Entry>> {
     enter(directory, path, follow, 0)
