@@ -103,8 +103,9 @@ fn is_liburing(file: &[u8]) -> bool {
 
 fn calls_io_uring(code: &[u8]) -> bool {
     // A `mov` of 425 or 426, the numbers of `io_uring_setup` and `io_uring_enter`, to a register.
+    // One for a function's argument is more likely to be a line number.
     let loads_number = |bytes: &[u8]| {
-        matches!(bytes, [_, 0xb8..=0xbf, ..] | [0xc7, 0xc0..=0xc7, ..])
+        matches!(bytes, [_, 0xb8 | 0xbb | 0xbd, ..] | [0x41, 0xbb..=0xbf, ..] | [0xc7, 0xc0, ..])
             && matches!(bytes, [_, _, 0xa9 | 0xaa, 1, 0, 0])
     };
     memmem::find_iter(code, SYSCALL)

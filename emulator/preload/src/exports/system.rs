@@ -14,8 +14,14 @@ pub unsafe fn real_syscall(number: c_long, [a, b, c, d, e, f]: Arguments) -> c_l
     next!(syscall(number: c_long, a: u64, b: u64, c: u64, d: u64, e: u64, f: u64) -> c_long)
 }
 
-pub fn real_sigaction(signal: c_int, new: Option<&Action>, old: Option<&mut Action>) -> c_int {
-    next!(sigaction(signal: c_int, new: Option<&Action>, old: Option<&mut Action>) -> c_int)
+unsafe extern "C" {
+    /// libc's own. A sanitizer's `sigaction` would wrap the handler, and block every signal for it.
+    #[link_name = "__sigaction"]
+    pub safe fn real_sigaction(
+        signal: c_int,
+        new: Option<&Action>,
+        old: Option<&mut Action>,
+    ) -> c_int;
 }
 
 unsafe fn set_action(signal: c_int, new: *const Action, old: *mut Action) -> c_int {
@@ -23,7 +29,8 @@ unsafe fn set_action(signal: c_int, new: *const Action, old: *mut Action) -> c_i
     let (new, old) = unsafe { (new.as_ref().copied(), old.as_mut()) };
     if !signals::is_claimed(signal) {
         let new = new.map(|new| Action { sa_mask: signals::deliverable(new.sa_mask), ..new });
-        return real_sigaction(signal, new.as_ref(), old);
+        let new = new.as_ref();
+        return next!(sigaction(signal: c_int, new: Option<&Action>, old: Option<&mut Action>) -> c_int);
     }
     let before = signals::exchange(signal, new);
     old.into_iter().for_each(|old| *old = before);
