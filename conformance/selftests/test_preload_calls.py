@@ -1,5 +1,7 @@
 """What libc and liburing do under `nvmelab preload`. The scenarios are C, in preloaded/."""
 
+import platform
+import re
 import subprocess
 
 import pytest
@@ -36,6 +38,10 @@ CROSSING = {
     "draining",
     "skipped_completions",
 }
+NEEDS_LINUX = {
+    "a_ring_in_the_programs_memory": (6, 5),
+    "a_resized_ring_with_a_registered_wait": (6, 13),
+}
 NODE = [f"--set=namespace.1.size={SIZE}", "--set=namespace.1.block_size=4096"]
 FRONTS = {"liburing": scenario_program, "calls": with_own_liburing}
 FAULTS = [
@@ -43,6 +49,14 @@ FAULTS = [
     *("fault.slow.command=read", "fault.slow.lba=16", "fault.slow.delay=200ms"),
 ]
 WITH_FAULTS = ("slow_and_held_commands", "losing_the_emulator")
+
+
+@pytest.fixture(autouse=True)
+def new_enough_linux(request):
+    name = getattr(request.node, "callspec", None) and request.node.callspec.params.get("name")
+    release = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
+    if release < NEEDS_LINUX.get(name, ()):
+        pytest.skip(f"the scenario needs a later Linux than {platform.release()}")
 
 
 def empty_file(path):

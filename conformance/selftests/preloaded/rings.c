@@ -311,7 +311,6 @@ SCENARIO(rings_leave_nothing_open)
 	EQUAL(dup(fd), fd + 1);
 }
 
-/* Linux has had both since 6.13. */
 SCENARIO(a_resized_ring_with_a_registered_wait)
 {
 	struct io_uring *ring = new_ring(2, IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN | IORING_SETUP_R_DISABLED);

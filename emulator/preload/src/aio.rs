@@ -174,10 +174,8 @@ impl Context {
     }
 
     fn turn(&mut self) -> Nap {
-        let is_ticking = self.pipeline.pump.may_tick();
-        self.pipeline.hear();
+        let is_ticking = self.pipeline.begin_turn();
         if !is_ticking {
-            self.pipeline.fall_asleep();
             self.progress();
         }
         self.pipeline.pump.plan(is_ticking, None)

@@ -102,8 +102,18 @@ impl<T> Pipeline<T> {
         self.link.iter().for_each(Link::fall_asleep);
     }
 
+    /// For the pump. Returns whether it can leave the replies to the program until its next tick.
+    pub fn begin_turn(&mut self) -> bool {
+        let is_ticking = self.pump.may_tick();
+        self.hear();
+        if !is_ticking {
+            self.fall_asleep();
+        }
+        is_ticking
+    }
+
     /// Takes the emulator's calls, and notices if it has gone.
-    pub fn hear(&mut self) {
+    fn hear(&mut self) {
         self.is_cut_off = self.link.as_ref().is_some_and(|it| !nvmelab_link::drain(it.socket()));
     }
 

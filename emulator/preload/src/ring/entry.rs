@@ -43,6 +43,7 @@ static NO_POSITION: Notice = Notice::new(
      of its own; give an offset, or keep a registered file's descriptor open",
 );
 
+#[expect(clippy::large_enum_variant, reason = "a box would cost each command an allocation")]
 pub enum Work {
     /// With the descriptor whose position it uses, if it does.
     Task(Task, Option<Private>),
