@@ -76,7 +76,12 @@ def test_the_effects_log(run):
 
     assert done.returncode == 0
     assert b"Zone Append" in done.stdout
-    assert b"only CAP.CSS and VS" in done.stderr
+
+
+def test_the_registers(run):
+    registers = answer(run("nvm", "nvme show-regs /dev/nvme0 -o json"))
+
+    assert (registers["cc"] & 1, registers["csts"]) == (1, 1)
 
 
 def test_smartctl(run):

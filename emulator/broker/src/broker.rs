@@ -8,9 +8,9 @@ use std::time::Instant;
 
 use nvmelab_controller::{Controller, FileCommand, Host, Reset, Rest, Workspace};
 use nvmelab_link::{Op, Reply, Request, Side};
-use nvmelab_spec::Status;
 use nvmelab_spec::command::StatusField;
 use nvmelab_spec::registers::{RESET_SUBSYSTEM, Register};
+use nvmelab_spec::{PAGE_SIZE, Status};
 use rustix::event::{Timespec, epoll};
 use rustix::io::Errno;
 use zerocopy::IntoBytes;
@@ -254,6 +254,13 @@ impl Broker {
             Op::Describe => {
                 let facts = facts::describe(controller, &link.session, request.nsid)?;
                 link.shared.slice(request.data).ok_or(Errno::FAULT)?.copy_from(facts.as_bytes());
+                None
+            }
+            Op::Registers => {
+                self.driver.admit(controller, Queue::Admin, Errno::NODEV, now)?;
+                let mut page = [0; PAGE_SIZE];
+                controller.read_register(0, &mut page);
+                link.shared.slice(request.data).ok_or(Errno::FAULT)?.copy_from(&page);
                 None
             }
             Op::Reset | Op::ResetSubsystem => {

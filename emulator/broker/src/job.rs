@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use nvmelab_controller::FileOutcome;
 use nvmelab_host::Dma;
-use nvmelab_link::{Reply, Span};
+use nvmelab_link::{Reply, Span, errno_of};
 use nvmelab_spec::{Command, Completion, Status};
 use rustix::io::Errno;
 use vm_memory::VolatileSlice;
@@ -140,30 +140,5 @@ impl Job {
             link.fail(*tag, errno);
         }
         Next::Done
-    }
-}
-
-/// What Linux tells a reader or writer of a block device.
-fn errno_of(status: Status) -> Errno {
-    match status {
-        Status::InvalidOpcode | Status::InvalidField | Status::InvalidNamespace => Errno::OPNOTSUPP,
-        Status::LbaOutOfRange | Status::NamespaceNotReady | Status::CommandInterrupted => {
-            Errno::REMOTEIO
-        }
-        Status::CapacityExceeded => Errno::NOSPC,
-        Status::WriteFault
-        | Status::UnrecoveredReadError
-        | Status::DeallocatedBlock
-        | Status::AccessDenied
-        | Status::ReadOnlyRange
-        | Status::CompareFailure => Errno::NODATA,
-        Status::GuardCheckError
-        | Status::ApplicationTagCheckError
-        | Status::ReferenceTagCheckError
-        | Status::InvalidProtectionInformation => Errno::ILSEQ,
-        Status::ReservationConflict => Errno::BADE,
-        Status::TooManyActiveZones => Errno::OVERFLOW,
-        Status::TooManyOpenZones => Errno::TOOMANYREFS,
-        _ => Errno::IO,
     }
 }

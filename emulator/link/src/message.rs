@@ -20,6 +20,8 @@ pub enum Op {
     Describe = 6,
     Reset = 7,
     ResetSubsystem = 8,
+    /// Puts the controller's registers, up to the doorbells, in `data`.
+    Registers = 9,
 
     /// Makes the next descriptor on the session's channel the open file `file`, whose served inode
     /// is `position`.

@@ -3,18 +3,16 @@
 
 use std::fmt::Display;
 
-use nvmelab_link::{Facts, PAGE};
+use nvmelab_link::{Facts, Op, PAGE};
 use nvmelab_spec::PAGE_SIZE;
-use nvmelab_spec::identify::{Cns, Csi, DescriptorType};
+use nvmelab_spec::identify::DescriptorType;
 use nvmelab_spec::nvm::Dps;
-use nvmelab_spec::registers::Cap;
 use rustix::io::{Errno, Result};
 
 use super::tree::ADDRESS;
 use crate::block::limits::{self, Limits};
 use crate::block::{self, SECTOR};
 use crate::node::{Kind, Target};
-use crate::session::Notice;
 use crate::{call, drive};
 
 /// It gets the facts of the namespace whose directory it is in, if there is one.
@@ -25,11 +23,6 @@ pub type Table = &'static [(&'static str, Reader)];
 const CLASS: u32 = 0x01_08_02;
 /// The most that Linux reports. Passthrough can move more, but xNVMe's Copy goes wrong above it.
 const MOST_SEGMENTS: u64 = 256;
-
-static FEW_REGISTERS: Notice = Notice::new(
-    "of the controller's registers only CAP.CSS and VS can be read here, and the rest are shown \
-     as zeroes; for those, use `nvmelab shell`",
-);
 
 fn line(value: impl Display) -> Result<Vec<u8>> {
     Ok(format!("{value}\n").into())
@@ -101,12 +94,7 @@ fn integrity_format(facts: &Facts) -> Result<Vec<u8>> {
 
 /// `nvme effects-log` maps the registers, to learn which command sets to ask about.
 fn registers(_: &Facts) -> Result<Vec<u8>> {
-    FEW_REGISTERS.give();
-    let has_sets = drive::identify::<[u8; PAGE_SIZE]>(Cns::CommandSets, Csi::Nvm, 0).is_ok();
-    let cap = Cap::new().with_ncss(true).with_iocss(has_sets).into_bits();
-    let mut page = [&cap.to_le_bytes()[..], &drive::controller()?.ver.to_le_bytes()].concat();
-    page.resize(PAGE_SIZE, 0);
-    Ok(page)
+    call::ask::<[u8; PAGE_SIZE]>(Op::Registers, 0).map(Vec::from)
 }
 
 /// The standard header of a function that has no address and no interrupt.
