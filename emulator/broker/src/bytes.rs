@@ -3,7 +3,8 @@
 
 use std::ops::Range;
 
-use nvmelab_controller::{BlockOutline, Controller, MAX_NAMESPACES, Outline};
+use nvmelab_config::MAX_NAMESPACES;
+use nvmelab_controller::{BlockOutline, Controller, Outline};
 use nvmelab_host::Dma;
 use nvmelab_link::{Op, Reply, Request, Span};
 use nvmelab_spec::Command;

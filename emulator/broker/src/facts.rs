@@ -1,6 +1,7 @@
 //! What `stat` and the block size ioctls need to know.
 
-use nvmelab_controller::{Controller, MAX_NAMESPACES};
+use nvmelab_config::MAX_NAMESPACES;
+use nvmelab_controller::Controller;
 use nvmelab_link::Facts;
 use rustix::io::Errno;
 

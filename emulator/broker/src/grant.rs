@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::str::FromStr;
 
-use nvmelab_controller::{Controller, MAX_NAMESPACES};
+use nvmelab_config::MAX_NAMESPACES;
+use nvmelab_controller::Controller;
 use serde::{Deserialize, Serialize};
 
 const FORMS: &str = "write NSID, NSID:FIRST-LAST or all, with :ro or :rw if you like; or none";

@@ -3,7 +3,8 @@
 
 use std::time::Duration;
 
-use nvmelab_controller::{BlockOutline, Controller, MAX_NAMESPACES, Outline};
+use nvmelab_config::MAX_NAMESPACES;
+use nvmelab_controller::{BlockOutline, Controller, Outline};
 use nvmelab_link::{Request, Span};
 use nvmelab_spec::feature::FeatureCdw10;
 use nvmelab_spec::nvm::{self, IoCdw12};

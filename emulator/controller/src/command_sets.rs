@@ -1,9 +1,9 @@
 //! The I/O command sets, and which of them a command belongs to (Base §3.5.1, §5.1.13.2.19).
 
+use nvmelab_config::ControllerConfig;
 use nvmelab_spec::identify::Csi;
 use nvmelab_spec::{Command, Status};
 
-use crate::config::ControllerConfig;
 use crate::controller::Controller;
 use crate::dispatch::{Row, Table};
 use crate::error::{DONE, Reply, Result, require};

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
+use nvmelab_config::{Condition, Config, ControllerConfig};
+
 use crate::admin;
 use crate::admin::Download;
 use crate::admin::features::Features;
@@ -10,7 +12,6 @@ use crate::admin::reachability::Reachability;
 use crate::background::Background;
 use crate::command_sets::CommandSets;
 use crate::compute::execute::Runs;
-use crate::config::{Condition, Config, ControllerConfig};
 use crate::dispatch::Table;
 use crate::doorbell::{self, Shadow};
 use crate::error_log::ErrorLog;

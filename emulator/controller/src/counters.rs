@@ -1,10 +1,10 @@
 //! What the drive has done, for the control socket. docs/control.md describes each member.
 
+use nvmelab_config::LAST_LENT;
 use nvmelab_media::flash::{PAGE, Wear};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::config::LAST_LENT;
 use crate::controller::Controller;
 use crate::flash::points::Destination;
 use crate::flash::{Flash, PointUsage};

@@ -1,10 +1,10 @@
 //! From a fetched command to its handler, and from the handler's outcome to a completion.
 
+use nvmelab_config::ControllerConfig;
 use nvmelab_spec::command::{PointerKind, StatusField};
 use nvmelab_spec::log::{Effects, ErrorEntry};
 use nvmelab_spec::{Command, Completion, Status};
 
-use crate::config::ControllerConfig;
 use crate::controller::Controller;
 use crate::error::{Failure, Reply, Result, require, require_field};
 use crate::host::Host;

@@ -4,10 +4,10 @@ use std::io;
 use std::sync::atomic::{Ordering, fence};
 use std::time::Instant;
 
+use nvmelab_config::ControllerConfig;
 use nvmelab_spec::Command;
 use nvmelab_spec::admin::Event;
 
-use crate::config::ControllerConfig;
 use crate::controller::{Controller, Live};
 use crate::host::{Host, Trouble, Unreachable};
 use crate::nvm::prefetch::LEAD;

@@ -32,7 +32,6 @@ mod admin;
 mod background;
 mod command_sets;
 mod compute;
-mod config;
 mod controller;
 mod counters;
 mod decode;
@@ -68,10 +67,6 @@ mod trace;
 mod transfer;
 mod zoned;
 
-pub use config::{
-    Condition, Config, ConfigError, ControllerConfig, LatencyConfig, MAX_NAMESPACES,
-    NamespaceConfig, Percent, RuleConfig, Size,
-};
 pub use controller::{Controller, Reset};
 pub use engine::{Rest, Workspace};
 pub use faults::RuleStatus;

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use nvmelab_config::{ConfigError, LatencyConfig};
 use nvmelab_media::DiskFault;
 use nvmelab_media::flash::PAGE;
 use nvmelab_spec::Command;
@@ -9,7 +10,6 @@ use nvmelab_spec::identify::Csi;
 use nvmelab_spec::nvm::IoCdw12;
 
 use crate::command_sets::Sets;
-use crate::config::{ConfigError, LatencyConfig};
 use crate::controller::Controller;
 use crate::error::{Reply, Result};
 use crate::host::Host;

@@ -1,8 +1,8 @@
 //! What a driver in the emulator's own process needs to know of a namespace, without a command.
 
+use nvmelab_config::needs_extensions;
 use nvmelab_spec::identify::Csi;
 
-use crate::config::needs_extensions;
 use crate::controller::Controller;
 use crate::nvm::BlockNamespace;
 

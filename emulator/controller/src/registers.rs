@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use nvmelab_config::{Ready, Revision};
 use nvmelab_media::Ticket;
 use nvmelab_spec::command::{dwords, qword};
 use nvmelab_spec::registers::{Aqa, Cap, Cc, Csts, DOORBELLS, RESET_SUBSYSTEM, Register};
 
-use crate::config::{Ready, Revision};
 use crate::controller::{Controller, Reset};
 use crate::doorbell;
 use crate::host::{Host, Trouble, Unreachable};

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use nvmelab_config::KvFormat;
 use nvmelab_media::{DamagedPair, Image, ImageError, PairStore};
 
-use crate::config::KvFormat;
 use crate::subsystem::record::Record;
 use crate::subsystem::shape::Shape;
 

@@ -3,18 +3,19 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use nvmelab_server::control::Request;
+use nvmelab_controller::{Controller, Host};
+use nvmelab_server::control::{Drive, Request};
 use nvmelab_spec::admin::Opcode;
 use nvmelab_spec::registers::DOORBELLS;
 use nvmelab_spec::{Command, Status};
+use nvmelab_testkit::guard::{Guard, Namespace, ZONED};
+use nvmelab_testkit::layout::{DATA, IO, MEMORY};
+use nvmelab_testkit::rig::Rig;
 use serde_json::Value;
 use vm_memory::Bytes;
 
 use crate::choices::Choices;
 use crate::commands;
-use crate::guard::{Guard, Namespace, ZONED};
-use crate::machine::{DATA, MEMORY};
-use crate::rig::{IO, Rig};
 
 /// A completion that is due later than this is not waited for.
 const PATIENCE: Duration = Duration::from_micros(100);
@@ -101,7 +102,7 @@ impl Driver {
     pub fn request(&mut self, line: &[u8]) -> Option<Value> {
         let request: Request = serde_json::from_slice(line).ok()?;
         self.guard().forget();
-        let answer = request.run(&mut self.rig);
+        let answer = request.run(self);
         let answer = answer.inspect_err(|error| assert_ne!(format!("{error:#}"), "")).ok()?;
         self.settle();
         Some(answer)
@@ -260,5 +261,61 @@ impl Driver {
             _ => {}
         }
         self.check_answers();
+    }
+}
+
+impl Drive for Driver {
+    fn controller(&mut self) -> &mut Controller {
+        &mut self.rig.controller
+    }
+
+    fn with_host<T>(&mut self, id: u16, work: impl FnOnce(&mut Controller, &dyn Host) -> T) -> T {
+        let switched = id != self.rig.id && self.rig.switch();
+        let result = work(&mut self.rig.controller, &self.rig.machine);
+        if switched {
+            self.rig.switch();
+        }
+        result
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+
+    use nvmelab_spec::command::Flags;
+    use nvmelab_spec::nvm::Opcode;
+    use nvmelab_testkit::rig::{PLAIN, io};
+
+    use super::*;
+
+    /// Whether the guard stops a controller that runs `run` where the host meant `meant`.
+    fn stops(meant: Command, run: Command) -> bool {
+        let mut driver = Driver::new(Rig::new(&format!("{PLAIN}\nnamespace.1.metadata = 8")));
+        let lists = [DATA + 0x8000, DATA + 0xa000, DATA + 0x8000, 511, DATA + 0x9000, 4096];
+        driver.rig.machine.put(DATA + 0x4000, &lists);
+        driver.guard().forget();
+        driver.guard().in_flight.push((IO, meant));
+        let outcome = catch_unwind(AssertUnwindSafe(|| driver.rig.succeed(IO, run)));
+        outcome.is_err_and(|cause| cause.downcast_ref::<String>().unwrap().contains("not named"))
+    }
+
+    #[test]
+    fn each_kind_of_stray_write_is_stopped() {
+        let read = |blocks| io(Opcode::Read, 0, blocks);
+        let listed = |list| Command { dptr: [DATA, DATA + list], ..read(24) };
+        let sgl = |dptr| Command { flags: Flags::new().with_psdt(1), dptr, ..read(1) };
+        let (segment, whole) = (sgl([DATA + 0x4010, 0x30 << 56 | 32]), sgl([DATA + 0x8000, 512]));
+        for (what, meant, run) in [
+            ("a block too many", read(1), read(2)),
+            ("a dword too early", Command { dptr: [DATA + 4, 0], ..read(1) }, read(1)),
+            ("into a source", io(Opcode::Write, 0, 1), read(1)),
+            ("metadata elsewhere", Command { mptr: DATA + 0x3000, ..read(1) }, read(1)),
+            ("over the PRP list", listed(0x4000), Command { cdw12: 15, ..listed(0x4000) }),
+            ("a byte past a descriptor", segment, whole),
+        ] {
+            assert!(stops(meant, run), "{what}");
+            assert!(!stops(run, run), "{what}");
+        }
     }
 }

@@ -2,11 +2,12 @@
 
 use std::sync::LazyLock;
 
-use nvmelab_controller::{Config, Controller, Storage};
+use nvmelab_config::Config;
+use nvmelab_controller::{Controller, Storage};
+use nvmelab_testkit::rig::{Rig, config};
 
 use crate::choices::Choices;
 use crate::driver::Driver;
-use crate::rig::{Rig, config};
 
 pub const ZONE_BLOCKS: u32 = 32;
 

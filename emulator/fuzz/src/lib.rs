@@ -1,10 +1,8 @@
-//! A hostile host for the controller, and the fuzz targets. docs/hardening.md says how to run them.
+//! A hostile driver, and the fuzz targets. docs/hardening.md says how to run them.
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `machine`, `rig` | Host memory, and a controller with queues in it; the controller's tests use them too |
-//! | `guard` | Stops any write to memory that no command has named |
-//! | `driver` | Sends commands under that guard, and accounts for each |
+//! | `driver` | Sends commands under the test kit's guard, and accounts for each |
 //! | `choices`, `commands`, `pointers`, `settings`, `drives` | Make an input's bytes into things to try |
 //! | `targets` | One function for each target, which panics at a finding |
 
@@ -14,10 +12,7 @@ mod choices;
 mod commands;
 mod driver;
 mod drives;
-mod guard;
-pub mod machine;
 mod pointers;
-pub mod rig;
 mod settings;
 pub mod targets;
 

@@ -1,9 +1,10 @@
 //! Lays out PRPs and SGLs: mostly sound ones, of every shape, and some that are spoilt or loop.
 
 use nvmelab_spec::Command;
+use nvmelab_testkit::layout::{DATA, MEMORY};
+use nvmelab_testkit::machine::Machine;
 
 use crate::choices::Choices;
-use crate::machine::{DATA, MEMORY, Machine};
 
 /// Lists go below this address, and buffers above it.
 const BUFFERS: u64 = DATA + 0x10000;

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use nvmelab_controller::{Config, Controller, Storage};
+use nvmelab_config::Config;
+use nvmelab_controller::{Controller, Storage};
 
 #[derive(clap::Args)]
 pub struct StorageOptions {

@@ -7,7 +7,8 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use nvmelab_controller::{Controller, ControllerConfig, Host, Reset};
+use nvmelab_config::ControllerConfig;
+use nvmelab_controller::{Controller, Host, Reset};
 
 use crate::bus::{Bus, Mappings};
 use crate::ffi::{Context, Function, Message};

@@ -4,12 +4,12 @@
 
 use std::collections::BTreeMap;
 
+use nvmelab_config::ControllerConfig;
 use nvmelab_spec::admin::{CommitAction, CommitCdw10, Event};
 use nvmelab_spec::log::FirmwareSlots;
 use nvmelab_spec::{Command, Status};
 
 use super::{Page, padded, page};
-use crate::config::ControllerConfig;
 use crate::controller::Controller;
 use crate::error::{DONE, Failure, Reply, Result, require, require_field};
 use crate::host::Access;

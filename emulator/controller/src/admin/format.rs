@@ -1,5 +1,6 @@
 //! Format NVM, and the choice of a format for it and for a new namespace (Base §5.1.10).
 
+use nvmelab_config::{Format, KvFormat};
 use nvmelab_spec::admin::FormatCdw10;
 use nvmelab_spec::log::SelfTestOutcome;
 use nvmelab_spec::nvm::{Dps, Flbas};
@@ -7,7 +8,6 @@ use nvmelab_spec::{ALL_NAMESPACES, Status};
 
 use super::namespaces::Change;
 use crate::command_sets::Sets;
-use crate::config::{Format, KvFormat};
 use crate::controller::Controller;
 use crate::error::{DONE, Failure, Reply, Result, require, require_field};
 use crate::reservations::Use;

@@ -1,5 +1,6 @@
 //! The Identify command (Base §5.1.13).
 
+use nvmelab_config::ControllerConfig;
 use nvmelab_spec::identify::{
     Cns, Csi, DescriptorType, IdentifyCdw10, IdentifyCdw11, IndependentNamespace,
 };
@@ -9,13 +10,11 @@ use nvmelab_spec::{ALL_NAMESPACES, Command, PAGE_SIZE, Status};
 
 use super::{ENDURANCE_GROUP, Page, identify_controller, page, reachability};
 use crate::command_sets::Sets;
-use crate::config::ControllerConfig;
 use crate::controller::Controller;
 use crate::error::{DONE, Failure, Reply, Result, require, require_field};
 use crate::kv::identify as kv;
 use crate::memory;
-use crate::nvm::BlockNamespace;
-use crate::nvm::identify as nvm;
+use crate::nvm::{BlockNamespace, identify as nvm};
 use crate::subsystem::namespace::{Contents, Namespace};
 use crate::transfer::Request;
 use crate::zoned::identify as zoned;

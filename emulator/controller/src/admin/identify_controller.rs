@@ -1,5 +1,6 @@
 //! The Identify Controller structure (Base §5.1.13.2.1), derived from what is implemented.
 
+use nvmelab_config::{ANA_GROUPS, MAX_NAMESPACES, needs_extensions};
 use nvmelab_spec::feature::{EventMask, FeatureId};
 use nvmelab_spec::identify::{
     self, Cns, Csi, Ctratt, Fna, Frmw, Lpa, Oacs, Oncs, Sanicap, Sgls, Vwc,
@@ -11,7 +12,6 @@ use nvmelab_spec::{admin, nvm};
 
 use super::identify::is_supported;
 use super::{features, firmware, logs, padded, self_test};
-use crate::config::{ANA_GROUPS, MAX_NAMESPACES, needs_extensions};
 use crate::controller::Controller;
 use crate::multipath::ana;
 use crate::nvm::copy;

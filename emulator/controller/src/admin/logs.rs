@@ -1,5 +1,6 @@
 //! Get Log Page (Base §5.1.12). One table serves the command and the list of supported pages.
 
+use nvmelab_config::ControllerConfig;
 use nvmelab_spec::command::qword;
 use nvmelab_spec::identify::Csi;
 use nvmelab_spec::log::{LogCdw10, LogCdw11, LogCdw14, LogId};
@@ -9,7 +10,6 @@ use super::health_logs::{self, TELEMETRY_BLOCK};
 use super::namespaces::changed_list;
 use super::{Page, features, firmware, page, reachability, sanitize, self_test};
 use crate::command_sets::Sets;
-use crate::config::ControllerConfig;
 use crate::controller::Controller;
 use crate::dispatch::Table;
 use crate::error::{DONE, Failure, Reply, Result, require_field};

@@ -14,12 +14,12 @@ pub mod reachability;
 mod sanitize;
 mod self_test;
 
+use nvmelab_config::ControllerConfig;
 use nvmelab_spec::Status;
 use nvmelab_spec::admin::{AbortCdw10, Opcode};
 
 pub use self::firmware::Download;
 use crate::compute::{programs, ranges};
-use crate::config::ControllerConfig;
 use crate::controller::Controller;
 use crate::dispatch::{Handler, Row};
 use crate::error::{Failure, Reply, Result};

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use nvmelab_config::{ANA_GROUPS, KvFormat, MAX_NAMESPACES, Size};
 use nvmelab_spec::admin::{Event, SelectCdw10};
 use nvmelab_spec::identify::{Csi, IdentifyCdw11};
 use nvmelab_spec::log::{LogCdw10, SelfTestOutcome};
@@ -9,7 +10,6 @@ use nvmelab_spec::{ALL_NAMESPACES, Command, PAGE_SIZE, Status, kv, nvm};
 
 use super::{ENDURANCE_GROUP, Page};
 use crate::command_sets::Sets;
-use crate::config::{ANA_GROUPS, KvFormat, MAX_NAMESPACES, Size};
 use crate::controller::Controller;
 use crate::error::{DONE, Failure, Reply, Result, require, require_field};
 use crate::flash::record::Placement;

@@ -8,6 +8,7 @@ pub mod ranges;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use nvmelab_config::ComputeLimits;
 use nvmelab_programs::{Builtin, MAX_RANGES};
 use nvmelab_spec::Status;
 use nvmelab_spec::compute::{Namespace, Opcode};
@@ -15,7 +16,6 @@ use nvmelab_spec::compute::{Namespace, Opcode};
 use self::programs::Slot;
 use self::ranges::RangeSet;
 use crate::command_sets;
-use crate::config::ComputeLimits;
 use crate::dispatch::Row;
 use crate::error::{Failure, Result};
 use crate::subsystem::namespace::{Contents, Namespaces};

@@ -1,5 +1,6 @@
 //! Faults of the whole drive: its health, read-only media and namespaces that go away.
 
+use nvmelab_config::{Condition, ConfigError};
 use nvmelab_spec::admin::Event;
 use nvmelab_spec::identify::Csi;
 use nvmelab_spec::log::CriticalWarning;
@@ -7,7 +8,6 @@ use nvmelab_spec::{Command, Status};
 
 use crate::admin::namespaces::Change;
 use crate::command_sets::Sets;
-use crate::config::{Condition, ConfigError};
 use crate::controller::Controller;
 use crate::dispatch::Row;
 use crate::error::{Failure, Result};

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
+use nvmelab_config::{Part, RuleConfig, sends_data};
 use nvmelab_media::{Blocks, DiskFault, Mark};
 use nvmelab_spec::Command;
 use nvmelab_spec::command::qword;
 
-use crate::config::{Part, RuleConfig, sends_data};
 use crate::controller::Controller;
 use crate::error::Result;
 use crate::files::{self, FileCommand};

@@ -7,12 +7,12 @@ mod rules;
 
 use std::collections::HashMap;
 
+use nvmelab_config::{ConfigError, Dropped, MAX_RULES, RuleConfig, Then};
 use nvmelab_spec::{Command, Status};
 use serde::{Deserialize, Serialize};
 
 pub use self::rules::{Plan, Rule, Rules};
 use self::rules::{Subject, consult};
-use crate::config::{ConfigError, Dropped, MAX_RULES, RuleConfig, Then};
 use crate::controller::Controller;
 use crate::error::{Failure, Result};
 use crate::host::Host;

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use nvmelab_config::{ConfigError, ControllerConfig, Dropped, Percent, RuleConfig, TABLES, Then};
 use nvmelab_spec::command::qword;
 use nvmelab_spec::identify::Csi;
 use nvmelab_spec::nvm::IoCdw12;
 use nvmelab_spec::{Command, Status, nvm, zoned};
 
 use super::corrupt::Corruption;
-use crate::config::{ConfigError, ControllerConfig, Dropped, Percent, RuleConfig, TABLES, Then};
 use crate::error::{Failure, Result};
 use crate::nvm::copy::overlap;
 

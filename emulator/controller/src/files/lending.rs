@@ -6,11 +6,11 @@ use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
+use nvmelab_config::{Format, LAST_LENT, LbaFormat, MAX_NAMESPACES, Size};
 use rustix::process::{Resource, getrlimit};
 use uuid::Uuid;
 
 use super::{BLOCK, FileId, FileNamespace, OpenFile};
-use crate::config::{Format, LAST_LENT, LbaFormat, MAX_NAMESPACES, Size};
 use crate::controller::Controller;
 use crate::power::Cache;
 use crate::subsystem::namespace::{Contents, Namespace};

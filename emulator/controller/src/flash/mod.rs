@@ -11,13 +11,13 @@ use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 
+use nvmelab_config::{Config, FdpConfig, FlashConfig, Handles};
 use nvmelab_media::flash::{FlashLayout, PAGE, Translation};
 use nvmelab_media::{DiskFault, Region};
 use serde::Serialize;
 
 use self::points::Points;
 use self::record::FlashRecord;
-use crate::config::{Config, FdpConfig, FlashConfig, Handles};
 use crate::subsystem::health::{Counter, Health};
 use crate::subsystem::record::NamespaceRecord;
 use crate::subsystem::shape::Shape;

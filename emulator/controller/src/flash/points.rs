@@ -1,8 +1,7 @@
 //! The write points: which of them a host writes at, and where collection moves each one's pages.
 
+use nvmelab_config::Handles;
 use serde::Serialize;
-
-use crate::config::Handles;
 
 /// The host's points are numbered from 0, and collection's follow.
 #[derive(Clone, Copy)]
@@ -25,12 +24,6 @@ pub enum Destination {
     Stream {
         stream_resource: u16,
     },
-}
-
-impl Handles {
-    pub fn point(self, group: u16, handle: u16) -> u32 {
-        u32::from(group) * u32::from(self.handles) + u32::from(handle)
-    }
 }
 
 impl Points {

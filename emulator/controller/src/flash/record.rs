@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use nvmelab_config::{Config, FdpConfig, MAX_PLACEMENT_HANDLES};
 use nvmelab_media::flash::PAGE;
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Config, FdpConfig, MAX_PLACEMENT_HANDLES};
 use crate::subsystem::record::NamespaceRecord;
 
 #[derive(Clone, Default, Deserialize, Serialize)]

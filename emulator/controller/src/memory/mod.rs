@@ -4,12 +4,12 @@ pub mod copy;
 
 use std::ops::Range;
 
+use nvmelab_config::ControllerConfig;
 use nvmelab_media::{Region, reserve_pages};
 use nvmelab_spec::Command;
 use nvmelab_spec::command::qword;
 use nvmelab_spec::compute::{MemoryNamespace, MemoryOpcode as Opcode};
 
-use crate::config::ControllerConfig;
 use crate::controller::Controller;
 use crate::dispatch::Row;
 use crate::error::{DONE, Failure, Reply, Result};

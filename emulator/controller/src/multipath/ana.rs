@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use nvmelab_config::ANA_GROUPS;
 use nvmelab_spec::admin::Event;
 use nvmelab_spec::log::LogCdw10;
 use nvmelab_spec::multipath::{AnaDescriptor, AnaHeader};
@@ -9,7 +10,6 @@ use nvmelab_spec::{Command, Status};
 use serde::{Deserialize, Serialize};
 use zerocopy::IntoBytes;
 
-use crate::config::ANA_GROUPS;
 use crate::controller::Controller;
 use crate::error::{Failure, Result};
 use crate::subsystem::record::NamespaceRecord;

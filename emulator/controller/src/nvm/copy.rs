@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use nvmelab_config::ControllerConfig;
 use nvmelab_media::Blocks;
 use nvmelab_spec::command::qword;
 use nvmelab_spec::compute::MemoryCopyRange;
@@ -13,7 +14,6 @@ use zerocopy::IntoBytes;
 use super::layout::Layout;
 use super::protection::{Expected, Protection};
 use crate::admin::features::Features;
-use crate::config::ControllerConfig;
 use crate::controller::Controller;
 use crate::error::{DONE, Reply, Result, require, require_field};
 use crate::memory;

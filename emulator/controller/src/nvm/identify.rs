@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
+use nvmelab_config::{ControllerConfig, LbaFormat, PLAIN_FORMATS};
 use nvmelab_media::Mark;
 use nvmelab_spec::nvm::{self, Dlfeat, Dpc, Dps, Elbaf, Flbas, Nsfeat, Pic, SetNamespace};
 
 use super::{BlockNamespace, copy};
-use crate::config::{ControllerConfig, LbaFormat, PLAIN_FORMATS};
 use crate::controller::Controller;
 use crate::log2;
 use crate::subsystem::record::NamespaceRecord;

@@ -1,9 +1,9 @@
 //! How a namespace's blocks are laid out, and how they cross to and from the host (NVM §5.2.3).
 
+use nvmelab_config::{Format, LbaFormat, PLAIN_FORMATS};
 use nvmelab_media::{Blocks, ZEROES};
 
 use super::protection::{Expected, Protection};
-use crate::config::{Format, LbaFormat, PLAIN_FORMATS};
 use crate::error::Result;
 use crate::host::Access;
 use crate::transfer::{Buffer, Request};

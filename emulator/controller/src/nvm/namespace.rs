@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
+use nvmelab_config::{LbaFormat, Size};
 use nvmelab_media::{BlockStore, Fill, Geometry, Region};
 use nvmelab_spec::Status;
 use nvmelab_spec::feature::ErrorRecovery;
 
 use super::layout::Layout;
-use crate::config::{LbaFormat, Size};
 use crate::error::{Failure, Result};
 use crate::power::{BlockChange, Cache};
 use crate::subsystem::meter::Work;

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use crc_fast::{CrcAlgorithm, Digest};
+use nvmelab_config::{Format, Part};
 use nvmelab_spec::nvm::{ApplicationTag, IoCdw12, Prinfo};
 use nvmelab_spec::{Command, Status};
 
-use crate::config::{Format, Part};
 use crate::error::{Failure, Result, require};
 
 /// An application tag that turns the checks off for its block.
@@ -199,8 +199,9 @@ impl Protection {
 
 #[cfg(test)]
 mod tests {
+    use nvmelab_config::{LbaFormat, Size};
+
     use super::*;
-    use crate::config::{LbaFormat, Size};
 
     fn protection(guard: u8, storage_tag: u8, metadata: u64) -> Protection {
         let lba =

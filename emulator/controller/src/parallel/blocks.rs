@@ -5,13 +5,13 @@
 
 use std::ops::Range;
 
+use nvmelab_config::ControllerConfig;
 use nvmelab_media::{SharedBlocks, reserve_pages};
 use nvmelab_spec::Command;
 use nvmelab_spec::command::PointerKind;
 use nvmelab_spec::nvm::{IoCdw12, Opcode};
 
 use crate::admin::features::Features;
-use crate::config::ControllerConfig;
 use crate::host::{Access, Host};
 use crate::nvm::BlockNamespace;
 use crate::nvm::layout::{Layout, Staging};

@@ -1,6 +1,7 @@
 //! The FDP feature, and the logs of configurations and statistics (Base §5.1.25.1.20, §5.1.12.1.28,
 //! §5.1.12.1.30).
 
+use nvmelab_config::{Handles, MAX_NAMESPACES};
 use nvmelab_spec::log::LogCdw11;
 use nvmelab_spec::placement::{Configuration, ConfigurationsHeader, EnableCdw12, Fdpa, Statistics};
 use nvmelab_spec::{Command, Status};
@@ -8,7 +9,6 @@ use zerocopy::IntoBytes;
 
 use crate::admin::ENDURANCE_GROUP;
 use crate::admin::features::Which;
-use crate::config::{Handles, MAX_NAMESPACES};
 use crate::controller::Controller;
 use crate::error::{DONE, Failure, Reply, Result, require, require_field};
 use crate::flash::Flash;

@@ -3,13 +3,13 @@
 
 use std::collections::BTreeSet;
 
+use nvmelab_config::{Handles, LbaFormat, MAX_PLACEMENT_HANDLES};
 use nvmelab_media::flash::PAGE;
 use nvmelab_spec::placement::{EventType, HandleStatus, HandleStatusHeader, ManagementCdw10};
 use nvmelab_spec::{ALL_NAMESPACES, Command, Status, nvm};
 use zerocopy::IntoBytes;
 
 use super::fdp::DISABLED;
-use crate::config::{Handles, LbaFormat, MAX_PLACEMENT_HANDLES};
 use crate::controller::Controller;
 use crate::error::{DONE, Failure, Reply, Result, require, require_field};
 use crate::flash::record::Placement;
@@ -144,7 +144,8 @@ pub fn send(controller: &mut Controller, request: &mut Request<'_>) -> Result<Re
     require_field(count <= fdp.identifiers(), "there are more identifiers than MAXPIDS")?;
     let mut pids = vec![0u16; count as usize];
     request.receive(pids.as_mut_bytes())?;
-    let places: Option<Vec<_>> = pids.iter().map(|pid| fdp.resolve(&placement, *pid)).collect();
+    let places: Option<Vec<_>> =
+        pids.iter().map(|pid| fdp.resolve(&placement.handles, *pid)).collect();
     for (group, handle) in places.ok_or(Failure::invalid_field("an identifier is invalid"))? {
         let (subsystem, point) = (&mut controller.subsystem, fdp.point(group, handle));
         let nand = controller.timing.as_mut().and_then(|timing| timing.nand.as_mut());

@@ -6,11 +6,11 @@ pub mod fdp;
 pub mod handles;
 pub mod streams;
 
+use nvmelab_config::Handles;
 use nvmelab_spec::Command;
 use nvmelab_spec::nvm::IoCdw12;
 use nvmelab_spec::placement::{Directive, EventType, WriteCdw13};
 
-use crate::config::Handles;
 use crate::controller::Controller;
 use crate::dispatch::Row;
 use crate::error::{Result, require_field};
@@ -23,20 +23,6 @@ pub enum Wish {
     None,
     Stream(u16),
     Placement(u16),
-}
-
-impl Handles {
-    /// The reclaim group and the reclaim unit handle of a placement identifier, if it is valid.
-    fn resolve(self, placement: &Placement, pid: u16) -> Option<(u16, u16)> {
-        let handle_bits = u16::BITS - self.group_bits();
-        let (group, index) =
-            (pid.unbounded_shr(handle_bits), pid & !u16::MAX.unbounded_shl(handle_bits));
-        Some((group, *placement.handles.get(usize::from(index))?)).filter(|_| group < self.groups)
-    }
-
-    fn identifier(self, group: u16, placement_handle: u16) -> u16 {
-        group.unbounded_shl(u16::BITS - self.group_bits()) | placement_handle
-    }
 }
 
 impl Controller {
@@ -90,7 +76,7 @@ impl Controller {
             };
         };
         let pid = if let Wish::Placement(pid) = wish { pid } else { 0 };
-        if let Some((group, handle)) = fdp.resolve(placement, pid) {
+        if let Some((group, handle)) = fdp.resolve(&placement.handles, pid) {
             return fdp.point(group, handle);
         }
         let point = fdp.point(0, placement.handles[0]);

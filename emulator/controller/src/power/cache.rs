@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use crate::config::Size;
+use nvmelab_config::Size;
 
 /// What the smallest change takes of a cache, so that their number is bounded.
 const LEAST: u64 = 512;

@@ -7,11 +7,11 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
+use nvmelab_config::ControllerConfig;
 use nvmelab_media::DiskFault;
 use rangemap::RangeSet;
 
 use super::{Luck, Undone};
-use crate::config::ControllerConfig;
 use crate::files::{BLOCK, FileId, FileNamespace, span};
 use crate::index;
 use crate::nvm::copy::overlap;

@@ -7,6 +7,7 @@ mod pairs;
 
 use std::ops::Range;
 
+use nvmelab_config::{ControllerConfig, LAST_LENT, Percent};
 use serde::{Deserialize, Serialize};
 
 pub use self::blocks::BlockChange;
@@ -14,7 +15,6 @@ pub use self::cache::Cache;
 pub use self::files::FileChange;
 pub use self::pairs::PairChange;
 use crate::compute::ComputeNamespace;
-use crate::config::{ControllerConfig, LAST_LENT, Percent};
 use crate::controller::{Controller, Reset};
 use crate::host::Host;
 use crate::nvm::identify::Atomicity;

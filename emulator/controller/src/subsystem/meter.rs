@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
+use nvmelab_config::LAST_LENT;
 use serde::Serialize;
-
-use crate::config::LAST_LENT;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Work {

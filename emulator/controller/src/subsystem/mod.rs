@@ -10,6 +10,7 @@ pub mod sharing;
 use std::io;
 use std::path::PathBuf;
 
+use nvmelab_config::{Config, ConfigError, KvFormat, LbaFormat, Size, Zoning};
 use nvmelab_media::{Counters, DiskFault, Image, ImageError, Region, Syncer};
 use nvmelab_spec::Status;
 
@@ -18,7 +19,6 @@ use self::meter::Meter;
 use self::namespace::{Contents, Namespace, Namespaces};
 use self::record::Record;
 use self::shape::Shape;
-use crate::config::{Config, ConfigError, KvFormat, LbaFormat, Size, Zoning};
 use crate::error::{Failure, Result};
 use crate::flash::Flash;
 use crate::nvm::BlockNamespace;

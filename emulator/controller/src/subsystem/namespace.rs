@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 
+use nvmelab_config::{ControllerConfig, LbaFormat, MAX_NAMESPACES, Size};
 use nvmelab_media::{DiskFault, Mark, PairGeometry, PairStore, Region};
 use nvmelab_spec::feature::ErrorRecovery;
 use nvmelab_spec::identify::Csi;
@@ -11,7 +12,6 @@ use nvmelab_spec::{ALL_NAMESPACES, Status};
 use super::record::{NamespaceRecord, Record};
 use super::shape::{PairShape, Shape};
 use crate::compute::ComputeNamespace;
-use crate::config::{ControllerConfig, LbaFormat, MAX_NAMESPACES, Size};
 use crate::error::{Failure, Result, require};
 use crate::files::FileNamespace;
 use crate::kv::PairNamespace;

@@ -4,6 +4,10 @@
 
 use std::collections::BTreeMap;
 
+use nvmelab_config::{
+    Config, ConfigError, FdpConfig, KvFormat, LbaFormat, MAX_NAMESPACES, NamespaceConfig, Revision,
+    Size,
+};
 use nvmelab_spec::identify::Csi;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -11,10 +15,6 @@ use uuid::Uuid;
 
 use super::shape::Shape;
 use super::sharing::Sharing;
-use crate::config::{
-    Config, ConfigError, FdpConfig, KvFormat, LbaFormat, MAX_NAMESPACES, NamespaceConfig, Revision,
-    Size,
-};
 use crate::flash::record::FlashRecord;
 use crate::reservations::Reservations;
 

@@ -1,9 +1,10 @@
 //! What a namespace's record holds for its kind. The rules of [`super::record`] apply.
 
+use nvmelab_config::{
+    ComputeLimits, Config, Format, Kind, KvFormat, NamespaceConfig, Size, Zoning,
+};
 use nvmelab_spec::identify::Csi;
 use serde::{Deserialize, Serialize};
-
-use crate::config::{ComputeLimits, Config, Format, Kind, KvFormat, NamespaceConfig, Size, Zoning};
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(untagged)]

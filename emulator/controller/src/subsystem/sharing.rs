@@ -1,10 +1,10 @@
 //! How a namespace stands towards the subsystem's controllers.
 
+use nvmelab_config::{ANA_GROUPS, ControllerConfig, NamespaceConfig};
 use serde::{Deserialize, Serialize};
 
 use super::record::NamespaceRecord;
 use crate::command_sets::Sets;
-use crate::config::{ANA_GROUPS, ControllerConfig, NamespaceConfig};
 use crate::reservations;
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]

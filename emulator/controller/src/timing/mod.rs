@@ -7,12 +7,12 @@ mod media;
 
 use std::time::{Duration, Instant};
 
+use nvmelab_config::{Distribution, LatencyConfig};
 use nvmelab_media::flash::Nand;
 use nvmelab_programs::Effort;
 
 pub use self::delays::{Delays, Lateness};
 pub use self::media::Media;
-use crate::config::{Distribution, LatencyConfig};
 
 /// The kinds of command that can have a latency of their own.
 #[derive(Clone, Copy, PartialEq, Eq)]

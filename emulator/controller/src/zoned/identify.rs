@@ -1,10 +1,10 @@
 //! The Zoned Namespace command set's Identify structures (ZNS §4.1.5).
 
+use nvmelab_config::{ControllerConfig, Zoning};
 use nvmelab_spec::PAGE_SIZE;
 use nvmelab_spec::zoned::{FormatExtension, Namespace, Ozcs, Zoc};
 
 use super::Zones;
-use crate::config::{ControllerConfig, Zoning};
 use crate::controller::Controller;
 use crate::log2;
 

@@ -8,10 +8,10 @@ use std::io;
 use std::ops::Range;
 
 use bitfield_struct::bitfield;
+use nvmelab_config::{NamespaceConfig, Size, Zoning};
 use nvmelab_media::{BlockStore, DiskFault, Geometry, Mark};
 use nvmelab_spec::zoned::Attributes;
 
-use crate::config::{NamespaceConfig, Size, Zoning};
 use crate::index;
 
 /// The numbers are those of an image.

@@ -1,8 +1,9 @@
 //! The cost of a command in steady state.
 
-use nvmelab_fuzz::rig::{IO, PLAIN, Rig, io};
 use nvmelab_spec::nvm::Opcode;
 use nvmelab_spec::{Command, zoned};
+use nvmelab_testkit::layout::IO;
+use nvmelab_testkit::rig::{PLAIN, Rig, io};
 
 fn burst(rig: &mut Rig) {
     for lba in 0..16 {

@@ -1,12 +1,12 @@
 //! Particular bad hosts, among them those that fuzzing has found.
 
 use nvmelab_controller::Trouble;
-use nvmelab_fuzz::machine::{DATA, MEMORY};
-use nvmelab_fuzz::rig::{IO, PLAIN, Rig, io};
 use nvmelab_spec::command::Flags;
 use nvmelab_spec::nvm::Opcode;
 use nvmelab_spec::registers::{Cc, Register};
 use nvmelab_spec::{Command, Status, admin};
+use nvmelab_testkit::layout::{DATA, IO, MEMORY};
+use nvmelab_testkit::rig::{PLAIN, Rig, io};
 use vm_memory::Bytes;
 
 #[test]

@@ -1,9 +1,10 @@
 //! No command is lost around the moment that the controller goes to sleep.
 
 use nvmelab_controller::Rest;
-use nvmelab_fuzz::rig::{EVENT_INDEXES, IO, PLAIN, Rig, SHADOW, io};
 use nvmelab_spec::feature::FeatureId;
 use nvmelab_spec::{Command, admin, nvm};
+use nvmelab_testkit::layout::{EVENT_INDEXES, IO, SHADOW};
+use nvmelab_testkit::rig::{PLAIN, Rig, io};
 use vm_memory::Bytes;
 
 const TAIL: u64 = 8 * IO as u64;

@@ -1,9 +1,10 @@
 //! Sound admin commands.
 
+use nvmelab_testkit::guard::{COMPUTE, ZONED};
+use nvmelab_testkit::layout::DATA;
+
 use super::{Author, Draft};
 use crate::drives::ZONE_BLOCKS;
-use crate::guard::{COMPUTE, ZONED};
-use crate::machine::DATA;
 
 const ALL: u32 = u32::MAX;
 const LOGS: &[u32] = &[

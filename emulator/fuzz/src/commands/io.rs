@@ -1,8 +1,9 @@
 //! Sound I/O commands, for the small namespaces of `drives`.
 
+use nvmelab_testkit::guard::{COMPUTE, KEY_VALUE, MEMORY_SET, Namespace, ZONED};
+
 use super::{Author, Draft};
 use crate::drives::ZONE_BLOCKS;
-use crate::guard::{COMPUTE, KEY_VALUE, MEMORY_SET, Namespace, ZONED};
 
 const FUA: u32 = 1 << 30;
 const PRACT: u32 = 1 << 29;

@@ -1,13 +1,13 @@
 //! Makes commands of every set. Each starts out sound, and some then have fields spoilt.
 
 use nvmelab_spec::Command;
+use nvmelab_testkit::guard::{COMPUTE, KEY_VALUE, MEMORY_SET, Namespace, ZONED};
+use nvmelab_testkit::layout::IO;
+use nvmelab_testkit::machine::Machine;
 use zerocopy::IntoBytes;
 
 use crate::choices::Choices;
-use crate::guard::{COMPUTE, KEY_VALUE, MEMORY_SET, Namespace, ZONED};
-use crate::machine::Machine;
 use crate::pointers::{self, Pointers};
-use crate::rig::IO;
 
 mod admin;
 mod io;

@@ -8,7 +8,9 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use nvmelab_controller::{Config, Controller, Repair, Storage};
+use nvmelab_config::Config;
+use nvmelab_controller::{Controller, Repair, Storage};
+use nvmelab_testkit::rig::Rig;
 use serde_json::{Value, json};
 use zerocopy::IntoBytes;
 
@@ -16,7 +18,6 @@ use super::commands::exercise;
 use crate::choices::Choices;
 use crate::driver::Driver;
 use crate::drives::CONFIGS;
-use crate::rig::Rig;
 use crate::settings;
 
 const STATE: &str = "state.json";

@@ -2,12 +2,12 @@
 
 use std::sync::LazyLock;
 
+use nvmelab_config::profile::{STOCK, parse};
 use nvmelab_controller::{Controller, StartError, Storage};
-use nvmelab_server::profile::{STOCK, parse};
+use nvmelab_testkit::rig::Rig;
 
 use crate::choices::Choices;
 use crate::driver::Driver;
-use crate::rig::Rig;
 use crate::{drives, settings};
 
 static BASES: LazyLock<Vec<String>> = LazyLock::new(examples);

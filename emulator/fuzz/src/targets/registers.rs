@@ -8,12 +8,12 @@ use std::ops::Range;
 use nvmelab_controller::{Host, Reset};
 use nvmelab_spec::registers::{DOORBELLS, RESET_SUBSYSTEM, Register};
 use nvmelab_spec::{Command, admin};
+use nvmelab_testkit::layout::{EVENT_INDEXES, IO, MEMORY, SHADOW};
+use nvmelab_testkit::rig::Rig;
 use vm_memory::Bytes;
 
 use crate::choices::Choices;
 use crate::driver::Driver;
-use crate::machine::MEMORY;
-use crate::rig::{EVENT_INDEXES, IO, Rig, SHADOW};
 use crate::{commands, drives, pointers};
 
 pub fn run(input: &[u8]) {

@@ -1,12 +1,12 @@
 //! What the control socket can be asked. docs/control.md describes each request.
 
 use anyhow::{Context, Error, Result};
+use nvmelab_config::profile;
 use nvmelab_controller::{AnaState, Controller, PowerCut, ZoneFate};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Drive;
-use crate::profile;
 
 #[derive(Deserialize, Serialize)]
 #[serde(tag = "command", rename_all = "kebab-case", deny_unknown_fields)]

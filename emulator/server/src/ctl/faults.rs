@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::Result;
-use nvmelab_controller::{Condition, Percent, PowerCut, RuleStatus};
+use nvmelab_config::{Condition, Percent};
+use nvmelab_controller::{PowerCut, RuleStatus};
 use serde_json::{Value, json};
 
 use super::{Client, tables};

@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use nvmelab_controller::{AnaState, LatencyConfig, TraceEntry, TracePage, ZoneFate};
+use nvmelab_config::LatencyConfig;
+use nvmelab_controller::{AnaState, TraceEntry, TracePage, ZoneFate};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 

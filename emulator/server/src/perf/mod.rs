@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, value_parser};
-use nvmelab_controller::Size;
+use nvmelab_config::Size;
 use nvmelab_host::Driver;
 
 use self::emulator::Emulator;

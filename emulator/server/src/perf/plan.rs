@@ -1,7 +1,7 @@
 //! Checking the options against a device.
 
 use anyhow::{Context, Result, ensure};
-use nvmelab_controller::Size;
+use nvmelab_config::Size;
 use nvmelab_host::{Driver, Kind, NamespaceInfo, QueuePair};
 
 use super::job::{Job, Pattern};

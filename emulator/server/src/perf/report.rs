@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use nvmelab_controller::Size;
+use nvmelab_config::Size;
 use serde::Serialize;
 
 use super::job::Pattern;

@@ -4,7 +4,7 @@
 use std::fmt;
 
 use anyhow::{Result, ensure};
-use nvmelab_controller::Size;
+use nvmelab_config::Size;
 use nvmelab_host::Kind;
 
 use super::commands::Work;

@@ -4,13 +4,13 @@ mod per_namespace;
 mod table;
 mod values;
 
+use nvmelab_config::ControllerConfig;
 use nvmelab_spec::feature::{Capabilities, FeatureCdw10, FeatureId, Select};
 use nvmelab_spec::{ALL_NAMESPACES, Status};
 
 use self::table::{Feature, Kind, Scope, find};
 pub use self::table::{Which, effects, has};
 pub use self::values::Features;
-use crate::config::ControllerConfig;
 use crate::controller::Controller;
 use crate::error::{DONE, Failure, Reply, Result, require, require_field};
 use crate::subsystem::record::SavedFeature;

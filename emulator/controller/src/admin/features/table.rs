@@ -1,5 +1,6 @@
 //! The features that exist. One table serves both commands and the feature effects log.
 
+use nvmelab_config::ControllerConfig;
 use nvmelab_spec::feature::{FeatureId as Id, HostBehavior, TemperatureThreshold};
 use nvmelab_spec::identify::Csi;
 use nvmelab_spec::log::Effects;
@@ -7,7 +8,6 @@ use nvmelab_spec::log::Effects;
 use super::{Features, per_namespace};
 use crate::admin::{Page, page};
 use crate::command_sets::{self, Sets};
-use crate::config::ControllerConfig;
 use crate::controller::Controller;
 use crate::error::{DONE, Failure, Reply, Result};
 use crate::placement::{events, fdp};

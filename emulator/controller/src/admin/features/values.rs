@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use nvmelab_config::ControllerConfig;
 use nvmelab_spec::Status;
 use nvmelab_spec::feature::{
     Arbitration, EventMask, HostBehavior, InterruptCoalescing, InterruptVector,
@@ -10,7 +11,6 @@ use nvmelab_spec::feature::{
 use zerocopy::FromBytes;
 
 use crate::admin::{Page, page};
-use crate::config::ControllerConfig;
 use crate::engine::BURST;
 use crate::error::{Failure, Result, require, require_field};
 use crate::subsystem::health::WARNING_TEMPERATURE;

@@ -7,8 +7,7 @@ use nvmelab_controller::Access;
 use nvmelab_spec::Command;
 use vm_memory::{Bytes, VolatileSlice};
 
-use crate::machine::DATA;
-use crate::rig::{CQ_BYTES, IO, cq_base};
+use crate::layout::{CQ_BYTES, DATA, IO, cq_base};
 
 pub const KEY_VALUE: u8 = 1;
 pub const ZONED: u8 = 2;
@@ -187,48 +186,6 @@ impl Walk<'_> {
                 return;
             };
             (descriptor, segment.start) = (next, segment.start + 16);
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::panic::{AssertUnwindSafe, catch_unwind};
-
-    use nvmelab_spec::command::Flags;
-    use nvmelab_spec::nvm::Opcode;
-
-    use super::*;
-    use crate::driver::Driver;
-    use crate::rig::{PLAIN, Rig, io};
-
-    /// Whether the guard stops a controller that runs `run` where the host meant `meant`.
-    fn stops(meant: Command, run: Command) -> bool {
-        let mut driver = Driver::new(Rig::new(&format!("{PLAIN}\nnamespace.1.metadata = 8")));
-        let lists = [DATA + 0x8000, DATA + 0xa000, DATA + 0x8000, 511, DATA + 0x9000, 4096];
-        driver.rig.machine.put(DATA + 0x4000, &lists);
-        driver.guard().forget();
-        driver.guard().in_flight.push((IO, meant));
-        let outcome = catch_unwind(AssertUnwindSafe(|| driver.rig.succeed(IO, run)));
-        outcome.is_err_and(|cause| cause.downcast_ref::<String>().unwrap().contains("not named"))
-    }
-
-    #[test]
-    fn each_kind_of_stray_write_is_stopped() {
-        let read = |blocks| io(Opcode::Read, 0, blocks);
-        let listed = |list| Command { dptr: [DATA, DATA + list], ..read(24) };
-        let sgl = |dptr| Command { flags: Flags::new().with_psdt(1), dptr, ..read(1) };
-        let (segment, whole) = (sgl([DATA + 0x4010, 0x30 << 56 | 32]), sgl([DATA + 0x8000, 512]));
-        for (what, meant, run) in [
-            ("a block too many", read(1), read(2)),
-            ("a dword too early", Command { dptr: [DATA + 4, 0], ..read(1) }, read(1)),
-            ("into a source", io(Opcode::Write, 0, 1), read(1)),
-            ("metadata elsewhere", Command { mptr: DATA + 0x3000, ..read(1) }, read(1)),
-            ("over the PRP list", listed(0x4000), Command { cdw12: 15, ..listed(0x4000) }),
-            ("a byte past a descriptor", segment, whole),
-        ] {
-            assert!(stops(meant, run), "{what}");
-            assert!(!stops(run, run), "{what}");
         }
     }
 }

@@ -3,8 +3,8 @@
 use nvmelab_programs::Builtin;
 use serde::{Deserialize, Serialize};
 
-use super::Size;
-use super::check::{Checked, check_range};
+use crate::Size;
+use crate::check::{Checked, check_range};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct ComputeLimits {

@@ -3,8 +3,8 @@
 use nvmelab_spec::kv::LONGEST_KEY;
 use serde::{Deserialize, Serialize};
 
-use super::check::{Checked, check, check_range};
-use super::{ControllerConfig, Size};
+use crate::check::{Checked, check, check_range};
+use crate::{ControllerConfig, Size};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::check::{Checked, check, check_power_of_two, check_range};
-use super::{ControllerConfig, Size};
+use crate::check::{Checked, check, check_power_of_two, check_range};
+use crate::{ControllerConfig, Size};
 
 /// An entry in the list of formats.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -32,7 +32,7 @@ impl LbaFormat {
         self.guard != 16 || self.storage_tag != 0
     }
 
-    pub(super) fn validate(self, table: &str, controller: &ControllerConfig) -> Checked {
+    pub(crate) fn validate(self, table: &str, controller: &ControllerConfig) -> Checked {
         let key = |name| format!("{table}.{name}");
         let Self { block_size, metadata, guard, storage_tag } = self;
         check_power_of_two(&key("block_size"), block_size, Size(512)..=Size(65536))?;

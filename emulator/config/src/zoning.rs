@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Size;
-use super::check::{Checked, check, check_range};
+use crate::Size;
+use crate::check::{Checked, check, check_range};
 
 const MAX_ZONES: u64 = 1 << 22;
 const EXTENSION_UNIT: Size = Size(64);

@@ -1,7 +1,8 @@
 //! Runs reads or writes for tools/instructions.py, which counts the instructions in `measured`.
 
-use nvmelab_fuzz::rig::{IO, Rig, io};
 use nvmelab_spec::nvm::Opcode;
+use nvmelab_testkit::layout::IO;
+use nvmelab_testkit::rig::{Rig, io};
 
 const BLOCKS: u32 = 2048;
 

@@ -8,10 +8,8 @@ use vm_memory::{Bytes, VolatileSlice};
 use zerocopy::{Immutable, IntoBytes};
 
 use crate::guard::Guard;
+use crate::layout::MEMORY;
 
-pub const MEMORY: u64 = 1 << 19;
-/// The queues lie below this address, and the rest is for data.
-pub const DATA: u64 = 0x10000;
 const DOORBELL_BYTES: usize = 4096;
 
 thread_local! {
@@ -29,7 +27,7 @@ pub struct Machine {
     /// Addresses that the device cannot reach, and those that it can only read.
     pub unmapped: Range<u64>,
     pub read_only: Range<u64>,
-    pub(crate) guard: RefCell<Guard>,
+    pub guard: RefCell<Guard>,
 }
 
 impl Default for Machine {

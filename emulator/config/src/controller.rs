@@ -8,15 +8,15 @@ use nvmelab_spec::identify::Csi;
 use nvmelab_spec::registers::Version;
 use serde::{Deserialize, Serialize};
 
-use super::check::{Checked, check, check_power_of_two, check_range, check_text};
-use super::units::Time;
-use super::{KvFormat, LbaFormat, Size};
+use crate::check::{Checked, check, check_power_of_two, check_range, check_text};
+use crate::units::Time;
+use crate::{KvFormat, LbaFormat, Size};
 
 /// As many queue pairs as have doorbells in one page, less the admin pair.
 const MAX_IO_QUEUES: u16 = 511;
 const MAX_THREADS: u16 = 64;
 /// 65536 of the smallest blocks.
-pub(super) const LARGEST_TRANSFER: Size = Size(32 << 20);
+pub(crate) const LARGEST_TRANSFER: Size = Size(32 << 20);
 const LARGEST_CACHE: Size = Size(4 << 30);
 const SHORTEST_SANITIZE: Time = Time(1_000_000);
 const USUAL_SANITIZE: Time = Time(200_000_000);
@@ -83,14 +83,14 @@ controller_config! {
     /// How many serve the I/O queues.
     threads: u16 = 1,
     max_transfer: Size = Size(4 << 20),
-    /// See [`super::Config::capacity`].
+    /// See [`crate::Config::capacity`].
     capacity: Option<Size> = None,
     atomic_write: Size = Size(8192),
     /// Zero for none.
     atomic_boundary: Size = Size(0),
     /// None leaves Zone Append to `max_transfer`.
     max_append: Option<Size> = None,
-    /// See [`super::Config::expect_power_cuts`].
+    /// See [`crate::Config::expect_power_cuts`].
     cache_size: Option<Size> = None,
     /// See [`Self::sanitize_duration`].
     sanitize_time: Option<Time> = None,
@@ -132,9 +132,9 @@ controller_config! {
     zone_append: bool = true,
     key_value: bool = true,
 
-    /// See [`super::Config::formats`].
+    /// See [`crate::Config::formats`].
     formats: Vec<LbaFormat> = vec![LbaFormat::plain(512), LbaFormat::plain(4096)],
-    /// See [`super::Config::kv_formats`].
+    /// See [`crate::Config::kv_formats`].
     kv_formats: Vec<KvFormat> = Vec::new(),
     #[serde(skip)]
     derived: Derived = Derived::default(),
@@ -153,7 +153,7 @@ fn check_list<T: PartialEq>(
 }
 
 impl ControllerConfig {
-    pub(super) fn validate(&self) -> Checked {
+    pub(crate) fn validate(&self) -> Checked {
         check_text("controller.model", &self.model, 40)?;
         check_text("controller.serial", &self.serial, 20)?;
         check_text("controller.firmware", &self.firmware, 8)?;
@@ -230,18 +230,18 @@ impl ControllerConfig {
     }
 
     /// Refuses several threads on a drive that `has` something which needs a single one.
-    pub(crate) fn check_threads(&self, has: bool, what: &str) -> Checked {
+    pub fn check_threads(&self, has: bool, what: &str) -> Checked {
         check(self.threads == 1 || !has, "controller.threads", || {
             format!("with {what}, one thread runs every command; remove one or the other")
         })
     }
 
-    pub(super) fn can_lose_writes(&self) -> bool {
+    pub(crate) fn can_lose_writes(&self) -> bool {
         self.write_cache && self.move_data
     }
 
     /// How long a sanitize operation of any kind stays in progress.
-    pub(crate) fn sanitize_duration(&self) -> Duration {
+    pub fn sanitize_duration(&self) -> Duration {
         Duration::from_nanos(self.sanitize_time.unwrap_or(USUAL_SANITIZE).0)
     }
 

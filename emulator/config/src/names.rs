@@ -7,7 +7,7 @@ use std::str::FromStr;
 use nvmelab_spec::identify::Csi;
 use nvmelab_spec::{Status, admin, compute, kv, nvm, zoned};
 
-use super::units::as_text;
+use crate::units::as_text;
 
 as_text!(StatusName, Outcome, Span, Pattern);
 

@@ -3,10 +3,10 @@
 use nvmelab_media::flash::{Collector, FlashLayout, PAGE};
 use serde::{Deserialize, Serialize};
 
-use super::check::{Checked, check, check_range};
-use super::controller::LARGEST_TRANSFER;
-use super::units::Percent;
-use super::{Config, Kind, MAX_NAMESPACES, Revision, Size};
+use crate::check::{Checked, check, check_range};
+use crate::controller::LARGEST_TRANSFER;
+use crate::units::Percent;
+use crate::{Config, Kind, MAX_NAMESPACES, Revision, Size};
 
 const MAX_CAPACITY: Size = Size(2 << 40);
 /// A whole number of any block.
@@ -69,6 +69,25 @@ impl Handles {
         handle >= self.handles - self.persistent_handles
     }
 
+    /// The number of the write point of a reclaim unit handle in a reclaim group.
+    pub fn point(self, group: u16, handle: u16) -> u32 {
+        u32::from(group) * u32::from(self.handles) + u32::from(handle)
+    }
+
+    /// The placement identifier of a placement handle in a reclaim group.
+    pub fn identifier(self, group: u16, placement_handle: u16) -> u16 {
+        group.unbounded_shl(u16::BITS - self.group_bits()) | placement_handle
+    }
+
+    /// The reclaim group and the reclaim unit handle of a placement identifier, if it is valid in a
+    /// namespace that has these handles.
+    pub fn resolve(self, handles: &[u16], pid: u16) -> Option<(u16, u16)> {
+        let handle_bits = u16::BITS - self.group_bits();
+        let (group, index) =
+            (pid.unbounded_shr(handle_bits), pid & !u16::MAX.unbounded_shl(handle_bits));
+        Some((group, *handles.get(usize::from(index))?)).filter(|_| group < self.groups)
+    }
+
     fn validate(self, table: &str) -> Checked {
         let key = |name| format!("{table}.{name}");
         check_range(&key("groups"), self.groups, 1..=256)?;
@@ -111,7 +130,7 @@ impl FdpConfig {
 
 impl Config {
     /// Large enough for any namespaces that fit the capacity, under any FDP configuration.
-    pub(crate) fn flash_layout(&self, flash: &FlashConfig) -> Option<FlashLayout> {
+    pub fn flash_layout(&self, flash: &FlashConfig) -> Option<FlashLayout> {
         // Each namespace is rounded up to pages, and one of pairs has room for a spare value.
         let bytes = self.capacity().0 + u64::from(MAX_NAMESPACES) * (LARGEST_TRANSFER.0 + 2 * PAGE);
         let configurations = self.fdp.iter().flat_map(FdpConfig::configurations);
@@ -128,7 +147,7 @@ impl Config {
     }
 
     /// The reclaim unit handles of a namespace that starts with FDP on.
-    pub(crate) fn placement_handles(&self, nsid: u32) -> Option<Vec<u16>> {
+    pub fn placement_handles(&self, nsid: u32) -> Option<Vec<u16>> {
         let handles = self.fdp.as_ref().filter(|fdp| fdp.enabled)?.handles;
         let listed = self.namespaces.get(&nsid)?.placement_handles();
         Some(if listed.is_empty() {
@@ -138,7 +157,7 @@ impl Config {
         })
     }
 
-    pub(super) fn validate_flash(&self) -> Checked {
+    pub(crate) fn validate_flash(&self) -> Checked {
         for (nsid, namespace) in &self.namespaces {
             let used =
                 namespace.placement_handles().is_empty() || self.placement_handles(*nsid).is_some();

@@ -3,8 +3,8 @@
 use nvmelab_spec::identify::Csi;
 use serde::{Deserialize, Serialize};
 
-use super::check::{Checked, check, check_range};
-use super::{
+use crate::check::{Checked, check, check_range};
+use crate::{
     ANA_GROUPS, ComputeLimits, ControllerConfig, Format, KvFormat, LbaFormat, MAX_CAPACITY,
     Revision, Size, Zoning,
 };
@@ -136,7 +136,7 @@ impl NamespaceConfig {
     }
 
     /// With every key given that has an effect on such a drive.
-    pub(super) fn filled_for(&self, controller: &ControllerConfig) -> Self {
+    pub(crate) fn filled_for(&self, controller: &ControllerConfig) -> Self {
         let shared = (controller.count > 1).then(|| self.is_shared(controller.count));
         Self { shared, ana_group: controller.ana.then(|| self.ana_group()), ..self.filled() }
     }
@@ -224,7 +224,7 @@ impl NamespaceConfig {
         self.size.check_multiple(&key, Size(4), "dwords")
     }
 
-    pub(super) fn validate(&self, table: &str, controller: &ControllerConfig) -> Checked {
+    pub(crate) fn validate(&self, table: &str, controller: &ControllerConfig) -> Checked {
         self.check_keys(table)?;
         self.validate_sharing(table, controller)?;
         check(controller.has_set(self.kind.csi()), &format!("{table}.kind"), || {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::Size;
+use crate::Size;
 
 /// Reads and writes a type as text. A bare number is read as its digits.
 macro_rules! as_text {
@@ -24,7 +24,7 @@ macro_rules! as_text {
     )*};
 }
 
-pub(super) use as_text;
+pub(crate) use as_text;
 
 as_text!(Time, Bandwidth, Percent);
 

@@ -4,9 +4,9 @@ use nvmelab_media::flash::{NandSettings, PAGE};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
-use super::check::{Checked, check, check_power_of_two, check_range};
-use super::units::{Bandwidth, Time};
-use super::{ControllerConfig, Size};
+use crate::check::{Checked, check, check_power_of_two, check_range};
+use crate::units::{Bandwidth, Time};
+use crate::{ControllerConfig, Size};
 
 /// The names of the percentiles, each with the share of commands that are slower.
 const PERCENTILES: [(&str, f64); 7] = [

@@ -1,4 +1,6 @@
 //! What a drive is made of, and which combinations can work.
+//!
+//! [`profile`] reads a [`Config`] from TOML. Each other module holds one table of it, with its checks.
 
 mod check;
 mod compute;
@@ -11,6 +13,7 @@ mod kv_format;
 mod latency;
 mod names;
 mod namespace;
+pub mod profile;
 mod size;
 mod units;
 mod zoning;
@@ -72,7 +75,7 @@ pub struct Config {
 }
 
 impl Config {
-    pub(crate) fn of_controller(&self) -> ControllerConfig {
+    pub fn of_controller(&self) -> ControllerConfig {
         let (streams, fdp) = (self.flash.map_or(0, |flash| flash.streams), self.fdp.is_some());
         let [memory, compute] =
             [&[Kind::Memory], &[Kind::Compute]].map(|kind| self.of_kinds(kind).next().is_some());

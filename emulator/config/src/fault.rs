@@ -4,10 +4,10 @@ use nvmelab_spec::Status;
 use nvmelab_spec::identify::Csi;
 use serde::{Deserialize, Serialize};
 
-use super::check::{Checked, ConfigError, check, check_range};
-use super::names::{Outcome, Pattern, Span, StatusName, TABLES, command_name, commands_named};
-use super::units::{Percent, Time};
-use super::{ControllerConfig, LAST_LENT};
+use crate::check::{Checked, ConfigError, check, check_range};
+use crate::names::{Outcome, Pattern, Span, StatusName, TABLES, command_name, commands_named};
+use crate::units::{Percent, Time};
+use crate::{ControllerConfig, LAST_LENT};
 
 pub const MAX_RULES: usize = 256;
 const LONGEST_NAME: usize = 64;
@@ -151,7 +151,7 @@ impl RuleConfig {
     }
 
     /// The tables and opcodes that it can apply to, which are never none.
-    pub(crate) fn commands(
+    pub fn commands(
         &self,
         name: &str,
         controller: &ControllerConfig,
@@ -192,7 +192,7 @@ impl RuleConfig {
         Ok(groups.concat())
     }
 
-    pub(crate) fn validate(&self, name: &str, controller: &ControllerConfig) -> Checked {
+    pub fn validate(&self, name: &str, controller: &ControllerConfig) -> Checked {
         let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
         check(plain && (1..=LONGEST_NAME).contains(&name.len()), "fault", || {
             format!("{name:?} cannot name a rule; use 1 to {LONGEST_NAME} letters, digits, - and _")

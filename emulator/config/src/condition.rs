@@ -6,9 +6,9 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::MAX_NAMESPACES;
-use super::check::{Checked, check_range};
-use super::units::{Time, as_text};
+use crate::MAX_NAMESPACES;
+use crate::check::{Checked, check_range};
+use crate::units::{Time, as_text};
 
 /// What follows when the host sets CC.EN.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,11 +74,11 @@ impl Condition {
         *self == Self::default()
     }
 
-    pub(crate) fn kelvins(&self) -> u16 {
+    pub fn kelvins(&self) -> u16 {
         (self.temperature + 273).try_into().unwrap_or(0)
     }
 
-    pub(crate) fn validate(&self) -> Checked {
+    pub fn validate(&self) -> Checked {
         check_range("condition.temperature (in °C)", self.temperature, -100..=200)?;
         check_range("condition.available_spare", self.available_spare, 0..=100)?;
         self.missing_namespaces.iter().try_for_each(|nsid| {

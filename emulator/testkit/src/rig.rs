@@ -1,22 +1,15 @@
 //! A controller plugged into a [`Machine`], with a driver's queues.
 
-use nvmelab_controller::{Config, Controller, Host, Storage, Workspace};
-use nvmelab_server::control::Drive;
-use nvmelab_server::profile;
+use nvmelab_config::{Config, profile};
+use nvmelab_controller::{Controller, Host, Storage, Workspace};
 use nvmelab_spec::admin::Opcode;
 use nvmelab_spec::registers::{Cc, DOORBELLS, Register};
 use nvmelab_spec::{Command, Completion, Status};
 use vm_memory::Bytes;
 use zerocopy::{FromZeros, IntoBytes};
 
-use crate::machine::{DATA, Machine};
-
-const ENTRIES: u32 = 64;
-pub const CQ_BYTES: u64 = ENTRIES as u64 * 16;
-pub const IO: u16 = 1;
-/// Pages for Doorbell Buffer Config.
-pub const SHADOW: u64 = 0xc000;
-pub const EVENT_INDEXES: u64 = 0xe000;
+use crate::layout::{CQ_BYTES, DATA, ENTRIES, IO, cq_base, sq_base};
+use crate::machine::Machine;
 
 pub struct Rig {
     pub controller: Controller,
@@ -27,34 +20,11 @@ pub struct Rig {
     /// By queue: how many commands have been placed, and how many completions taken.
     counts: Counts,
     /// The CNTLID that `machine` is the host of, and the other's host if there are two.
-    id: u16,
+    pub id: u16,
     other: Option<(Machine, Counts)>,
 }
 
 type Counts = [[u32; 2]; 2];
-
-impl Drive for Rig {
-    fn controller(&mut self) -> &mut Controller {
-        &mut self.controller
-    }
-
-    fn with_host<T>(&mut self, id: u16, work: impl FnOnce(&mut Controller, &dyn Host) -> T) -> T {
-        let switched = id != self.id && self.switch();
-        let result = work(&mut self.controller, &self.machine);
-        if switched {
-            self.switch();
-        }
-        result
-    }
-}
-
-pub const fn sq_base(qid: u16) -> u64 {
-    0x2000 + 0x4000 * qid as u64
-}
-
-pub const fn cq_base(qid: u16) -> u64 {
-    sq_base(qid) + 0x2000
-}
 
 /// For a drive whose power may be cut.
 pub fn config(profile: &str) -> Config {

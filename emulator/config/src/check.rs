@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
-use super::Size;
+use crate::Size;
 
 /// A setting that cannot work. The problem's text includes the fix.
 #[derive(Debug, thiserror::Error)]
@@ -41,7 +41,7 @@ pub fn check_power_of_two(key: &str, value: Size, range: RangeInclusive<Size>) -
 
 impl Size {
     /// `units` is what things of the size `unit` are called.
-    pub(super) fn check_multiple(self, key: &str, unit: Self, units: &str) -> Checked {
+    pub(crate) fn check_multiple(self, key: &str, unit: Self, units: &str) -> Checked {
         check(self.0.is_multiple_of(unit.0), key, || {
             let fitting = Self(self.0.next_multiple_of(unit.0));
             format!("{self} is not a whole number of {unit} {units}; use \"{fitting}\"")

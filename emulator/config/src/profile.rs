@@ -1,0 +1,261 @@
+//! From a profile's name or file, and `--set`, to a checked configuration.
+
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use toml::{Table, Value};
+
+use crate::Config;
+
+macro_rules! stock {
+    ($($name:literal),*) => {
+        &[$(($name, include_str!(concat!("../../../fixtures/profiles/", $name, ".toml")))),*]
+    };
+}
+
+pub const STOCK: &[(&str, &str)] =
+    stock!["nvm", "null", "pi", "zns", "kv", "fdp", "optane", "tlc", "compute", "multipath", "all"];
+/// The keys whose values are words from a list, in which letter case does not matter.
+const CHOICES: &[&str] = &["kind", "collector", "drop", "corrupt", "then"];
+const LARGEST_FILE: u64 = 1 << 20;
+const MOST_KEY_PARTS: usize = 8;
+
+/// Reads a stock profile or a file, and changes some of its keys.
+pub fn load(profile: &Path, settings: &[String]) -> Result<Config> {
+    let text = read(profile)?;
+    parse(&text, settings).with_context(|| format!("profile {}", profile.display()))
+}
+
+fn read(profile: &Path) -> Result<String> {
+    if let Some((_, text)) =
+        STOCK.iter().find(|(name, _)| profile.as_os_str().eq_ignore_ascii_case(name))
+    {
+        return Ok((*text).into());
+    }
+    let mut text = String::new();
+    let read = std::fs::File::open(profile)
+        .and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text));
+    read.map_err(|error| {
+        let names = STOCK.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
+        let profile = profile.display();
+        anyhow!(
+            "cannot read profile {profile}: {error}; give a TOML file in UTF-8, or one of: {names}"
+        )
+    })?;
+    ensure!(
+        text.len() as u64 <= LARGEST_FILE,
+        "{} is over 1 MiB, which no profile is",
+        profile.display()
+    );
+    Ok(text)
+}
+
+/// A profile's text, with some keys changed.
+pub fn parse(text: &str, settings: &[String]) -> Result<Config> {
+    let table = text.parse().map_err(|error| {
+        anyhow!("{error}(text, and sizes with a unit, go in quotes: size = \"1 GiB\")")
+    })?;
+    let config = interpret_table(table, settings)?;
+    config.validate()?;
+    Ok(config)
+}
+
+/// A profile of one table, such as `["latency"]`, with some keys changed. It has yet to be checked.
+pub fn section(path: &[&str], base: Table, settings: &[String]) -> Result<Config> {
+    let prefix = format!("{}.", path.join("."));
+    let full = |setting: &String| match normalise(setting).starts_with(&prefix) {
+        true => setting.clone(),
+        false => format!("{prefix}{setting}"),
+    };
+    let settings: Vec<_> = settings.iter().map(full).collect();
+    let nest = |table: Table, key: &&str| Table::from_iter([((*key).into(), table.into())]);
+    interpret_table(path.iter().rfold(base, nest), &settings)
+}
+
+fn interpret_table(table: Table, settings: &[String]) -> Result<Config> {
+    let mut table = normalise_keys(table)?;
+    if let Some(namespaces) = table.get("namespace") {
+        let numbered =
+            namespaces.as_table().is_some_and(|table| table.values().all(Value::is_table));
+        ensure!(
+            numbered,
+            "namespace: give each namespace a table with its NSID, as in [namespace.1]"
+        );
+    }
+    if let Some(rules) = table.get("fault") {
+        let named = rules.as_table().is_some_and(|table| table.values().all(Value::is_table));
+        ensure!(named, "fault: give each rule a table with a name, as in [fault.bad_sector]");
+    }
+    for setting in settings {
+        apply(&mut table, setting).with_context(|| format!("setting {setting}"))?;
+    }
+    ensure!(!table.is_empty(), "it is empty; start from what `nvmelab profiles nvm` prints");
+    // Through JSON, whose reader takes the key "1" for the number that it is.
+    serde_path_to_error::deserialize(serde_json::to_value(table)?).map_err(|error| {
+        anyhow!("{}: {}", error.path(), in_plain_words(&error.inner().to_string()))
+    })
+}
+
+fn in_plain_words(message: &str) -> String {
+    [
+        ("unknown field", "unknown key"),
+        ("missing field", "add the key"),
+        ("unknown variant", "unknown value"),
+        ("invalid type: floating point", "put it in quotes, or use a whole number: found"),
+        ("expected u8", "expected a whole number from 0 to 255"),
+        ("expected u16", "expected a whole number from 0 to 65535"),
+        ("expected u32", "expected a whole number from 0 to 4294967295"),
+        ("expected i32", "expected a whole number"),
+        ("expected a sequence", "expected a list, as in [1, 2]"),
+        ("expected u64", "expected a whole number, with no quotes"),
+        ("expected a boolean", "expected true or false"),
+        ("expected a string", "expected text in quotes"),
+        (
+            "expected key to be a number in quotes",
+            "name a namespace by its NSID, as in namespace.1",
+        ),
+    ]
+    .iter()
+    .fold(message.into(), |message: String, (term, words)| message.replace(term, words))
+}
+
+/// Letter case does not matter in a key, nor does `-` for `_`.
+pub fn normalise(key: &str) -> String {
+    key.trim().to_lowercase().replace('-', "_")
+}
+
+fn normalise_keys(table: Table) -> Result<Table> {
+    let mut result = Table::new();
+    for (key, value) in table {
+        if result.insert(normalise(&key), normalise_value(&normalise(&key), value)?).is_some() {
+            bail!("{}: the key is given twice, in different spellings; keep one", normalise(&key));
+        }
+    }
+    Ok(result)
+}
+
+fn normalise_value(key: &str, value: Value) -> Result<Value> {
+    Ok(match value {
+        Value::String(word) if CHOICES.contains(&key) => {
+            word.trim().to_lowercase().replace(['_', ' '], "-").into()
+        }
+        Value::Table(table) => Value::Table(normalise_keys(table)?),
+        Value::Array(items) => Value::Array(
+            items.into_iter().map(|item| normalise_value(key, item)).collect::<Result<_>>()?,
+        ),
+        other => other,
+    })
+}
+
+fn apply(table: &mut Table, setting: &str) -> Result<()> {
+    let (key, text) =
+        setting.split_once('=').context("write KEY=VALUE, as in namespace.1.size=4G")?;
+    let mut parts: Vec<_> = key.split('.').map(normalise).collect();
+    ensure!(parts.len() <= MOST_KEY_PARTS, "no key has that many parts");
+    let value = interpret(text.trim(), takes_text(&parts));
+    let last = parts.pop().unwrap_or_default();
+    let value = normalise_value(&last, value)?;
+    let mut table = table;
+    for part in parts {
+        let entry = table.entry(&part).or_insert_with(|| Table::new().into());
+        table =
+            entry.as_table_mut().with_context(|| format!("{part} is a value, and has no keys"))?;
+    }
+    if text.trim().is_empty() {
+        table.remove(&last).with_context(|| format!("{last} is not set; give it a value"))?;
+    } else {
+        table.insert(last, value);
+    }
+    Ok(())
+}
+
+/// Whether this key holds text, so that `firmware=2.0` is not taken for a number.
+fn takes_text(key: &[String]) -> bool {
+    let defaults = Value::try_from(Config::default()).ok();
+    key.iter()
+        .try_fold(defaults.as_ref(), |value, part| Some(value?.get(part)))
+        .flatten()
+        .is_some_and(Value::is_str)
+}
+
+/// A TOML value if it is one, and otherwise text, since shells eat quotes.
+fn interpret(text: &str, takes_text: bool) -> Value {
+    match text.parse::<Value>().or_else(|_| text.to_lowercase().parse()) {
+        Ok(value) if value.is_str() || !takes_text => value,
+        _ => text.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Size;
+
+    const BASE: &str = "[namespace.1]\nsize = \"1G\"\n";
+
+    fn refusal(text: &str, settings: &[&str]) -> String {
+        let settings: Vec<_> = settings.iter().map(ToString::to_string).collect();
+        format!("{:#}", parse(text, &settings).unwrap_err())
+    }
+
+    #[test]
+    fn what_is_shown_of_a_stock_profile_loads_again_unchanged() {
+        for (_, text) in STOCK {
+            let shown = toml::to_string(&parse(text, &[]).unwrap().filled()).unwrap();
+            assert_eq!(toml::to_string(&parse(&shown, &[]).unwrap()).unwrap(), shown);
+        }
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_in_other_case_reads_like_a_clean_one() {
+        let config =
+            parse("\u{feff}[Namespace.1]\r\nSIZE = '1 gib'\r\nBlock-Size = '4k'\r\n", &[]).unwrap();
+        assert_eq!(config.namespaces[&1].size, Size(1 << 30));
+        assert_eq!(config.namespaces[&1].block_size(), Size(4096));
+    }
+
+    #[test]
+    fn settings_need_no_quotes_and_can_add_a_namespace() {
+        let settings =
+            ["controller.firmware=2.10", "controller.sgl=False", "namespace.7.size=2 MiB"];
+        let config = parse(BASE, &settings.map(String::from)).unwrap();
+        assert_eq!(config.controller.firmware, "2.10");
+        assert!(!config.controller.sgl);
+        assert_eq!(config.namespaces[&7].size, Size(2 << 20));
+    }
+
+    #[test]
+    fn a_bad_setting_is_refused_with_its_key_and_the_fix() {
+        for (setting, key, fix) in [
+            ("controller.queues=4", "controller.queues", "`io_queues`"),
+            ("controller.io_queues=600", "controller.io_queues", "1 to 511"),
+            ("controller.io_queues=-1", "controller.io_queues", "whole number"),
+            ("controller.sgl=maybe", "controller.sgl", "true or false"),
+            ("controller.model=Gerät", "controller.model", "ASCII"),
+            ("namespace.1.size=1GB", "namespace.1.size", "1 GiB"),
+            ("namespace.1.size=1000", "namespace.1.size", "1 KiB"),
+            ("namespace.1.size=1P", "namespace.1.size", "32 TiB"),
+            ("namespace.1.block_size=1000", "namespace.1.block_size", "power of two"),
+            ("namespace.0.size=1G", "namespace.0", "1 to 256"),
+            ("namespace.one.size=1G", "namespace", "NSID"),
+            ("namespace.2.block_size=512", "namespace.2", "add the key `size`"),
+            ("size", "setting size", "KEY=VALUE"),
+        ] {
+            let message = refusal(BASE, &[setting]);
+            assert!(message.contains(key) && message.contains(fix), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_bad_file_is_refused_with_the_fix() {
+        for (text, fix) in [
+            ("[namespace.1]\nsize = 1G", "in quotes"),
+            ("[[namespace]]\nsize = '1G'", "[namespace.1]"),
+            ("[namespace]\nsize = '1G'", "[namespace.1]"),
+            ("[namespace.1]\nsize = '1G'\nSize = '2G'", "twice"),
+        ] {
+            assert!(refusal(text, &[]).contains(fix), "{}", refusal(text, &[]));
+        }
+    }
+}
