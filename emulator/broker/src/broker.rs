@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use nvmelab_controller::{Controller, FileCommand, Host, Reset, Rest, Workspace};
+use nvmelab_controller::{Drive, FileCommand, Host, Reset, Rest, Workspace};
 use nvmelab_link::{Op, Reply, Request, Side};
 use nvmelab_spec::command::StatusField;
 use nvmelab_spec::registers::{RESET_SUBSYSTEM, Register};
@@ -21,7 +21,7 @@ use crate::files::LINGER;
 use crate::job::{Job, Kind, Queue};
 use crate::link::{GRACE, Link};
 use crate::session::{Applicant, Session};
-use crate::{Checked, Refusal, bytes, facts, passthrough, require};
+use crate::{CONTROLLER, Checked, Refusal, bytes, facts, passthrough, require};
 
 const MOST_SESSIONS: usize = 256;
 const MOST_LINKS: usize = 1024;
@@ -43,8 +43,8 @@ pub struct Broker {
 
 impl Broker {
     /// It takes over controller 0 at its first turn.
-    pub fn new(controller: &Controller) -> io::Result<Self> {
-        let driver = Driver::new(controller).map_err(io::Error::other)?;
+    pub fn new(drive: &Drive) -> io::Result<Self> {
+        let driver = Driver::new(drive).map_err(io::Error::other)?;
         let sockets = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         let (sessions, ended, links) = Default::default();
         Ok(Self { driver, sockets, sessions, ended, links, patching: false, sweep: None })
@@ -67,9 +67,9 @@ impl Broker {
     }
 
     /// Leaves the controller as any client does.
-    pub fn leave(self, controller: &mut Controller) {
-        controller.reset(self.host(), Reset::Function);
-        self.sessions.iter().chain(&self.ended).for_each(|session| session.files.end(controller));
+    pub fn leave(self, drive: &mut Drive) {
+        drive.reset(CONTROLLER, self.host(), Reset::Function);
+        self.sessions.iter().chain(&self.ended).for_each(|session| session.files.end(drive));
     }
 
     /// Refuses the next session that is waiting at `door`, if there is one.
@@ -78,12 +78,11 @@ impl Broker {
     }
 
     /// Admits it instead.
-    pub fn answer(&mut self, door: BorrowedFd<'_>, controller: &mut Controller) {
+    pub fn answer(&mut self, door: BorrowedFd<'_>, drive: &mut Drive) {
         if self.sessions.len() == MOST_SESSIONS {
             return Self::turn_away(door, &format!("{MOST_SESSIONS} programs use it; end one"));
         }
-        if let Some(session) = Applicant::at(door).and_then(|applicant| applicant.admit(controller))
-        {
+        if let Some(session) = Applicant::at(door).and_then(|applicant| applicant.admit(drive)) {
             let watched = self.watch(&session.lifeline) && self.watch(&session.listener);
             self.sessions.push(Rc::new(session));
             if !watched {
@@ -113,7 +112,7 @@ impl Broker {
     }
 
     /// Sees to those who come, go or call. Returns whether there were any.
-    pub fn serve_sockets(&mut self, controller: &Controller) -> bool {
+    pub fn serve_sockets(&mut self, drive: &Drive) -> bool {
         let mut space = [std::mem::MaybeUninit::uninit(); 32];
         let events = epoll::wait(&self.sockets, &mut space, Some(&Timespec::default()));
         let Ok((events, _)) = events else { return false };
@@ -124,7 +123,7 @@ impl Broker {
                     self.close(link);
                 }
             } else if let Some(session) = self.sessions.iter().find(|it| is(&it.listener)) {
-                let largest = controller.config().max_transfer.0;
+                let largest = drive.config().max_transfer.0;
                 let link = Link::accept(session, self.links.len() < MOST_LINKS, largest);
                 let link = link.filter(|link| self.watch(&link.socket));
                 self.links.extend(link.map(Rc::new));
@@ -136,21 +135,15 @@ impl Broker {
     }
 
     /// Takes requests, runs the controller and replies. Returns whether there was anything to do.
-    pub fn turn(
-        &mut self,
-        controller: &mut Controller,
-        workspace: &mut Workspace,
-        now: Instant,
-    ) -> bool {
-        let mut worked = self.driver.tend(controller, now);
+    pub fn turn(&mut self, drive: &mut Drive, workspace: &mut Workspace, now: Instant) -> bool {
+        let mut worked = self.driver.tend(drive, now);
         for which in 0..self.links.len() {
             let link = Rc::clone(&self.links[which]);
-            worked |=
-                (0..BURST).take_while(|_| self.take_request(controller, &link, now)).count() > 0;
+            worked |= (0..BURST).take_while(|_| self.take_request(drive, &link, now)).count() > 0;
         }
         self.driver.ring();
-        worked |= controller.poll(self.host(), workspace);
-        worked |= self.driver.tend(controller, now);
+        worked |= drive.poll(CONTROLLER, self.host(), workspace);
+        worked |= self.driver.tend(drive, now);
         self.driver.ring();
         self.links.retain(|link| {
             link.publish();
@@ -160,25 +153,21 @@ impl Broker {
         let first = self.links.len().min(1);
         self.links.rotate_left(first);
         for session in self.ended.extract_if(.., |session| Rc::strong_count(session) == 1) {
-            session.files.end(controller);
+            session.files.end(drive);
         }
         if self.sweep.is_some_and(|due| due <= now) {
-            self.sweep_files(controller, now);
+            self.sweep_files(drive, now);
         }
         worked
     }
 
     /// Has the clients call with their next request, and then looks once more.
-    pub fn prepare_to_sleep(
-        &mut self,
-        controller: &mut Controller,
-        workspace: &mut Workspace,
-    ) -> Rest {
+    pub fn prepare_to_sleep(&mut self, drive: &mut Drive, workspace: &mut Workspace) -> Rest {
         self.links.iter().for_each(|link| link.shared.fall_asleep(Side::Emulator));
         let now = Instant::now();
-        let own = match controller.prepare_to_sleep(self.host(), workspace) {
+        let own = match drive.prepare_to_sleep(CONTROLLER, self.host(), workspace) {
             Rest::NotYet => return Rest::NotYet,
-            _ if self.turn(controller, workspace, now) => return Rest::NotYet,
+            _ if self.turn(drive, workspace, now) => return Rest::NotYet,
             Rest::Until(deadline) => Some(deadline),
             Rest::UntilRung => None,
         };
@@ -188,10 +177,10 @@ impl Broker {
     }
 
     #[inline]
-    fn take_request(&mut self, controller: &mut Controller, link: &Rc<Link>, now: Instant) -> bool {
+    fn take_request(&mut self, drive: &mut Drive, link: &Rc<Link>, now: Instant) -> bool {
         let Some(request) = link.peek() else { return false };
         let tag = request.tag;
-        match self.begin(controller, link, &request, now) {
+        match self.begin(drive, link, &request, now) {
             Ok(()) => {}
             Err(Refusal::NotYet) => return false,
             Err(Refusal::Errno(errno)) => link.fail(tag, errno),
@@ -213,7 +202,7 @@ impl Broker {
     #[inline]
     fn begin(
         &mut self,
-        controller: &mut Controller,
+        drive: &mut Drive,
         link: &Rc<Link>,
         request: &Request,
         now: Instant,
@@ -221,59 +210,60 @@ impl Broker {
         let owner = (Rc::clone(link), request.tag);
         let job = match request.op {
             Op::Admin => {
-                self.driver.admit(controller, Queue::Admin, Errno::NODEV, now)?;
-                Some(passthrough::admin(controller, link, request)?)
+                self.driver.admit(drive, Queue::Admin, Errno::NODEV, now)?;
+                Some(passthrough::admin(drive, link, request)?)
             }
             Op::Io => {
-                self.driver.admit(controller, Queue::Io, Errno::NODEV, now)?;
-                Some(passthrough::io(controller, link, request)?)
+                self.driver.admit(drive, Queue::Io, Errno::NODEV, now)?;
+                Some(passthrough::io(drive, link, request)?)
             }
             Op::Read | Op::Write | Op::Flush
-                if request.file != 0 || controller.is_lent(request.nsid) =>
+                if request.file != 0 || drive.is_lent(request.nsid) =>
             {
-                self.driver.admit(controller, Queue::Io, Errno::IO, now)?;
-                let job = link.session.files.job(controller, link, request);
+                self.driver.admit(drive, Queue::Io, Errno::IO, now)?;
+                let job = link.session.files.job(drive, link, request);
                 self.announce(&link.session);
                 job?
             }
             Op::Lend | Op::Return | Op::Keep | Op::Forget | Op::Find => {
-                let reply = link.session.files.manage(controller, request)?;
+                let reply = link.session.files.manage(drive, request)?;
                 link.reply(Reply { tag: request.tag, ..reply });
                 self.sweep = self.sweep.or((request.op == Op::Return).then(|| now + LINGER));
                 self.announce(&link.session);
                 return Ok(());
             }
             Op::Read | Op::Write => {
-                self.driver.admit(controller, Queue::Io, Errno::IO, now)?;
-                bytes::transfer(controller, link, request, |nsid, new| self.is_clear(nsid, new))?
+                self.driver.admit(drive, Queue::Io, Errno::IO, now)?;
+                bytes::transfer(drive, link, request, |nsid, new| self.is_clear(nsid, new))?
             }
             Op::Flush => {
-                self.driver.admit(controller, Queue::Io, Errno::IO, now)?;
-                bytes::flush(controller, link, request.nsid)?
+                self.driver.admit(drive, Queue::Io, Errno::IO, now)?;
+                bytes::flush(drive, link, request.nsid)?
             }
             Op::Describe => {
-                let facts = facts::describe(controller, &link.session, request.nsid)?;
+                let facts = facts::describe(drive, &link.session, request.nsid)?;
                 link.shared.slice(request.data).ok_or(Errno::FAULT)?.copy_from(facts.as_bytes());
                 None
             }
             Op::Registers => {
-                self.driver.admit(controller, Queue::Admin, Errno::NODEV, now)?;
+                self.driver.admit(drive, Queue::Admin, Errno::NODEV, now)?;
                 let mut page = [0; PAGE_SIZE];
-                controller.read_register(0, &mut page);
+                drive.read_register(CONTROLLER, 0, &mut page);
                 link.shared.slice(request.data).ok_or(Errno::FAULT)?.copy_from(&page);
                 None
             }
             Op::Reset | Op::ResetSubsystem => {
                 require(link.session.grants.are_unlimited(), Refusal::Denied)?;
                 if request.op == Op::ResetSubsystem {
-                    require(controller.config().subsystem_reset, Errno::NOTTY)?;
-                    controller.write_register(
+                    require(drive.config().subsystem_reset, Errno::NOTTY)?;
+                    drive.write_register(
+                        CONTROLLER,
                         self.host(),
                         Register::Nssr.0,
                         RESET_SUBSYSTEM.as_bytes(),
                     );
                 }
-                return self.driver.reset(controller, owner, now);
+                return self.driver.reset(drive, owner, now);
             }
             _ => return Err(Errno::INVAL.into()),
         };
@@ -316,7 +306,7 @@ impl Broker {
         }
     }
 
-    fn sweep_files(&mut self, controller: &mut Controller, now: Instant) {
+    fn sweep_files(&mut self, drive: &mut Drive, now: Instant) {
         let mut lingering = false;
         for session in &self.sessions {
             let is_own = |link: &Rc<Link>| Rc::ptr_eq(&link.session, session);
@@ -329,7 +319,7 @@ impl Broker {
                 }
                 _ => None,
             });
-            lingering |= session.files.sweep(controller, (!waits).then_some(&busy.collect()));
+            lingering |= session.files.sweep(drive, (!waits).then_some(&busy.collect()));
         }
         self.sweep = lingering.then(|| now + LINGER);
     }

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use nvmelab_config::MAX_NAMESPACES;
-use nvmelab_controller::{BlockOutline, Controller, Outline};
+use nvmelab_controller::{BlockOutline, Drive, Outline};
 use nvmelab_host::Dma;
 use nvmelab_link::{Op, Reply, Request, Span};
 use nvmelab_spec::Command;
@@ -15,7 +15,7 @@ use rustix::io::Errno;
 use crate::job::{Buffer, Job, Kind, Queue};
 use crate::link::Link;
 use crate::session::Session;
-use crate::{Checked, Refusal, index, require};
+use crate::{CONTROLLER, Checked, Refusal, index, require};
 
 /// What a command does for its request. A Flush has none of it.
 #[derive(Default)]
@@ -67,31 +67,31 @@ pub fn capacity(blocks: &BlockOutline) -> u64 {
 
 /// The namespace of a request, if the session has any of it.
 #[inline]
-fn subject(controller: &Controller, session: &Session, nsid: u32, write: bool) -> Checked<Outline> {
+fn subject(drive: &Drive, session: &Session, nsid: u32, write: bool) -> Checked<Outline> {
     require(nsid <= MAX_NAMESPACES && session.grants.touch(nsid, write), Refusal::Denied)?;
-    Ok(controller.outline(nsid).ok_or(Errno::NODEV)?)
+    Ok(drive.outline(CONTROLLER, nsid).ok_or(Errno::NODEV)?)
 }
 
 /// None if the drive has no cache.
-pub fn flush(controller: &Controller, link: &Link, nsid: u32) -> Checked<Option<Job>> {
-    subject(controller, &link.session, nsid, false)?;
+pub fn flush(drive: &Drive, link: &Link, nsid: u32) -> Checked<Option<Job>> {
+    subject(drive, &link.session, nsid, false)?;
     let command = Command { opcode: Opcode::Flush.0, nsid, ..Default::default() };
     let job = || Job::new(Kind::Bytes(Transfer::default()), Queue::Io, command);
-    Ok(controller.config().write_cache.then(job))
+    Ok(drive.config().write_cache.then(job))
 }
 
 /// A Read or Write, which may be for less than was asked. None if there is nothing to move.
 /// It has to wait unless it `is_clear` of the others in flight on its NSID.
 #[inline]
 pub fn transfer(
-    controller: &Controller,
+    drive: &Drive,
     link: &Link,
     request: &Request,
     is_clear: impl FnOnce(u32, &Transfer) -> bool,
 ) -> Checked<Option<Job>> {
     let Request { nsid, data, flags, length, .. } = *request;
-    let (session, write, config) = (&link.session, request.op == Op::Write, controller.config());
-    let outline = subject(controller, session, nsid, write)?;
+    let (session, write, config) = (&link.session, request.op == Op::Write, drive.config());
+    let outline = subject(drive, session, nsid, write)?;
     let blocks = outline.blocks.ok_or(Errno::NODEV)?;
     require(!(write && outline.write_protected), Errno::PERM)?;
     link.shared.slice(data).ok_or(Errno::FAULT)?;

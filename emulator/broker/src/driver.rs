@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::{Duration, Instant, SystemTime};
 
-use nvmelab_controller::{Controller, Reset};
+use nvmelab_controller::{Drive, Reset};
 use nvmelab_host::{Bell, PATIENCE, QueuePair};
 use nvmelab_link::Reply;
 use nvmelab_spec::Command;
@@ -18,7 +18,7 @@ use zerocopy::IntoBytes;
 use crate::bus::{Bus, ENTRIES};
 use crate::job::{Buffer, Job, Kind, Next, Queue};
 use crate::link::Link;
-use crate::{Checked, Refusal, require};
+use crate::{CONTROLLER, Checked, Refusal, require};
 
 const IO_QUEUE: u16 = 1;
 const DOORBELL_STRIDE: usize = 4;
@@ -61,9 +61,9 @@ fn queues(bus: &Bus, io_entries: u16) -> [QueuePair; 2] {
 }
 
 /// None if the power is off.
-fn status(controller: &Controller) -> Option<Csts> {
+fn status(drive: &Drive) -> Option<Csts> {
     let mut value = 0u32;
-    controller.read_register(Register::Csts.0, value.as_mut_bytes());
+    drive.read_register(CONTROLLER, Register::Csts.0, value.as_mut_bytes());
     (value != u32::MAX).then_some(value.into())
 }
 
@@ -81,8 +81,8 @@ fn set_feature(id: FeatureId, data: &[u8]) -> Job {
 }
 
 impl Driver {
-    pub fn new(controller: &Controller) -> nvmelab_host::Result<Self> {
-        let config = controller.config();
+    pub fn new(drive: &Drive) -> nvmelab_host::Result<Self> {
+        let config = drive.config();
         let bus = Bus::new(config.max_transfer.bytes())?;
         let io_entries = u16::try_from(config.queue_entries).unwrap_or(ENTRIES).min(ENTRIES);
         Ok(Self {
@@ -101,20 +101,14 @@ impl Driver {
 
     /// Whether a queue takes another job now. `gone` is the error if the controller is.
     #[inline]
-    pub fn admit(
-        &mut self,
-        controller: &mut Controller,
-        queue: Queue,
-        gone: Errno,
-        now: Instant,
-    ) -> Checked {
+    pub fn admit(&mut self, drive: &mut Drive, queue: Queue, gone: Errno, now: Instant) -> Checked {
         match self.state {
             State::Live => {
                 require(self.jobs[queue as usize] < self.depths[queue as usize], Refusal::NotYet)
             }
             State::Starting(..) => Err(Refusal::NotYet),
             State::Dead(since) if now >= since + RETRY => {
-                self.restart(controller, now);
+                self.restart(drive, now);
                 Err(Refusal::NotYet)
             }
             State::Off | State::Dead(_) => Err(gone.into()),
@@ -155,7 +149,7 @@ impl Driver {
     }
 
     /// Takes the completions, and sees to the controller. Returns whether there were any.
-    pub fn tend(&mut self, controller: &mut Controller, now: Instant) -> bool {
+    pub fn tend(&mut self, drive: &mut Drive, now: Instant) -> bool {
         let (mut worked, mut refused) = (false, false);
         for queue in [Queue::Admin, Queue::Io] {
             while let Ok(Some(completion)) = self.queues[queue as usize].pop() {
@@ -170,13 +164,13 @@ impl Driver {
             }
         }
         match self.state {
-            State::Live if controller.is_running() => {}
-            State::Dead(_) if status(controller).is_some() => {}
-            State::Starting(..) => worked |= self.continue_start(controller, refused, now),
-            _ => self.restart(controller, now),
+            State::Live if drive.is_running(CONTROLLER) => {}
+            State::Dead(_) if status(drive).is_some() => {}
+            State::Starting(..) => worked |= self.continue_start(drive, refused, now),
+            _ => self.restart(drive, now),
         }
         if self.soonest.is_some_and(|soonest| soonest <= now) {
-            self.expire(controller, now);
+            self.expire(drive, now);
         }
         while matches!(self.state, State::Live)
             && let Some(number) = self.unsent.pop_front()
@@ -196,19 +190,19 @@ impl Driver {
     }
 
     /// An I/O command gets an Abort and as long again. After that, or for any other, comes a reset.
-    fn expire(&mut self, controller: &mut Controller, now: Instant) {
+    fn expire(&mut self, drive: &mut Drive, now: Instant) {
         let is_late = |job: &Job| job.deadline.is_some_and(|deadline| deadline <= now);
         let late = self.bus.jobs.iter().filter(|(_, job)| is_late(job));
         for number in late.map(|(number, _)| number).collect::<Vec<_>>() {
             let job = &mut self.bus.jobs[number];
             if matches!(job.kind, Kind::Setup) {
-                return self.give_up(controller, State::Dead(now));
+                return self.give_up(drive, State::Dead(now));
             } else if job.aborted || job.queue == Queue::Admin {
                 log::warn!(
                     "opcode {:#04x} timed out; resetting the controller",
                     job.command.opcode
                 );
-                return self.restart(controller, now);
+                return self.restart(drive, now);
             }
             job.deadline = Some(now + job.patience);
             job.aborted = self.jobs[Queue::Admin as usize] < usize::from(ENTRIES) - 1;
@@ -222,21 +216,16 @@ impl Driver {
     }
 
     /// The request is answered when the controller is back.
-    pub fn reset(
-        &mut self,
-        controller: &mut Controller,
-        asker: (Rc<Link>, u32),
-        now: Instant,
-    ) -> Checked {
+    pub fn reset(&mut self, drive: &mut Drive, asker: (Rc<Link>, u32), now: Instant) -> Checked {
         require(!matches!(self.state, State::Starting(..)), Refusal::NotYet)?;
         self.resetting.push(asker);
-        self.restart(controller, now);
+        self.restart(drive, now);
         Ok(())
     }
 
-    fn disable(&mut self, controller: &mut Controller, mut fate: impl FnMut(&mut Job) -> Next) {
-        if status(controller).is_some() {
-            controller.reset(&self.bus, Reset::Controller);
+    fn disable(&mut self, drive: &mut Drive, mut fate: impl FnMut(&mut Job) -> Next) {
+        if status(drive).is_some() {
+            drive.reset(CONTROLLER, &self.bus, Reset::Controller);
         }
         (self.queues, self.soonest) = (queues(&self.bus, self.io_entries), None);
         self.unsent.clear();
@@ -246,11 +235,11 @@ impl Driver {
         }
     }
 
-    fn give_up(&mut self, controller: &mut Controller, state: State) {
+    fn give_up(&mut self, drive: &mut Drive, state: State) {
         if matches!(state, State::Dead(_)) {
             log::warn!("the controller does not start, so commands fail for now");
         }
-        self.disable(controller, |job| match job.interrupt() {
+        self.disable(drive, |job| match job.interrupt() {
             Next::Submit => job.retry_or_fail(false, Errno::IO),
             Next::Done => Next::Done,
         });
@@ -258,31 +247,31 @@ impl Driver {
         self.state = state;
     }
 
-    fn restart(&mut self, controller: &mut Controller, now: Instant) {
-        if status(controller).is_none() {
+    fn restart(&mut self, drive: &mut Drive, now: Instant) {
+        if status(drive).is_none() {
             if !matches!(self.state, State::Off) || !self.resetting.is_empty() {
-                self.give_up(controller, State::Off);
+                self.give_up(drive, State::Off);
             }
             return;
         }
-        self.disable(controller, Job::interrupt);
+        self.disable(drive, Job::interrupt);
         let (aqa, bases) = self.queues[0].admin_registers();
-        controller.write_register(&self.bus, Register::Aqa.0, aqa.into_bits().as_bytes());
+        drive.write_register(CONTROLLER, &self.bus, Register::Aqa.0, aqa.into_bits().as_bytes());
         for (register, address) in bases {
-            controller.write_register(&self.bus, register.0, address.as_bytes());
+            drive.write_register(CONTROLLER, &self.bus, register.0, address.as_bytes());
         }
         let cc = Cc::new().with_en(true).with_iosqes(Cc::IOSQES).with_iocqes(Cc::IOCQES);
         let cc = cc.with_css(Cc::CSS_ALL).into_bits();
-        controller.write_register(&self.bus, Register::Cc.0, cc.as_bytes());
+        drive.write_register(CONTROLLER, &self.bus, Register::Cc.0, cc.as_bytes());
 
         let mut steps = VecDeque::from([set_feature(FeatureId::NumberOfQueues, &[])]);
         let creation = self.queues[1].creation(IO_QUEUE);
         steps.extend(creation.map(|command| Job::new(Kind::Setup, Queue::Admin, command)));
-        if controller.has_extended_formats() {
+        if drive.has_extended_formats() {
             let behavior = HostBehavior { lbafee: 1, ..Default::default() };
             steps.push_back(set_feature(FeatureId::HostBehavior, behavior.as_bytes()));
         }
-        if controller.config().timestamp {
+        if drive.config().timestamp {
             let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
             steps.push_back(set_feature(FeatureId::Timestamp, &time.as_bytes()[..8]));
         }
@@ -290,16 +279,16 @@ impl Driver {
     }
 
     /// Returns whether it has moved on.
-    fn continue_start(&mut self, controller: &mut Controller, refused: bool, now: Instant) -> bool {
+    fn continue_start(&mut self, drive: &mut Drive, refused: bool, now: Instant) -> bool {
         let State::Starting(steps, limit) = &mut self.state else { return false };
-        match status(controller) {
-            None => self.give_up(controller, State::Off),
+        match status(drive) {
+            None => self.give_up(drive, State::Off),
             Some(csts) if refused || csts.cfs() || (!csts.rdy() && now >= *limit) => {
-                self.give_up(controller, State::Dead(now));
+                self.give_up(drive, State::Dead(now));
             }
             // The power has gone and come.
-            Some(_) if !controller.is_running() && self.jobs[Queue::Admin as usize] > 0 => {
-                self.restart(controller, now);
+            Some(_) if !drive.is_running(CONTROLLER) && self.jobs[Queue::Admin as usize] > 0 => {
+                self.restart(drive, now);
             }
             Some(csts) if !csts.rdy() || self.jobs[Queue::Admin as usize] > 0 => return false,
             Some(_) => match steps.pop_front() {

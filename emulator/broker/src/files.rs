@@ -10,7 +10,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
-use nvmelab_controller::{Controller, FileCommand, FileTransfer};
+use nvmelab_controller::{Drive, FileCommand, FileTransfer};
 use nvmelab_link::{Op, Reply, Request, Span};
 use nvmelab_spec::nvm::Opcode;
 use rustix::fs::OFlags;
@@ -47,18 +47,18 @@ pub struct Files {
 }
 
 impl Files {
-    pub fn new(channel: OwnedFd, count: usize, controller: &mut Controller) -> io::Result<Self> {
+    pub fn new(channel: OwnedFd, count: usize, drive: &mut Drive) -> io::Result<Self> {
         let (nsids, handles, appends, changed) = Default::default();
         let mut files = Self { channel, nsids, handles, appends, changed };
         for _ in 0..count {
-            let nsid = controller.add_file_namespace().inspect_err(|_| files.end(controller))?;
+            let nsid = drive.add_file_namespace().inspect_err(|_| files.end(drive))?;
             files.nsids.push(nsid);
         }
         Ok(files)
     }
 
-    pub fn end(&self, controller: &mut Controller) {
-        self.nsids.iter().for_each(|nsid| controller.remove_file_namespace(*nsid));
+    pub fn end(&self, drive: &mut Drive) {
+        self.nsids.iter().for_each(|nsid| drive.remove_file_namespace(*nsid));
     }
 
     #[inline]
@@ -67,22 +67,22 @@ impl Files {
     }
 
     /// Answers a request that needs no command.
-    pub fn manage(&self, controller: &mut Controller, request: &Request) -> Checked<Reply> {
+    pub fn manage(&self, drive: &mut Drive, request: &Request) -> Checked<Reply> {
         let Request { op, nsid, file, position, length, .. } = *request;
         match op {
             Op::Find => return self.find(position, length != 0),
-            Op::Lend => self.lend(controller, request)?,
+            Op::Lend => self.lend(drive, request)?,
             _ if !self.nsids.contains(&nsid) => return Err(Refusal::Denied),
             Op::Keep => {
-                controller.keep_file_bytes(nsid, file, position..position.saturating_add(length));
+                drive.keep_file_bytes(nsid, file, position..position.saturating_add(length));
             }
-            Op::Forget => controller.forget_file(nsid, (position, length)),
-            _ => self.take_back(controller, file)?,
+            Op::Forget => drive.forget_file(nsid, (position, length)),
+            _ => self.take_back(drive, file)?,
         }
         Ok(Reply::default())
     }
 
-    fn lend(&self, controller: &mut Controller, request: &Request) -> Checked {
+    fn lend(&self, drive: &mut Drive, request: &Request) -> Checked {
         let Request { nsid, file: number, position: inode, flags, .. } = *request;
         let (_, mut sent) = nvmelab_link::receive(&self.channel, &mut [0], RecvFlags::DONTWAIT)?;
         // The kernel drops a descriptor for which this process has no room.
@@ -90,7 +90,7 @@ impl Files {
         let mut handles = self.handles.borrow_mut();
         require(self.nsids.contains(&nsid) && !handles.contains_key(&number), Refusal::Denied)?;
         let access = rustix::fs::fcntl_getfl(&file)? & OFlags::ACCMODE;
-        controller.lend_file(nsid, number, file.into()).map_err(|_| Errno::INVAL)?;
+        drive.lend_file(nsid, number, file.into()).map_err(|_| Errno::INVAL)?;
         let is_cached =
             handles.values().any(|it| it.inode == inode && it.is_cached && !it.is_returned);
         let rights = [access != OFlags::WRONLY, access != OFlags::RDONLY];
@@ -109,14 +109,14 @@ impl Files {
         self.changed.set(true);
     }
 
-    fn take_back(&self, controller: &mut Controller, number: u64) -> Checked {
+    fn take_back(&self, drive: &mut Drive, number: u64) -> Checked {
         let mut handles = self.handles.borrow_mut();
         let handle = handles.get_mut(&number).ok_or(Errno::BADF)?;
         (handle.is_returned, handle.was_used) = (true, true);
         if handle.is_known_to_rings {
             self.changed.set(true);
         } else {
-            controller.return_file(handle.nsid, number);
+            drive.return_file(handle.nsid, number);
             handles.remove(&number);
         }
         Ok(())
@@ -124,13 +124,13 @@ impl Files {
 
     /// Gives back the files that linger unused, and returns whether any are left. `busy` are those
     /// that commands have, or None if requests are waiting that could name any.
-    pub fn sweep(&self, controller: &mut Controller, busy: Option<&BTreeSet<u64>>) -> bool {
+    pub fn sweep(&self, drive: &mut Drive, busy: Option<&BTreeSet<u64>>) -> bool {
         let mut handles = self.handles.borrow_mut();
         handles.retain(|number, handle| {
             let is_idle = !std::mem::take(&mut handle.was_used)
                 && busy.is_some_and(|busy| !busy.contains(number));
             if handle.is_returned && is_idle {
-                controller.return_file(handle.nsid, *number);
+                drive.return_file(handle.nsid, *number);
             }
             !(handle.is_returned && is_idle)
         });
@@ -166,12 +166,12 @@ impl Files {
     #[inline]
     pub fn job(
         &self,
-        controller: &Controller,
+        drive: &Drive,
         link: &Link,
         request: &Request,
     ) -> Checked<Option<Job>> {
         let Request { op, nsid, file: handle, position, data, flags, .. } = *request;
-        let config = controller.config();
+        let config = drive.config();
         if op == Op::Flush && handle == 0 {
             require(self.nsids.contains(&nsid), Refusal::Denied)?;
         } else {

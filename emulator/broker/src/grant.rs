@@ -4,8 +4,10 @@ use std::ops::Range;
 use std::str::FromStr;
 
 use nvmelab_config::MAX_NAMESPACES;
-use nvmelab_controller::Controller;
+use nvmelab_controller::Drive;
 use serde::{Deserialize, Serialize};
+
+use crate::CONTROLLER;
 
 const FORMS: &str = "write NSID, NSID:FIRST-LAST or all, with :ro or :rw if you like; or none";
 
@@ -57,9 +59,9 @@ impl FromStr for Grant {
 
 impl Grant {
     /// An error says why it does not fit the drive.
-    pub(crate) fn check(&self, controller: &Controller) -> Result<(), String> {
+    pub(crate) fn check(&self, drive: &Drive) -> Result<(), String> {
         let (Scope::Namespace(nsid) | Scope::Blocks(nsid, ..)) = self.scope else { return Ok(()) };
-        let outline = controller.outline(nsid).filter(|_| nsid <= MAX_NAMESPACES);
+        let outline = drive.outline(CONTROLLER, nsid).filter(|_| nsid <= MAX_NAMESPACES);
         let outline =
             outline.ok_or(format!("the drive has no namespace {nsid}; name one it has"))?;
         match (self.scope, outline.blocks) {

@@ -29,6 +29,9 @@ pub use broker::Broker;
 pub use grant::Grant;
 pub use session::{Admission, open_session};
 
+/// The CNTLID of the controller whose host the broker is.
+pub const CONTROLLER: u16 = 0;
+
 /// Why a request has not become a command.
 enum Refusal {
     Errno(rustix::io::Errno),

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use nvmelab_config::MAX_NAMESPACES;
-use nvmelab_controller::{BlockOutline, Controller, Outline};
+use nvmelab_controller::{BlockOutline, Drive, Outline};
 use nvmelab_link::{Request, Span};
 use nvmelab_spec::feature::FeatureCdw10;
 use nvmelab_spec::nvm::{self, IoCdw12};
@@ -13,13 +13,13 @@ use rustix::io::Errno;
 
 use crate::job::{Buffer, Job, Kind, Queue};
 use crate::link::Link;
-use crate::{Checked, Refusal, permission, require};
+use crate::{CONTROLLER, Checked, Refusal, permission, require};
 
 /// The features that belong to the driver: queues, power states, host memory, keep-alive and
 /// host behaviour.
 const DRIVERS_FEATURES: [u8; 5] = [0x07, 0x0c, 0x0d, 0x0f, 0x16];
 
-pub fn admin(controller: &Controller, link: &Link, request: &Request) -> Checked<Job> {
+pub fn admin(drive: &Drive, link: &Link, request: &Request) -> Checked<Job> {
     use admin::Opcode;
     let (command, grants) = (&request.command, &link.session.grants);
     let is_drivers = match Opcode(command.opcode) {
@@ -29,19 +29,19 @@ pub fn admin(controller: &Controller, link: &Link, request: &Request) -> Checked
         _ => false,
     };
     require(!is_drivers, Errno::ACCESS)?;
-    require(!controller.is_lent(command.nsid), Refusal::Denied)?;
+    require(!drive.is_lent(command.nsid), Refusal::Denied)?;
     require(grants.are_unlimited() || grants.allow_admin(command), Refusal::Denied)?;
-    job(controller, link, request, None)
+    job(drive, link, request, None)
 }
 
 #[inline]
-pub fn io(controller: &Controller, link: &Link, request: &Request) -> Checked<Job> {
+pub fn io(drive: &Drive, link: &Link, request: &Request) -> Checked<Job> {
     let (command, grants) = (&request.command, &link.session.grants);
     require(command.nsid == request.nsid, Errno::INVAL)?;
     require(command.nsid <= MAX_NAMESPACES && grants.touch(command.nsid, false), Refusal::Denied)?;
-    let outline = controller.outline(command.nsid).ok_or(Errno::NODEV)?;
+    let outline = drive.outline(CONTROLLER, command.nsid).ok_or(Errno::NODEV)?;
     require(outline.blocks.is_some() || !request.flags.of_blocks(), Errno::NODEV)?;
-    let mut job = job(controller, link, request, Some(&outline))?;
+    let mut job = job(drive, link, request, Some(&outline))?;
     if grants.are_unlimited() {
         return Ok(job);
     }
@@ -60,13 +60,8 @@ pub fn io(controller: &Controller, link: &Link, request: &Request) -> Checked<Jo
 }
 
 #[inline]
-fn job(
-    controller: &Controller,
-    link: &Link,
-    request: &Request,
-    outline: Option<&Outline>,
-) -> Checked<Job> {
-    let (command, config) = (request.command, controller.config());
+fn job(drive: &Drive, link: &Link, request: &Request, outline: Option<&Outline>) -> Checked<Job> {
+    let (command, config) = (request.command, drive.config());
     require(command.flags.into_bits() == 0, Errno::INVAL)?;
     let blocks = outline.and_then(|outline| outline.blocks.as_ref());
     let takes_metadata = blocks.is_some_and(|blocks| blocks.metadata_size > 0 && !blocks.extended);

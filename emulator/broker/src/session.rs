@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use nvmelab_controller::Controller;
+use nvmelab_controller::Drive;
 use nvmelab_link::{Token, VERSION};
 use rustix::net::{RecvFlags, SendFlags, SocketType, sockopt};
 use serde::{Deserialize, Serialize};
@@ -91,8 +91,8 @@ impl Applicant {
         let _ = nvmelab_link::send(&self.lifeline, &bytes, &[], SendFlags::DONTWAIT);
     }
 
-    pub fn admit(mut self, controller: &mut Controller) -> Option<Session> {
-        let checked = self.check(controller);
+    pub fn admit(mut self, drive: &mut Drive) -> Option<Session> {
+        let checked = self.check(drive);
         self.answer(
             &checked.as_ref().map(|(.., files)| files.nsids.clone()).map_err(String::clone),
         );
@@ -101,10 +101,7 @@ impl Applicant {
         Some(Session { lifeline, listener, token, grants, files })
     }
 
-    fn check(
-        &mut self,
-        controller: &mut Controller,
-    ) -> Result<(Application, OwnedFd, Files), String> {
+    fn check(&mut self, drive: &mut Drive) -> Result<(Application, OwnedFd, Files), String> {
         let understood = |application: &Application| {
             application.version == VERSION && application.grants.len() <= MOST_GRANTS
         };
@@ -113,9 +110,9 @@ impl Applicant {
             .zip(sockets)
             .ok_or("the emulator is of another release; start it again from this one")?;
         for grant in &application.grants {
-            grant.check(controller).map_err(|problem| format!("--grant: {problem}"))?;
+            grant.check(drive).map_err(|problem| format!("--grant: {problem}"))?;
         }
-        let files = Files::new(channel, application.file_namespaces, controller)
+        let files = Files::new(channel, application.file_namespaces, drive)
             .map_err(|problem| format!("cannot serve files: {problem}"))?;
         Ok((application, listener, files))
     }

@@ -12,6 +12,8 @@ use crate::check::{Checked, check, check_power_of_two, check_range, check_text};
 use crate::units::Time;
 use crate::{KvFormat, LbaFormat, Size};
 
+/// The most controllers in one drive.
+pub const MAX_CONTROLLERS: u16 = 2;
 /// As many queue pairs as have doorbells in one page, less the admin pair.
 const MAX_IO_QUEUES: u16 = 511;
 const MAX_THREADS: u16 = 64;
@@ -159,7 +161,7 @@ impl ControllerConfig {
         check_text("controller.firmware", &self.firmware, 8)?;
         // PCI reads an empty slot as all zeroes or all ones.
         check_range("controller.vendor_id", self.vendor_id, 2..=0xfffe)?;
-        check_range("controller.count", self.count, 1..=2)?;
+        check_range("controller.count", self.count, 1..=MAX_CONTROLLERS)?;
         check_range("controller.io_queues", self.io_queues, 1..=MAX_IO_QUEUES)?;
         check_range("controller.queue_entries", self.queue_entries, 2..=65536)?;
         check_range("controller.threads", self.threads, 1..=MAX_THREADS)?;

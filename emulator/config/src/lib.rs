@@ -27,7 +27,7 @@ use self::check::{Checked, check, check_range};
 pub use self::compute::ComputeLimits;
 pub use self::condition::{Condition, Ready};
 use self::controller::Derived;
-pub use self::controller::{ControllerConfig, Revision};
+pub use self::controller::{ControllerConfig, MAX_CONTROLLERS, Revision};
 pub use self::fault::{Dropped, MAX_RULES, Part, RuleConfig, Then, sends_data};
 pub use self::flash::{FdpConfig, FlashConfig, Handles, MAX_PLACEMENT_HANDLES};
 pub use self::format::{Format, LbaFormat};

@@ -25,8 +25,8 @@ pub type Result<T> = std::result::Result<T, Failure>;
 pub enum Reply {
     /// Completion dwords 0 and 1.
     Value(u64),
-    /// The handler has kept the command, and will have it completed later.
-    Held,
+    /// The handler has put the command in the table of those in flight, under this key.
+    Kept(usize),
 }
 
 /// Success with nothing to say.

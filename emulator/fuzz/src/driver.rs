@@ -1,10 +1,10 @@
 //! Sends commands with the guard on, and checks that each is answered once.
 
 use std::fmt;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use nvmelab_controller::{Controller, Host};
-use nvmelab_server::control::{Drive, Request};
+use nvmelab_controller::{Drive, Host};
+use nvmelab_server::control::{Hosted, Request};
 use nvmelab_spec::admin::Opcode;
 use nvmelab_spec::registers::DOORBELLS;
 use nvmelab_spec::{Command, Status};
@@ -17,7 +17,7 @@ use vm_memory::Bytes;
 use crate::choices::Choices;
 use crate::commands;
 
-/// A completion that is due later than this is not waited for.
+/// How much of the drive's time passes after each step. A later completion is not waited for.
 const PATIENCE: Duration = Duration::from_micros(100);
 /// Well short of a full queue.
 const MOST_IN_FLIGHT: usize = 24;
@@ -54,7 +54,7 @@ pub struct Driver {
 
 impl Driver {
     pub fn new(rig: Rig) -> Self {
-        let misled = !rig.controller.rules().is_empty();
+        let misled = !rig.drive.rules().is_empty();
         let mut driver = Self {
             rig,
             tally: Tally::default(),
@@ -85,8 +85,7 @@ impl Driver {
     }
 
     pub fn restart(&mut self) {
-        let (page, max_transfer) =
-            (4096 << self.rig.mps, self.rig.controller.config().max_transfer.0);
+        let (page, max_transfer) = (4096 << self.rig.mps, self.rig.drive.config().max_transfer.0);
         *self.guard() = Guard::default();
         self.usable[0] = self.rig.restart();
         let on = !self.misled;
@@ -166,7 +165,7 @@ impl Driver {
 
     /// Sends commands with one ring of the doorbell, and returns how many have succeeded at once.
     fn send(&mut self, qid: u16, commands: &[Command]) -> u64 {
-        if !self.usable[0] || !self.rig.controller.is_running() {
+        if !self.usable[0] || !self.rig.is_running() {
             return 0;
         }
         let (mut tail, mut cids) = (0, Vec::new());
@@ -184,11 +183,8 @@ impl Driver {
     /// Lets the controller finish what it can, and returns the commands that have succeeded.
     fn settle(&mut self) -> Vec<u16> {
         self.guard().forget();
-        let soon = |due: Instant| due < Instant::now() + PATIENCE;
         self.rig.poll();
-        while self.rig.controller.next_completion().is_some_and(soon) {
-            self.rig.poll();
-        }
+        self.rig.wait(PATIENCE);
         let mut succeeded = Vec::new();
         for qid in [0, IO] {
             while let Some(entry) = self.rig.reap(qid) {
@@ -214,14 +210,13 @@ impl Driver {
         let expects_answer = |(qid, command): &&(u16, Command)| {
             (*qid, command.opcode) != (0, Opcode::EventRequest.0)
         };
-        let Rig { controller, machine, workspace, .. } = &mut self.rig;
-        let waiting = machine.guard.get_mut().in_flight.iter().filter(expects_answer).count();
-        if waiting == 0 || !machine.guard.get_mut().on || self.lossy || !controller.is_running() {
+        let waiting = self.guard().in_flight.iter().filter(expects_answer).count();
+        if waiting == 0 || !self.guard().on || self.lossy || !self.rig.is_running() {
             return;
         }
-        let held: usize = controller.rules().iter().map(|rule| rule.held).sum();
-        let busy = controller.next_completion().is_some() || controller.poll(machine, workspace);
-        let in_flight = &machine.guard.get_mut().in_flight;
+        let held: usize = self.rig.drive.rules().iter().map(|rule| rule.held).sum();
+        let busy = self.rig.drive.next_completion(self.rig.id).is_some() || self.rig.turn();
+        let in_flight = &self.guard().in_flight;
         assert!(busy || waiting <= held, "no answer to one of {in_flight:x?}");
     }
 
@@ -232,7 +227,7 @@ impl Driver {
         }
         let astray = !self.guard().on && !self.misled;
         let crowded = self.guard().in_flight.len() > MOST_IN_FLIGHT;
-        if astray || crowded || !self.usable[0] || !self.rig.controller.is_running() {
+        if astray || crowded || !self.usable[0] || !self.rig.is_running() {
             self.restart();
         }
         let (qid, commands) = commands::choose(choices, &self.rig.machine);
@@ -240,7 +235,7 @@ impl Driver {
             let start = choices.within(DATA..MEMORY) & !0xfff;
             self.rig.machine.unmapped = start..start + choices.within(0..32) * 0x1000;
         }
-        let sendable = self.usable[0] && self.rig.controller.is_running();
+        let sendable = self.usable[0] && self.rig.is_running();
         let (sent, succeeded) = (commands.len() as u64, self.send(qid, &commands));
         self.rig.machine.unmapped = 0..0;
         self.tally.sent += sent * u64::from(sendable);
@@ -264,14 +259,14 @@ impl Driver {
     }
 }
 
-impl Drive for Driver {
-    fn controller(&mut self) -> &mut Controller {
-        &mut self.rig.controller
+impl Hosted for Driver {
+    fn drive(&mut self) -> &mut Drive {
+        &mut self.rig.drive
     }
 
-    fn with_host<T>(&mut self, id: u16, work: impl FnOnce(&mut Controller, &dyn Host) -> T) -> T {
+    fn with_host<T>(&mut self, id: u16, work: impl FnOnce(&mut Drive, &dyn Host) -> T) -> T {
         let switched = id != self.rig.id && self.rig.switch();
-        let result = work(&mut self.rig.controller, &self.rig.machine);
+        let result = work(&mut self.rig.drive, &self.rig.machine);
         if switched {
             self.rig.switch();
         }

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use nvmelab_config::Config;
-use nvmelab_controller::{Controller, Storage};
+use nvmelab_controller::Storage;
 use nvmelab_testkit::rig::{Rig, config};
 
 use crate::choices::Choices;
@@ -83,7 +83,7 @@ pub static CONFIGS: LazyLock<[Config; OWN.len()]> =
     LazyLock::new(|| profiles().map(|text| config(&text)));
 
 pub fn in_memory(choices: &mut Choices<'_>) -> Driver {
-    let mut rig = Rig::of(Controller::new(choices.item(&*CONFIGS), &Storage::Memory).unwrap());
+    let mut rig = Rig::open(choices.item(&*CONFIGS), &Storage::Memory).unwrap();
     rig.mps = choices.one_in(4).into();
     Driver::new(rig)
 }

@@ -39,25 +39,23 @@ pub fn run(
     let mut last_active = Instant::now();
     let mut sockets_due = vec![last_active; device.config().count.into()];
     let mut door_due = last_active;
-    let synced = device.controller().sync_event();
+    let synced = device.drive().sync_event();
     while !stop.is_requested() {
         let (mut active, mut now) = (false, last_active);
         for (id, socket_due) in (0..).zip(&mut sockets_due) {
-            active |=
-                device.with_host(id, |controller, host| controller.poll(host, &mut workspace));
+            active |= device.with_host(id, |drive, host| drive.poll(id, host, &mut workspace));
             now = Instant::now();
-            active |=
-                device.controller().next_completion().is_some_and(|due| due < now + WAKE_AHEAD);
+            active |= device.drive().next_completion(id).is_some_and(|due| due < now + WAKE_AHEAD);
             if now < *socket_due {
                 continue;
             }
-            let controller = device.controller();
-            let through_memory = controller.is_running() && (mapped || controller.watches_shadow());
+            let drive = device.drive();
+            let through_memory = drive.is_running(id) && (mapped || drive.watches_shadow(id));
             active |= control.is_some_and(|control| control.serve(device));
             if device.serve(id) == Served::Message {
                 active = true;
             } else if through_memory || !device.has_client(id) {
-                device.with_host(id, |controller, host| controller.check_doorbells(host));
+                device.with_host(id, |drive, host| drive.check_doorbells(id, host));
                 *socket_due = now + SOCKET_INTERVAL;
             }
         }
@@ -103,12 +101,11 @@ fn prepare_to_sleep(
 ) -> Rest {
     let (mut busy, mut soonest) = (false, None);
     for id in device.config().controllers() {
-        let rest =
-            device.with_host(id, |controller, host| controller.prepare_to_sleep(host, workspace));
-        let controller = device.controller();
+        let rest = device.with_host(id, |drive, host| drive.prepare_to_sleep(id, host, workspace));
+        let drive = device.drive();
         let deadline = if let Rest::Until(deadline) = rest { Some(deadline) } else { None };
-        let completion = controller.next_completion().map(|due| due - WAKE_AHEAD);
-        let nap = nap.filter(|_| controller.is_running()).map(|nap| now + nap);
+        let completion = drive.next_completion(id).map(|due| due - WAKE_AHEAD);
+        let nap = nap.filter(|_| drive.is_running(id)).map(|nap| now + nap);
         soonest = [soonest, deadline, completion, nap].into_iter().flatten().min();
         busy |= rest == Rest::NotYet;
     }

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use nvmelab_controller::Controller;
 use nvmelab_vfio::{Device, Doorbells, Port};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -77,22 +76,22 @@ pub fn run(options: &Options) -> Result<()> {
     let second = options.second_socket(config.controller.count)?;
     allow_many_files();
     let stop = Stop::on_signals()?;
-    let controller = options.storage.open(&config)?;
+    let drive = options.storage.open(&config)?;
     let control =
         options.control.as_deref().map(Control::listen).transpose().context("--control")?;
-    let listen = |path| Port::listen(path, controller.config(), doorbells);
+    let listen = |path| Port::listen(path, drive.config(), doorbells);
     // The others come first, so that whoever waits for --socket finds them all.
     let door = Door::beside(&options.socket);
     let second_port = second.as_deref().map(listen).transpose().context("--second-socket")?;
     let ports = [listen(&options.socket).context("--socket")?].into_iter().chain(second_port);
-    let mut device = Device::new(controller, ports.collect());
-    device.with_host(0, Controller::power_on);
+    let mut device = Device::new(drive, ports.collect());
+    device.drive().power_on();
     log::info!("serving {} on {}", options.profile.display(), options.socket.display());
     second.inspect(|path| log::info!("controller 1 is on {}", path.display()));
     config.unshared_work().inspect(|it| log::warn!("controller.threads: one thread runs {it}"));
     let door = door.inspect_err(|error| log::warn!("nvmelab preload cannot attach: {error}")).ok();
     let outcome = event_loop::run(&mut device, doorbells, control.as_ref(), door.as_ref(), stop);
-    let closed = options.storage.close(device.controller());
+    let closed = options.storage.close(device.drive());
     outcome?;
     closed
 }

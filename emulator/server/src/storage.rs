@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use nvmelab_config::Config;
-use nvmelab_controller::{Controller, Storage};
+use nvmelab_controller::{Clock, Drive, Storage};
 
 #[derive(clap::Args)]
 pub struct StorageOptions {
@@ -24,17 +24,17 @@ impl StorageOptions {
         self.image.as_ref().map(|path| format!("image {}", path.display())).unwrap_or_default()
     }
 
-    pub fn open(&self, config: &Config) -> Result<Controller> {
+    pub fn open(&self, config: &Config) -> Result<Drive> {
         let Some(path) = self.image.clone() else {
-            return Ok(Controller::new(config, &Storage::Memory)?);
+            return Ok(Drive::new(config, &Storage::Memory, Clock::real())?);
         };
         let storage = Storage::Image { path, sync: self.sync || !self.no_sync };
-        Controller::new(config, &storage).with_context(|| self.name())
+        Drive::new(config, &storage, Clock::real()).with_context(|| self.name())
     }
 
     /// Shuts the drive down, and waits for the image's disk.
-    pub fn close(&self, controller: &mut Controller) -> Result<()> {
-        controller.shut_down();
-        controller.wait_for_disk().with_context(|| format!("{}: writes may be lost", self.name()))
+    pub fn close(&self, drive: &mut Drive) -> Result<()> {
+        drive.shut_down();
+        drive.wait_for_disk().with_context(|| format!("{}: writes may be lost", self.name()))
     }
 }

@@ -8,7 +8,7 @@ const BLOCKS: u32 = 2048;
 
 #[inline(never)]
 fn measured(rig: &mut Rig) {
-    rig.controller.poll(&rig.machine, &mut rig.workspace);
+    rig.turn();
 }
 
 fn main() {

@@ -1,7 +1,11 @@
-//! A controller plugged into a [`Machine`], with a driver's queues.
+//! A drive on a virtual clock. Each of its controllers has a [`Machine`], with a driver's queues.
+
+use std::collections::VecDeque;
+use std::mem::replace;
+use std::time::Duration;
 
 use nvmelab_config::{Config, profile};
-use nvmelab_controller::{Controller, Host, Storage, Workspace};
+use nvmelab_controller::{Clock, Drive, Rest, StartError, Storage, VirtualClock, Workspace};
 use nvmelab_spec::admin::Opcode;
 use nvmelab_spec::registers::{Cc, DOORBELLS, Register};
 use nvmelab_spec::{Command, Completion, Status};
@@ -12,16 +16,18 @@ use crate::layout::{CQ_BYTES, DATA, ENTRIES, IO, cq_base, sq_base};
 use crate::machine::Machine;
 
 pub struct Rig {
-    pub controller: Controller,
+    pub drive: Drive,
+    pub clock: VirtualClock,
     pub machine: Machine,
     pub workspace: Workspace,
     /// For CC.MPS, at the next restart: 0 or 1.
     pub mps: u8,
     /// By queue: how many commands have been placed, and how many completions taken.
     counts: Counts,
-    /// The CNTLID that `machine` is the host of, and the other's host if there are two.
+    /// The CNTLID of the controller that is being driven, whose host `machine` is.
     pub id: u16,
-    other: Option<(Machine, Counts)>,
+    /// The hosts of the other controllers, in the order in which [`Self::switch`] turns to them.
+    others: VecDeque<(Machine, Counts)>,
 }
 
 type Counts = [[u32; 2]; 2];
@@ -34,31 +40,37 @@ pub fn config(profile: &str) -> Config {
 }
 
 impl Rig {
-    /// An enabled controller with one I/O queue pair.
+    /// A drive whose controllers are each enabled, with one I/O queue pair.
     pub fn new(profile: &str) -> Self {
-        let config = profile::parse(profile, &[]).unwrap();
-        let mut rig = Self::of(Controller::new(&config, &Storage::Memory).unwrap());
-        assert!(rig.restart());
+        let mut rig = Self::open(&profile::parse(profile, &[]).unwrap(), &Storage::Memory).unwrap();
+        for _ in rig.drive.config().controllers() {
+            assert!(rig.restart());
+            rig.switch();
+        }
         rig
     }
 
-    /// A controller that has power, and is not yet enabled.
-    pub fn of(mut controller: Controller) -> Self {
-        let machine = Machine::default();
-        controller.power_on(&machine);
-        let other = (controller.config().count > 1).then(Default::default);
-        let (workspace, counts) = Default::default();
-        Self { controller, machine, workspace, mps: 0, counts, id: 0, other }
+    /// A drive that has power, and is not yet enabled.
+    pub fn open(config: &Config, storage: &Storage) -> Result<Self, StartError> {
+        let clock = VirtualClock::default();
+        let mut drive = Drive::new(config, storage, Clock::Virtual(clock.clone()))?;
+        drive.power_on();
+        let others = drive.config().controllers().skip(1).map(|_| Default::default()).collect();
+        let (machine, workspace, counts) = Default::default();
+        Ok(Self { drive, clock, machine, workspace, mps: 0, counts, id: 0, others })
     }
 
-    /// Turns to the other controller, and returns whether there is one.
+    /// Turns to the next controller, and returns whether there is more than one.
     pub fn switch(&mut self) -> bool {
-        let Some((machine, counts)) = &mut self.other else { return false };
-        std::mem::swap(machine, &mut self.machine);
-        std::mem::swap(counts, &mut self.counts);
-        self.id ^= 1;
-        self.controller.select(self.id);
+        let Some((machine, counts)) = self.others.pop_front() else { return false };
+        self.others
+            .push_back((replace(&mut self.machine, machine), replace(&mut self.counts, counts)));
+        self.id = (self.id + 1) % self.drive.config().count;
         true
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.drive.is_running(self.id)
     }
 
     /// Resets and enables the controller, and returns whether it has made the I/O queues.
@@ -100,7 +112,7 @@ impl Rig {
     }
 
     pub fn write_register(&mut self, offset: u64, value: impl IntoBytes + zerocopy::Immutable) {
-        self.controller.write_register(&self.machine, offset, value.as_bytes());
+        self.drive.write_register(self.id, &self.machine, offset, value.as_bytes());
     }
 
     /// Writes a command without ringing, and returns the new tail.
@@ -117,11 +129,27 @@ impl Rig {
         self.write_register(DOORBELLS + 8 * u64::from(qid), tail);
     }
 
+    /// Gives the controller one turn, and returns whether it had anything to do.
+    #[inline]
+    pub fn turn(&mut self) -> bool {
+        self.drive.poll(self.id, &self.machine, &mut self.workspace)
+    }
+
+    pub fn prepare_to_sleep(&mut self) -> Rest {
+        self.drive.prepare_to_sleep(self.id, &self.machine, &mut self.workspace)
+    }
+
+    /// Lets so much time pass, and then polls.
+    pub fn wait(&mut self, duration: Duration) {
+        self.clock.advance(duration);
+        self.poll();
+    }
+
     /// A host can make work without end, as with a queue that lies over its own shadow doorbells.
     pub fn poll(&mut self) {
         let _ = (0..64).all(|_| {
-            let _ = self.controller.wait_for_disk();
-            self.controller.poll(&self.machine, &mut self.workspace)
+            let _ = self.drive.wait_for_disk();
+            self.turn()
         });
     }
 
@@ -135,6 +163,12 @@ impl Rig {
             self.write_register(DOORBELLS + 8 * u64::from(qid) + 4, (taken + 1) % ENTRIES);
             completion
         })
+    }
+
+    /// Takes every completion that has been posted, and returns the CID and the status of each.
+    pub fn reap_all(&mut self, qid: u16) -> Vec<(u16, Status)> {
+        let completions = std::iter::from_fn(|| self.reap(qid));
+        completions.map(|entry| (entry.cid, Status(entry.status.code()))).collect()
     }
 
     /// None if the controller holds the command.
@@ -166,4 +200,9 @@ pub fn io(opcode: nvmelab_spec::nvm::Opcode, lba: u32, blocks: u32) -> Command {
         cdw12: blocks - 1,
         ..Default::default()
     }
+}
+
+/// An admin command with no NSID, whose buffer is at [`DATA`].
+pub fn admin(opcode: Opcode, cdw10: u32, cdw11: u32) -> Command {
+    Command { opcode: opcode.0, dptr: [DATA, 0], cdw10, cdw11, ..Default::default() }
 }

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use nvmelab_config::ControllerConfig;
-use nvmelab_controller::{Controller, Host, Reset};
+use nvmelab_controller::{Drive, Host, Reset};
 
 use crate::bus::{Bus, Mappings};
 use crate::ffi::{Context, Function, Message};
@@ -40,22 +40,22 @@ pub enum Served {
 pub struct Device {
     /// By CNTLID.
     ports: Vec<Port>,
-    controller: Controller,
+    drive: Drive,
 }
 
 impl Device {
     /// Takes a port for each of the drive's controllers.
-    pub fn new(controller: Controller, ports: Vec<Port>) -> Self {
-        Self { ports, controller }
+    pub fn new(drive: Drive, ports: Vec<Port>) -> Self {
+        Self { ports, drive }
     }
 
     pub fn config(&self) -> &ControllerConfig {
-        self.controller.config()
+        self.drive.config()
     }
 
     /// For what concerns the whole drive, and needs no host.
-    pub fn controller(&mut self) -> &mut Controller {
-        &mut self.controller
+    pub fn drive(&mut self) -> &mut Drive {
+        &mut self.drive
     }
 
     /// Each becomes readable when [`Self::serve`] has something to do for its controller.
@@ -67,25 +67,16 @@ impl Device {
         self.ports[usize::from(id)].attached
     }
 
-    /// Runs `work` on one controller, with its client as the host.
+    /// Runs `work` with one controller's client as the host.
     #[inline]
-    pub fn with_host<T>(
-        &mut self,
-        id: u16,
-        work: impl FnOnce(&mut Controller, &dyn Host) -> T,
-    ) -> T {
+    pub fn with_host<T>(&mut self, id: u16, work: impl FnOnce(&mut Drive, &dyn Host) -> T) -> T {
         let Port { context, memory, doorbells, warned, .. } = &self.ports[usize::from(id)];
-        self.controller.select(id);
-        work(
-            &mut self.controller,
-            &Bus { context, mappings: Mappings { memory, doorbells }, warned },
-        )
+        work(&mut self.drive, &Bus { context, mappings: Mappings { memory, doorbells }, warned })
     }
 
     /// Accepts a client for one controller or handles one message, if either is waiting.
     pub fn serve(&mut self, id: u16) -> Served {
-        self.controller.select(id);
-        self.ports[usize::from(id)].serve(&mut self.controller)
+        self.ports[usize::from(id)].serve(&mut self.drive, id)
     }
 }
 
@@ -147,8 +138,8 @@ impl Port {
         })
     }
 
-    fn serve(&mut self, controller: &mut Controller) -> Served {
-        let outcome = if self.attached { self.handle_message(controller) } else { self.attach() };
+    fn serve(&mut self, drive: &mut Drive, id: u16) -> Served {
+        let outcome = if self.attached { self.handle_message(drive, id) } else { self.attach() };
         match outcome {
             Ok(true) => return Served::Message,
             Ok(false) => {}
@@ -170,13 +161,13 @@ impl Port {
         Ok(true)
     }
 
-    fn handle_message(&mut self, controller: &mut Controller) -> io::Result<bool> {
+    fn handle_message(&mut self, drive: &mut Drive, id: u16) -> io::Result<bool> {
         let Self { context, memory, doorbells, warned, msix_table, .. } = self;
         context.serve(&mut |message| {
             let bus = Bus { context, mappings: Mappings { memory, doorbells }, warned };
             match message {
-                Message::ReadBar0(offset, data) => controller.read_register(offset, data),
-                Message::WriteBar0(offset, data) => controller.write_register(&bus, offset, data),
+                Message::ReadBar0(offset, data) => drive.read_register(id, offset, data),
+                Message::WriteBar0(offset, data) => drive.write_register(id, &bus, offset, data),
                 Message::ReadMsixBar(offset, data) => {
                     match window(msix_table, offset, data.len()) {
                         Some(entries) => data.copy_from_slice(entries),
@@ -192,8 +183,8 @@ impl Port {
                 Message::Map(region) => memory.insert(region),
                 Message::Unmap(address) => memory.remove(address),
                 Message::Reset => {
-                    controller.reset(&bus, Reset::Function);
-                    *msix_table = initial_msix_table(controller.config());
+                    drive.reset(id, &bus, Reset::Function);
+                    *msix_table = initial_msix_table(drive.config());
                 }
             }
         })

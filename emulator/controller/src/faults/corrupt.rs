@@ -4,16 +4,17 @@ use std::ops::Range;
 
 use nvmelab_config::{Part, RuleConfig, sends_data};
 use nvmelab_media::{Blocks, DiskFault, Mark};
-use nvmelab_spec::Command;
 use nvmelab_spec::command::qword;
 
-use crate::controller::Controller;
+use super::rules::Subject;
 use crate::error::Result;
-use crate::files::{self, FileCommand};
 use crate::host::Host;
 use crate::index;
-use crate::nvm::layout::Layout;
-use crate::nvm::protection::Expected;
+use crate::subsystem::Subsystem;
+use crate::subsystem::blocks::layout::Layout;
+use crate::subsystem::blocks::protection::Expected;
+use crate::subsystem::files::command::FileCommand;
+use crate::subsystem::files::span;
 use crate::subsystem::meter::Work;
 use crate::subsystem::namespace::Contents;
 use crate::transfer::Scratch;
@@ -68,66 +69,65 @@ impl Corruption {
         let byte = self.byte_of((blocks.end - blocks.start) * size)?;
         Some((blocks.start + byte / size, field.start + index(byte % size)))
     }
-}
 
-impl Controller {
     /// Follows a command that has succeeded. If it has no such byte, nothing changes.
-    pub(crate) fn corrupt(
-        &mut self,
+    pub fn apply(
+        &self,
+        subsystem: &mut Subsystem,
         host: &dyn Host,
         scratch: &Scratch,
-        (sqid, command): (u16, &Command),
-        how: &Corruption,
+        Subject { controller, sqid, command, .. }: Subject<'_>,
     ) -> Result<()> {
         let returned = sends_data(command.opcode);
         let work = if returned { Work::Read } else { Work::Write };
-        let touches = self.subsystem.meter.touches.iter().filter(|touch| touch.work == work);
+        let touches = subsystem.meter.touches.iter().filter(|touch| touch.work == work);
         let touched: Vec<_> = touches.map(|touch| touch.bytes.clone()).collect();
         let length = touched.iter().map(|bytes| bytes.end - bytes.start).sum();
         let in_data =
-            |at: Option<u64>| at.map_or(Ok(()), |at| scratch.data.flip(host, at, how.flip));
-        let namespace = self.subsystem.namespaces.active(command.nsid).ok().filter(|_| sqid != 0);
+            |at: Option<u64>| at.map_or(Ok(()), |at| scratch.data.flip(host, at, self.flip));
+        let namespace =
+            subsystem.namespaces.active(controller, command.nsid).ok().filter(|_| sqid != 0);
         match (namespace.map(|namespace| &mut namespace.contents), touched.first()) {
             (Some(Contents::Blocks(namespace)), Some(bytes)) => {
                 let (layout, store) = (&namespace.layout, &mut namespace.store);
                 let size = layout.block_size as u64;
                 let blocks = bytes.start / size..bytes.end / size;
-                let Some((lba, byte)) = how.place_in(layout, &blocks) else { return Ok(()) };
+                let Some((lba, byte)) = self.place_in(layout, &blocks) else { return Ok(()) };
                 if returned {
                     let nth = lba - blocks.start;
                     let moved = layout.metadata_moved(&Expected::of(command)) as u64;
                     let (byte, stride) = (byte as u64, size + moved * u64::from(layout.extended));
-                    return match how.part {
+                    return match self.part {
                         Part::Data => in_data(Some(nth * stride + byte)),
                         _ if moved == 0 => Ok(()),
                         _ if layout.extended => in_data(Some(nth * stride + size + byte)),
-                        _ => scratch.metadata.flip(host, nth * moved + byte, how.flip),
+                        _ => scratch.metadata.flip(host, nth * moved + byte, self.flip),
                     };
                 }
                 if store.find(lba..lba + 1, Mark::Written, true).is_some() {
                     store.write(lba..lba + 1, |Blocks { data, metadata }| {
-                        (if how.part == Part::Data { data } else { metadata })[byte] ^= how.flip;
+                        (if self.part == Part::Data { data } else { metadata })[byte] ^= self.flip;
                         Ok::<_, DiskFault>(())
                     })?;
                 }
                 Ok(())
             }
-            (Some(Contents::Files(files)), Some(bytes)) if how.part == Part::Data => {
-                let named = how.blocks.as_ref().map(files::span);
-                let Some(at) = how.byte_in(bytes, named) else { return Ok(()) };
+            (Some(Contents::Files(files)), Some(bytes)) if self.part == Part::Data => {
+                let named = self.blocks.as_ref().map(span);
+                let Some(at) = self.byte_in(bytes, named) else { return Ok(()) };
                 if returned {
                     return in_data(Some(at - bytes.start));
                 }
-                Ok(files.flip(FileCommand::from(command).handle, at, how.flip)?)
+                Ok(files.flip(FileCommand::from(command).handle, at, self.flip)?)
             }
             (Some(Contents::Files(_)), _) => Ok(()),
-            (Some(Contents::Pairs(_)), Some(_)) if returned => in_data(how.byte_of(length)),
-            _ if returned => in_data(how.byte_of(scratch.length as u64)),
+            (Some(Contents::Pairs(_)), Some(_)) if returned => in_data(self.byte_of(length)),
+            _ if returned => in_data(self.byte_of(scratch.length as u64)),
             (Some(Contents::Pairs(pairs)), Some(_)) => {
-                let place = how
+                let place = self
                     .byte_of(length)
                     .and_then(|nth| touched.into_iter().flatten().nth(index(nth)));
-                Ok(place.map_or(Ok(()), |place| pairs.store.flip(place, how.flip))?)
+                Ok(place.map_or(Ok(()), |place| pairs.store.flip(place, self.flip))?)
             }
             (Some(Contents::Memory(memory)), _) => {
                 let start = qword(command.cdw10, command.cdw11);
@@ -137,9 +137,9 @@ impl Controller {
                     }
                     _ => command.cdw12.into(),
                 };
-                let place = how.byte_of(length).and_then(|nth| start.checked_add(nth));
+                let place = self.byte_of(length).and_then(|nth| start.checked_add(nth));
                 if let Some(byte) = place.and_then(|at| memory.bytes_mut().get_mut(index(at))) {
-                    *byte ^= how.flip;
+                    *byte ^= self.flip;
                 }
                 Ok(())
             }

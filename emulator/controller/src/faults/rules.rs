@@ -11,7 +11,7 @@ use nvmelab_spec::{Command, Status, nvm, zoned};
 
 use super::corrupt::Corruption;
 use crate::error::{Failure, Result};
-use crate::nvm::copy::overlap;
+use crate::overlap;
 
 /// A command, with its queue and its set. An admin command has no set.
 #[derive(Clone, Copy)]
@@ -41,6 +41,11 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Whether one rule, or any, holds the command.
+    pub fn is_held_by(&self, rule: Option<&str>) -> bool {
+        self.hold.as_ref().is_some_and(|(name, _)| rule.is_none_or(|rule| rule == name))
+    }
+
     /// The command as the controller is to see it.
     pub fn alter(&self, command: &Command) -> Command {
         let mut seen = *command;

@@ -1,14 +1,13 @@
 //! The drive's lifetime counters (Base §5.1.12.1.3).
 
-use std::time::{Duration, Instant};
-
 use nvmelab_media::Counters;
 
 use super::meter::Usage;
+use crate::clock::Clock;
 
+const SECOND: u64 = 1_000_000_000;
 pub const SPARE_THRESHOLD: u8 = 10;
-/// In kelvins, like the next.
-pub const WARNING_TEMPERATURE: u16 = 343;
+/// In kelvins.
 pub const CRITICAL_TEMPERATURE: u16 = 358;
 
 /// The numbers are places in an image's `counters` file.
@@ -38,12 +37,13 @@ pub enum Counter {
 pub struct Health {
     counters: Counters,
     /// How far the power-on time has been counted.
-    counted_until: Instant,
+    counted_until: u64,
+    clock: Clock,
 }
 
 impl Health {
-    pub fn new(counters: Counters) -> Self {
-        Self { counters, counted_until: Instant::now() }
+    pub fn new(counters: Counters, clock: &Clock) -> Self {
+        Self { counters, counted_until: clock.now(), clock: clock.clone() }
     }
 
     #[inline]
@@ -94,8 +94,8 @@ impl Health {
 
     /// Also brings the stored time up to date.
     pub fn power_on_hours(&mut self) -> u64 {
-        let seconds = self.counted_until.elapsed().as_secs();
-        self.counted_until += Duration::from_secs(seconds);
+        let seconds = (self.clock.now() - self.counted_until) / SECOND;
+        self.counted_until += seconds * SECOND;
         self.add(Counter::PowerOnSeconds, seconds);
         self.get(Counter::PowerOnSeconds) / 3600
     }

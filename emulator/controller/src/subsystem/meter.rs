@@ -1,4 +1,4 @@
-//! What commands do to the media: counted always, and listed when a model wants to know.
+//! What commands do to the media: counted for each namespace, and listed for the command in hand.
 
 use std::ops::Range;
 
@@ -52,15 +52,14 @@ impl Usage {
 pub struct Meter {
     /// By NSID.
     usage: Vec<Usage>,
-    pub listing: bool,
-    /// Those of the command in hand, if `listing`.
+    /// What the command in hand has done so far.
     pub touches: Vec<Touch>,
 }
 
 impl Default for Meter {
     fn default() -> Self {
         let usage = vec![Usage::default(); LAST_LENT as usize + 1];
-        Self { usage, listing: false, touches: Vec::new() }
+        Self { usage, touches: Vec::new() }
     }
 }
 
@@ -81,7 +80,10 @@ impl Meter {
     /// Of a valid NSID.
     #[inline]
     pub fn note(&mut self, nsid: u32, work: Work, bytes: Range<u64>) {
-        self.note_pieces(nsid, work, bytes.end - bytes.start, std::iter::once(bytes));
+        self.count(nsid, work, bytes.end - bytes.start);
+        if !bytes.is_empty() {
+            self.touches.push(Touch { nsid, work, bytes });
+        }
     }
 
     /// Likewise, of so many bytes that are scattered.
@@ -94,10 +96,8 @@ impl Meter {
         pieces: impl Iterator<Item = Range<u64>>,
     ) {
         self.count(nsid, work, length);
-        if self.listing {
-            let pieces = pieces.filter(|bytes| !bytes.is_empty());
-            self.touches.extend(pieces.map(|bytes| Touch { nsid, work, bytes }));
-        }
+        let pieces = pieces.filter(|bytes| !bytes.is_empty());
+        self.touches.extend(pieces.map(|bytes| Touch { nsid, work, bytes }));
     }
 
     pub fn usage(&self, nsid: u32) -> Usage {

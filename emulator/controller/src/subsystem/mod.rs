@@ -1,27 +1,58 @@
-//! What a drive keeps through a reset and, with an image, through a restart.
+//! What a drive's controllers share: the namespaces and their media, and all that an image keeps.
+//!
+//! Nothing here knows a controller, except by its CNTLID. What one has to hear of is queued as a
+//! [`Notice`].
 
+pub mod background;
+pub mod blocks;
+pub mod compute;
+pub mod features;
+pub mod files;
+pub mod flash;
 pub mod health;
+pub mod media;
 pub mod meter;
 pub mod namespace;
+pub mod namespaces;
+pub mod notices;
+pub mod pairs;
+pub mod paths;
+pub mod power;
 pub mod record;
+pub mod reservations;
+pub mod sets;
 pub mod shape;
 pub mod sharing;
+pub mod stored;
+pub mod timing;
+pub mod zones;
 
+use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::path::PathBuf;
 
-use nvmelab_config::{Config, ConfigError, KvFormat, LbaFormat, Size, Zoning};
-use nvmelab_media::{Counters, DiskFault, Image, ImageError, Region, Syncer};
+use nvmelab_config::{Condition, Config, ConfigError, KvFormat, LbaFormat, Size, Zoning};
+use nvmelab_media::{Counters, DiskFault, Image, ImageError, Region, Syncer, Ticket};
 use nvmelab_spec::Status;
 
+use self::background::Background;
+use self::blocks::BlockNamespace;
+use self::features::{EventLogs, SharedFeatures};
+use self::flash::Flash;
 use self::health::{Counter, Health};
 use self::meter::Meter;
-use self::namespace::{Contents, Namespace, Namespaces};
-use self::record::Record;
+use self::namespace::{Contents, Namespace};
+use self::namespaces::Namespaces;
+use self::notices::Notice;
+use self::paths::Path;
+use self::record::{NamespaceRecord, Record};
+use self::reservations::state::Reservations;
+use self::sets::Sets;
 use self::shape::Shape;
+use self::sharing::ControllerSet;
+use self::timing::Timing;
+use crate::clock::Clock;
 use crate::error::{Failure, Result};
-use crate::flash::Flash;
-use crate::nvm::BlockNamespace;
 
 /// Where the drive's contents live.
 #[derive(Clone, Debug, Default)]
@@ -58,12 +89,29 @@ pub struct Subsystem {
     pub flash: Option<Box<Flash>>,
     /// For each namespace.
     pub cache_size: Size,
+    pub clock: Clock,
+    /// None while commands take no time.
+    pub timing: Option<Box<Timing>>,
+    pub condition: Condition,
+    pub background: Background,
+    pub features: SharedFeatures,
+    pub fdp_events: EventLogs,
+    /// By NSID.
+    pub reservations: BTreeMap<u32, Reservations>,
+    /// By CNTLID.
+    paths: Vec<Path>,
+    /// What some controllers have yet to hear, oldest first.
+    pub notices: VecDeque<(ControllerSet, Notice)>,
     image: Option<Image>,
 }
 
 impl Subsystem {
     /// Makes a new drive, or opens the one in an image without changing it.
-    pub fn open(config: &Config, storage: &Storage) -> std::result::Result<Self, StartError> {
+    pub fn open(
+        config: &Config,
+        storage: &Storage,
+        clock: Clock,
+    ) -> std::result::Result<Self, StartError> {
         let mut subsystem = Self {
             record: Record::new(config),
             formats: config.formats(),
@@ -71,10 +119,19 @@ impl Subsystem {
             zoning: config.zoning(),
             capacity: config.capacity().0,
             namespaces: Namespaces::default(),
-            health: Health::new(Counters::default()),
+            health: Health::new(Counters::default(), &clock),
             meter: Meter::default(),
             flash: None,
             cache_size: config.controller.cache_size.unwrap_or_default(),
+            clock,
+            timing: Timing::new(&config.latency),
+            condition: config.condition.clone(),
+            background: Background::default(),
+            features: SharedFeatures::default(),
+            fdp_events: EventLogs::default(),
+            reservations: BTreeMap::new(),
+            paths: config.controller.controllers().map(|_| Path::default()).collect(),
+            notices: VecDeque::new(),
             image: None,
         };
         let Storage::Image { path, sync } = storage else {
@@ -91,7 +148,7 @@ impl Subsystem {
         if saved.is_none() {
             image.begin().map_err(ImageError::from)?;
         }
-        subsystem.health = Health::new(image.counters()?);
+        subsystem.health = Health::new(image.counters()?, &subsystem.clock);
         match saved {
             Some(record) => {
                 subsystem.reopen(config, &image, record)?;
@@ -185,6 +242,23 @@ impl Subsystem {
     #[inline]
     pub fn syncer(&self) -> Option<&Syncer> {
         self.image.as_ref().map(Image::syncer)
+    }
+
+    /// The newest sync that has been started.
+    #[inline]
+    pub fn last_sync(&self) -> Ticket {
+        self.syncer().map(Syncer::last).unwrap_or_default()
+    }
+
+    /// How a sync has ended, or None while it has not.
+    pub fn sync_outcome(&self, ticket: Ticket) -> Option<std::result::Result<(), DiskFault>> {
+        self.syncer().map_or(Some(Ok(())), |syncer| syncer.outcome(ticket))
+    }
+
+    /// For NSATTR, which covers both the host's protection and the media's.
+    pub fn is_write_protected(&self, record: &NamespaceRecord) -> bool {
+        record.write_protected
+            || (self.condition.read_only && Sets::OF_STORAGE.contains(record.shape.csi()))
     }
 
     pub fn record(&self) -> &Record {
@@ -314,6 +388,12 @@ impl Subsystem {
         }
         // Likewise, and the next write hears of the disk.
         let _ = self.reconcile_flash();
+    }
+
+    /// Part of every reset. Returns whether any was. If it cannot be stored, it waits for the next.
+    pub fn activate_pending_firmware(&mut self) -> bool {
+        let pending = self.record.firmware.next_slot;
+        pending.is_some_and(|slot| self.update(|record| record.firmware.activate(slot)).is_ok())
     }
 
     pub fn unallocated(&self) -> u64 {

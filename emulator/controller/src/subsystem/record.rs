@@ -13,10 +13,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
 
+use super::flash::record::FlashRecord;
+use super::reservations::state::Reservations;
 use super::shape::Shape;
-use super::sharing::Sharing;
-use crate::flash::record::FlashRecord;
-use crate::reservations::Reservations;
+use super::sharing::{ControllerSet, Sharing};
+use super::stored::StoredNamespace;
 
 /// The root from which a serial number's identifiers are derived, so that they are repeatable.
 const UUID_ROOT: Uuid = uuid::uuid!("6f0d1c0e-5b7a-4f4e-9d53-6e766d656c61");
@@ -75,16 +76,15 @@ fn one() -> u16 {
 }
 
 #[derive(Clone, Copy, Deserialize, Serialize)]
+#[serde(from = "StoredNamespace", into = "StoredNamespace")]
 pub struct NamespaceRecord {
     pub uuid: Uuid,
     pub store: u64,
     /// What it takes of the drive's capacity, whatever its format.
     pub size: Size,
-    pub attached: bool,
+    pub attached: ControllerSet,
     pub write_protected: bool,
-    #[serde(default, skip_serializing_if = "Sharing::is_default")]
     pub sharing: Sharing,
-    #[serde(flatten)]
     pub shape: Shape,
 }
 
@@ -106,6 +106,13 @@ pub struct Firmware {
     /// The running revision, unless it is slot 1's. Its slot may have been replaced since.
     pub running: Option<String>,
     pub next_slot: Option<u8>,
+}
+
+impl Firmware {
+    pub fn activate(&mut self, slot: u8) {
+        (self.active_slot, self.running, self.next_slot) =
+            (slot, self.slots.get(&slot).cloned(), None);
+    }
 }
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -209,8 +216,8 @@ impl Record {
         };
         for (&nsid, settings) in &config.namespaces {
             let namespace = record.add_namespace(nsid, settings.stored(), Shape::of(settings));
-            (namespace.attached, namespace.sharing) =
-                (true, Sharing::of(settings, &config.controller));
+            namespace.sharing = Sharing::of(settings, &config.controller);
+            namespace.attached = namespace.sharing.first_attachments(&config.controller);
         }
         record
     }
@@ -236,7 +243,7 @@ impl Record {
             uuid: Uuid::new_v5(&self.uuid(), &self.last_store.to_le_bytes()),
             store: self.last_store,
             size,
-            attached: false,
+            attached: ControllerSet::default(),
             write_protected: false,
             sharing: Sharing::default(),
             shape,
@@ -273,7 +280,9 @@ impl Record {
         }
         let protected = self.namespaces.values().any(|namespace| namespace.write_protected);
         let managed = self.allocated() > config.capacity().0
-            || self.namespaces.values().any(|namespace| !namespace.has_first_attachments());
+            || self.namespaces.values().any(|namespace| {
+                namespace.attached != namespace.sharing.first_attachments(&config.controller)
+            });
         let registered = self.reservations.values().any(|state| !state.registrants.is_empty());
         let settings = &config.controller;
         let lacks = |csi| {
@@ -323,7 +332,7 @@ impl Record {
         let sound = |(nsid, namespace): (&u32, &NamespaceRecord)| {
             (1..=MAX_NAMESPACES).contains(nsid)
                 && namespace.shape.is_sound(namespace.size, config)
-                && namespace.sharing.is_sound(&config.controller)
+                && namespace.is_soundly_shared(&config.controller)
                 && namespace.store <= self.last_store
                 && stores.insert(namespace.store)
         };

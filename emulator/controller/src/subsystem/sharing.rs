@@ -1,68 +1,79 @@
 //! How a namespace stands towards the subsystem's controllers.
 
 use nvmelab_config::{ANA_GROUPS, ControllerConfig, NamespaceConfig};
-use serde::{Deserialize, Serialize};
 
 use super::record::NamespaceRecord;
-use crate::command_sets::Sets;
-use crate::reservations;
+use super::reservations::RESERVATION_CAPABILITIES;
+use super::sets::Sets;
 
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(default)]
+/// Some of the subsystem's controllers, by CNTLID.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ControllerSet(u16);
+
+impl ControllerSet {
+    pub fn only(id: u16) -> Self {
+        Self(1u16.unbounded_shl(id.into()))
+    }
+
+    /// Takes the CNTLID of a controller that exists.
+    #[inline]
+    pub fn contains(self, id: u16) -> bool {
+        self.0.wrapping_shr(id.into()) & 1 == 1
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    pub fn set(&mut self, id: u16, member: bool) {
+        let Self(bit) = Self::only(id);
+        self.0 = if member { self.0 | bit } else { self.0 & !bit };
+    }
+}
+
+impl FromIterator<u16> for ControllerSet {
+    fn from_iter<I: IntoIterator<Item = u16>>(ids: I) -> Self {
+        Self(ids.into_iter().fold(0, |bits, id| bits | Self::only(id).0))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Sharing {
     pub shared: bool,
     pub ana_group: u32,
-    /// The record's `attached` is for controller 0.
-    attached_to_second: bool,
 }
 
 impl Default for Sharing {
     fn default() -> Self {
-        Self::new(false, 1)
+        Self { shared: false, ana_group: 1 }
     }
 }
 
 impl Sharing {
-    pub fn new(shared: bool, ana_group: u32) -> Self {
-        Self { shared, ana_group, attached_to_second: false }
-    }
-
-    /// Of a namespace in the profile.
+    /// How a namespace in the profile is shared.
     pub fn of(namespace: &NamespaceConfig, controller: &ControllerConfig) -> Self {
-        let shared = namespace.is_shared(controller.count);
-        Self { shared, ana_group: namespace.ana_group(), attached_to_second: shared }
+        Self { shared: namespace.is_shared(controller.count), ana_group: namespace.ana_group() }
     }
 
-    pub fn is_default(&self) -> bool {
-        *self == Self::default()
-    }
-
-    pub fn is_sound(&self, config: &ControllerConfig) -> bool {
-        (1..=ANA_GROUPS).contains(&self.ana_group)
-            && (config.count > 1 || !(self.shared || self.attached_to_second))
+    /// The controllers to which a namespace in the profile is attached at the start.
+    pub fn first_attachments(self, config: &ControllerConfig) -> ControllerSet {
+        if self.shared { config.controllers().collect() } else { ControllerSet::only(0) }
     }
 }
 
 impl NamespaceRecord {
-    #[inline]
-    pub fn is_attached_to(&self, controller: u16) -> bool {
-        if controller == 0 { self.attached } else { self.sharing.attached_to_second }
-    }
-
-    pub fn set_attached(&mut self, controller: u16, attached: bool) {
-        let Self { attached: first, sharing, .. } = self;
-        *(if controller == 0 { first } else { &mut sharing.attached_to_second }) = attached;
-    }
-
-    /// Whether it is attached as a namespace in the profile starts.
-    pub fn has_first_attachments(&self) -> bool {
-        self.attached && self.sharing.attached_to_second == self.sharing.shared
+    /// Whether a drive with this profile could have shared and attached it so.
+    pub fn is_soundly_shared(&self, config: &ControllerConfig) -> bool {
+        let known = config.controllers().filter(|id| self.attached.contains(*id));
+        (1..=ANA_GROUPS).contains(&self.sharing.ana_group)
+            && (config.count > 1 || !self.sharing.shared)
+            && self.attached == known.collect()
     }
 
     /// NMIC, RESCAP and ANAGRPID.
     pub fn multipath_fields(&self, config: &ControllerConfig) -> (u8, u8, u32) {
         let reservable = config.reservations && Sets::OF_STORAGE.contains(self.shape.csi());
-        let rescap = if reservable { reservations::CAPABILITIES } else { 0 };
+        let rescap = if reservable { RESERVATION_CAPABILITIES } else { 0 };
         (self.sharing.shared.into(), rescap, if config.ana { self.sharing.ana_group } else { 0 })
     }
 }

@@ -3,7 +3,6 @@
 mod buffer;
 mod prp;
 mod sgl;
-pub mod streaming;
 
 use nvmelab_media::Blocks;
 use nvmelab_spec::command::PointerKind;
@@ -52,7 +51,7 @@ impl<'a> Request<'a> {
     /// Resolves the data pointer for a transfer of `length` bytes.
     ///
     /// Memory to be read is checked here, so that a bad pointer cannot leave half a write behind.
-    #[inline]
+    #[inline(always)]
     pub fn data(&mut self, length: usize, access: Access) -> Result<Buffer<'_>> {
         self.resolve_data(length, access)?;
         Buffer::new(self.host, &self.scratch.data, access)
@@ -94,7 +93,7 @@ impl<'a> Request<'a> {
         self.scratch.metadata.check(self.host, access)
     }
 
-    #[inline]
+    #[inline(always)]
     fn resolve_data(&mut self, length: usize, access: Access) -> Result<()> {
         require_field(length <= self.limits.max_transfer, "the transfer is larger than MDTS")?;
         self.scratch.length = length;

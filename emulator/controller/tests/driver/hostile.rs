@@ -42,7 +42,7 @@ fn an_admin_queue_outside_memory_is_fatal_and_reported() {
 
     rig.write_register(Register::Cc.0, u32::from(Cc::new().with_en(true)));
 
-    assert!(!rig.controller.is_running());
+    assert!(!rig.is_running());
     assert_eq!(*rig.machine.troubles.borrow(), [Trouble::QueueUnreachable(MEMORY)]);
 }
 

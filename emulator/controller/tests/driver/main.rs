@@ -3,5 +3,8 @@
 #![expect(clippy::cast_possible_truncation)]
 
 mod allocation;
+mod controllers;
 mod hostile;
+mod in_flight;
 mod sleep;
+mod time;

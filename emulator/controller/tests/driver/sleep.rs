@@ -21,18 +21,14 @@ fn submit_by_shadow(rig: &mut Rig) {
     rig.machine.put(SHADOW + TAIL, &tail);
 }
 
-fn rest(rig: &mut Rig) -> Rest {
-    rig.controller.prepare_to_sleep(&rig.machine, &mut rig.workspace)
-}
-
 #[test]
 fn a_command_that_slips_in_before_sleep_is_run_and_the_next_is_rung_for() {
     let mut rig = shadowed();
     submit_by_shadow(&mut rig);
 
-    assert_eq!(rest(&mut rig), Rest::NotYet);
+    assert_eq!(rig.prepare_to_sleep(), Rest::NotYet);
     assert!(rig.reap(IO).is_some());
-    assert_eq!(rest(&mut rig), Rest::UntilRung);
+    assert_eq!(rig.prepare_to_sleep(), Rest::UntilRung);
     assert_eq!(rig.machine.memory.read_obj::<u32>((EVENT_INDEXES + TAIL) as usize).unwrap(), 1);
 }
 
@@ -57,9 +53,9 @@ fn a_coalesced_interrupt_sets_the_alarm() {
     rig.machine.interrupts.set(0);
 
     rig.succeed(IO, io(nvm::Opcode::Read, 0, 1));
-    while let Rest::Until(deadline) = rest(&mut rig) {
+    while let Rest::Until(deadline) = rig.prepare_to_sleep() {
         assert_eq!(rig.machine.interrupts.get(), 0);
-        std::thread::sleep(deadline.saturating_duration_since(std::time::Instant::now()));
+        rig.clock.advance_to(deadline);
     }
 
     assert_eq!(rig.machine.interrupts.get(), 1);

@@ -1,5 +1,7 @@
 //! Commands of every set under the guard, among fault rules, resets and power cuts.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::choices::Choices;
@@ -47,7 +49,7 @@ pub fn exercise(driver: &mut Driver, choices: &mut Choices<'_>) {
 }
 
 fn disturb(driver: &mut Driver, choices: &mut Choices<'_>) {
-    let request = match choices.below(17) {
+    let request = match choices.below(18) {
         0..5 => rule(driver, choices),
         5 | 6 => json!({ "command": "fault-release" }),
         7 | 8 => json!({ "command": "fault-remove" }),
@@ -66,6 +68,8 @@ fn disturb(driver: &mut Driver, choices: &mut Choices<'_>) {
         }
         14 => json!({ "command": "trace", "enable": choices.one_in(2) }),
         15 => settings::ana(choices),
+        // Long enough for a short self-test, a sanitize operation or any delay to end.
+        16 => return driver.rig.clock.advance(Duration::from_secs(1)),
         _ => return driver.restart(),
     };
     driver.request(request.to_string().as_bytes());

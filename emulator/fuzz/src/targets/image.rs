@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use nvmelab_config::Config;
-use nvmelab_controller::{Controller, Repair, Storage};
+use nvmelab_controller::{Repair, Storage};
 use nvmelab_testkit::rig::Rig;
 use serde_json::{Value, json};
 use zerocopy::IntoBytes;
@@ -44,8 +44,7 @@ static ORIGINALS: LazyLock<Vec<Original>> = LazyLock::new(|| {
 });
 
 fn open(config: &Config, path: &Path) -> Option<Driver> {
-    let controller = Controller::new(config, &Storage::Image { path: path.into(), sync: false });
-    Some(Driver::new(Rig::of(controller.ok()?)))
+    Rig::open(config, &Storage::Image { path: path.into(), sync: false }).ok().map(Driver::new)
 }
 
 impl Original {
@@ -58,7 +57,7 @@ impl Original {
         while choices.remain() {
             driver.try_commands(&mut choices);
         }
-        driver.rig.controller.wait_for_disk().unwrap();
+        driver.rig.drive.wait_for_disk().unwrap();
         let paths = directory.path().read_dir().unwrap().map(|entry| entry.unwrap().path());
         let mut parts: Vec<_> =
             paths.filter(|path| !path.ends_with(STATE)).map(Part::read).collect();
@@ -216,5 +215,5 @@ pub fn run(input: &[u8]) {
     let Some(mut driver) = open(config, directory.path()).or_else(repaired) else { return };
     exercise(&mut driver, &mut choices);
     driver.request(br#"{"command": "counters"}"#);
-    driver.rig.controller.shut_down();
+    driver.rig.drive.shut_down();
 }

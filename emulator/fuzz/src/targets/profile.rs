@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use nvmelab_config::profile::{STOCK, parse};
-use nvmelab_controller::{Controller, StartError, Storage};
+use nvmelab_controller::{StartError, Storage};
 use nvmelab_testkit::rig::Rig;
 
 use crate::choices::Choices;
@@ -33,9 +33,9 @@ pub fn run(input: &[u8]) {
     assert_eq!(toml::to_string(&parse(&shown, &[]).unwrap()).unwrap(), shown);
 
     config.expect_power_cuts(true).unwrap();
-    let mut driver = match Controller::new(&config, &Storage::Memory) {
+    let mut driver = match Rig::open(&config, &Storage::Memory) {
         Err(StartError::AddressSpace(_)) => return,
-        started => Driver::new(Rig::of(started.unwrap())),
+        started => Driver::new(started.unwrap()),
     };
     (0..16).for_each(|_| driver.try_commands(&mut choices));
     driver.request(br#"{"command": "power-cut"}"#);

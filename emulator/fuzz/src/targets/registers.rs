@@ -4,6 +4,7 @@
 //! controller that is not running writes nothing, and that a reset recovers it.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use nvmelab_controller::{Host, Reset};
 use nvmelab_spec::registers::{DOORBELLS, RESET_SUBSYSTEM, Register};
@@ -52,11 +53,11 @@ fn act(driver: &mut Driver, choices: &mut Choices<'_>) {
         16..19 => write_register(rig, choices),
         19 => {
             let (offset, bytes) = (choices.within(0..0x4000), choices.bytes(16));
-            rig.controller.write_register(&rig.machine, offset, bytes);
+            rig.drive.write_register(rig.id, &rig.machine, offset, bytes);
         }
         20 => {
             let offset = if choices.one_in(4) { choices.within(0..0x4000) } else { 4 * slot };
-            rig.controller.read_register(offset, &mut [0; 16][..choices.below(17) as usize]);
+            rig.drive.read_register(rig.id, offset, &mut [0; 16][..choices.below(17) as usize]);
         }
         21 | 22 => {
             let wild = choices.one_in(4).then(|| [(); 2].map(|()| pointers::address(choices)));
@@ -68,7 +69,7 @@ fn act(driver: &mut Driver, choices: &mut Choices<'_>) {
         24 => rig.machine.read_only = pages(choices),
         25 => rig.machine.put(choices.within(0..MEMORY), choices.bytes(64)),
         28 => drop(rig.switch()),
-        26 => rig.controller.reset(&rig.machine, Reset::Function),
+        26 => rig.drive.reset(rig.id, &rig.machine, Reset::Function),
         27 => {
             let line = choices.word(
                 r#"{"command":"fault-add","name":"a","set":["hold=true"]}
@@ -79,7 +80,7 @@ fn act(driver: &mut Driver, choices: &mut Choices<'_>) {
             );
             driver.request(line.as_bytes());
         }
-        _ if rig.controller.is_running() && choices.below(4) < 3 => {}
+        _ if rig.is_running() && choices.below(4) < 3 => {}
         _ => {
             (rig.machine.unmapped, rig.machine.read_only) = (0..0, 0..0);
             let _ = rig.restart();
@@ -103,7 +104,7 @@ fn ring(rig: &mut Rig, choices: &mut Choices<'_>, slot: u64, value: u32) {
 
 fn write_register(rig: &mut Rig, choices: &mut Choices<'_>) {
     let mut cc = [0; 4];
-    rig.controller.read_register(Register::Cc.0, &mut cc);
+    rig.drive.read_register(rig.id, Register::Cc.0, &mut cc);
     let cc = u32::from_le_bytes(cc);
     match choices.below(8) {
         0 => rig.write_register(Register::Cc.0, 0x46_0061u32),
@@ -118,12 +119,13 @@ fn write_register(rig: &mut Rig, choices: &mut Choices<'_>) {
 }
 
 /// What the event loop would do.
-fn turn(Rig { controller, machine, workspace, .. }: &mut Rig, choices: &mut Choices<'_>) {
-    let (stopped, writes) = (!controller.is_running(), machine.writes.get());
+fn turn(rig: &mut Rig, choices: &mut Choices<'_>) {
+    let (stopped, writes) = (!rig.is_running(), rig.machine.writes.get());
+    rig.clock.advance(Duration::from_micros(5));
     match choices.below(4) {
-        0 | 1 => drop(controller.poll(machine, workspace)),
-        2 => drop(controller.prepare_to_sleep(machine, workspace)),
-        _ => controller.check_doorbells(machine),
+        0 | 1 => drop(rig.turn()),
+        2 => drop(rig.prepare_to_sleep()),
+        _ => rig.drive.check_doorbells(rig.id, &rig.machine),
     }
-    assert!(!stopped || machine.writes.get() == writes, "a stopped controller has written");
+    assert!(!stopped || rig.machine.writes.get() == writes, "a stopped controller has written");
 }

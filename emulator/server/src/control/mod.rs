@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 
 use anyhow::{Context, Result, anyhow};
-use nvmelab_controller::{Controller, Host};
+use nvmelab_controller::{Drive, Host};
 use nvmelab_vfio::Device;
 use rustix::event::EventfdFlags;
 use serde_json::{Value, json};
@@ -26,19 +26,20 @@ const MOST_CLIENTS: usize = 64;
 
 type Errand = (Request, Sender<Result<Value>>);
 
-/// What a request acts on: a [`Device`], or a drive with other hosts.
-pub trait Drive {
-    fn controller(&mut self) -> &mut Controller;
+/// What a request acts on: a [`Device`], or a drive with other hosts. `with_host` gives the host of
+/// one controller.
+pub trait Hosted {
+    fn drive(&mut self) -> &mut Drive;
 
-    fn with_host<T>(&mut self, id: u16, work: impl FnOnce(&mut Controller, &dyn Host) -> T) -> T;
+    fn with_host<T>(&mut self, id: u16, work: impl FnOnce(&mut Drive, &dyn Host) -> T) -> T;
 }
 
-impl Drive for Device {
-    fn controller(&mut self) -> &mut Controller {
-        self.controller()
+impl Hosted for Device {
+    fn drive(&mut self) -> &mut Drive {
+        self.drive()
     }
 
-    fn with_host<T>(&mut self, id: u16, work: impl FnOnce(&mut Controller, &dyn Host) -> T) -> T {
+    fn with_host<T>(&mut self, id: u16, work: impl FnOnce(&mut Drive, &dyn Host) -> T) -> T {
         self.with_host(id, work)
     }
 }
@@ -78,7 +79,7 @@ impl Control {
     }
 
     /// Runs one request, and returns whether there was one. It makes no system call if not.
-    pub fn serve(&self, device: &mut impl Drive) -> bool {
+    pub fn serve(&self, device: &mut impl Hosted) -> bool {
         let Ok((request, reply)) = self.errands.try_recv() else { return false };
         let _ = reply.send(request.run(device));
         true

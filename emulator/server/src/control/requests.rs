@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Error, Result};
 use nvmelab_config::profile;
-use nvmelab_controller::{AnaState, Controller, PowerCut, ZoneFate};
+use nvmelab_controller::{AnaState, PowerCut, ZoneFate};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Drive;
+use super::Hosted;
 
 #[derive(Deserialize, Serialize)]
 #[serde(tag = "command", rename_all = "kebab-case", deny_unknown_fields)]
@@ -60,75 +60,66 @@ pub enum Request {
 }
 
 /// Runs the commands that one rule or any holds, each with its own host, and counts them.
-fn release_held(device: &mut impl Drive, name: Option<&str>) -> Result<usize> {
-    let ids = device.controller().config().controllers();
-    let release = |id| device.with_host(id, |controller, host| controller.release_held(host, name));
+fn release_held(device: &mut impl Hosted, name: Option<&str>) -> Result<usize> {
+    let ids = device.drive().config().controllers();
+    let release = |id| device.with_host(id, |drive, host| drive.release_held(id, host, name));
     ids.map(release).sum::<Result<_, _>>().map_err(Error::msg)
 }
 
 impl Request {
-    pub fn run(self, device: &mut impl Drive) -> Result<Value> {
-        let controller = device.controller();
+    pub fn run(self, device: &mut impl Hosted) -> Result<Value> {
+        let drive = device.drive();
         Ok(match self {
-            Self::Counters {} => controller.counters(),
+            Self::Counters {} => drive.counters(),
             Self::Latency { replace, set } => {
                 if replace.is_some() || !set.is_empty() {
                     let base =
-                        replace.map_or_else(|| toml::Table::try_from(controller.latency()), Ok)?;
-                    controller.set_latency(&profile::section(&["latency"], base, &set)?.latency)?;
+                        replace.map_or_else(|| toml::Table::try_from(drive.latency()), Ok)?;
+                    drive.set_latency(&profile::section(&["latency"], base, &set)?.latency)?;
                 }
-                json!(controller.latency())
+                json!(drive.latency())
             }
             Self::Trace { enable, after } => {
-                enable.into_iter().for_each(|on| controller.set_tracing(on));
-                json!(controller.trace(after))
+                enable.into_iter().for_each(|on| drive.set_tracing(on));
+                json!(drive.trace(after))
             }
             Self::Zone { nsid, zone, r#become } => {
-                controller.change_zone(nsid, zone, r#become).map_err(Error::msg)?;
+                drive.change_zone(nsid, zone, r#become).map_err(Error::msg)?;
                 Value::Null
             }
-            Self::Faults {} => json!(controller.rules()),
+            Self::Faults {} => json!(drive.rules()),
             Self::FaultAdd { name, rule, set } => {
                 let name = profile::normalise(&name);
                 let mut config = profile::section(&["fault", &name], rule, &set)?;
-                controller
+                drive
                     .add_rule(&name, config.rules.remove(&name).context("give the rule a name")?)?;
                 json!(name)
             }
             Self::FaultRemove { name } => {
                 let name = name.as_deref().map(profile::normalise);
                 release_held(device, name.as_deref())?;
-                let removed =
-                    device.with_host(0, |drive, host| drive.remove_rules(host, name.as_deref()));
-                json!(removed.map_err(Error::msg)?)
+                device.drive().remove_rules(name.as_deref());
+                Value::Null
             }
             Self::FaultRelease { name } => {
                 let name = name.as_deref().map(profile::normalise);
                 json!(release_held(device, name.as_deref())?)
             }
             Self::Condition { replace, set } => {
-                let base =
-                    replace.map_or_else(|| toml::Table::try_from(controller.condition()), Ok)?;
-                controller
-                    .set_condition(profile::section(&["condition"], base, &set)?.condition)?;
-                json!(controller.condition())
+                let base = replace.map_or_else(|| toml::Table::try_from(drive.condition()), Ok)?;
+                drive.set_condition(profile::section(&["condition"], base, &set)?.condition)?;
+                json!(drive.condition())
             }
             Self::Ana { controller: id, group, state } => {
-                json!(controller.change_ana(id, group, state).map_err(Error::msg)?)
+                json!(drive.change_ana(id, group, state).map_err(Error::msg)?)
             }
             Self::Fatal { controller: id } => {
-                controller.config().check_controller(id).map_err(Error::msg)?;
-                device.with_host(id, |controller, _| controller.fail_fatally());
+                drive.config().check_controller(id).map_err(Error::msg)?;
+                drive.fail_fatally(id);
                 Value::Null
             }
-            Self::PowerCut(cut) => json!(
-                device
-                    .with_host(0, |drive, host| drive.cut_power(host, cut))
-                    .map_err(Error::msg)?
-            ),
-            Self::PowerOn {} => {
-                json!(device.with_host(0, Controller::restore_power).map_err(Error::msg)?)
-            }
+            Self::PowerCut(cut) => json!(drive.cut_power(cut).map_err(Error::msg)?),
+            Self::PowerOn {} => json!(drive.restore_power().map_err(Error::msg)?),
         })
     }
 }

@@ -61,10 +61,10 @@ impl Door {
         }
         let ports = device.descriptors().map(|port| port.try_clone_to_owned());
         let ports = ports.collect::<io::Result<Vec<_>>>();
-        match ports.and_then(|ports| Ok((Broker::new(device.controller())?, ports))) {
+        match ports.and_then(|ports| Ok((Broker::new(device.drive())?, ports))) {
             Ok((broker, ports)) => {
                 let rivals = [0, 1].map(|id| ports.get(id).map(AsFd::as_fd));
-                serving::run(broker, device.controller(), self.as_fd(), rivals, control, Some(stop))
+                serving::run(broker, device.drive(), self.as_fd(), rivals, control, Some(stop))
             }
             Err(error) => {
                 Broker::turn_away(self.as_fd(), &format!("the emulator has no room: {error}"));

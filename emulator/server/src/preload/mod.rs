@@ -96,11 +96,11 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         config.controller.threads == 1,
         "controller.threads: preloaded programs share one queue; leave it at 1"
     );
-    let mut controller = options.storage.open(&config)?;
+    let mut drive = options.storage.open(&config)?;
     let control =
         options.control.as_deref().map(Control::listen).transpose().context("--control")?;
-    let broker = Broker::new(&controller)?;
-    controller.power_on(broker.host());
+    let broker = Broker::new(&drive)?;
+    drive.power_on();
     let (door, outside) = UnixDatagram::pair()?;
     let (ended, running) = std::io::pipe()?;
     let outcome = std::thread::scope(|scope| {
@@ -109,10 +109,10 @@ pub fn run(options: &Options) -> Result<ExitCode> {
             session(outside.as_fd())
         });
         let rivals = [Some(ended.as_fd()), None];
-        serving::run(broker, &mut controller, door.as_fd(), rivals, control.as_ref(), None)?;
+        serving::run(broker, &mut drive, door.as_fd(), rivals, control.as_ref(), None)?;
         session.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     });
-    options.storage.close(&mut controller).and(outcome)
+    options.storage.close(&mut drive).and(outcome)
 }
 
 fn run_session(

@@ -4,58 +4,54 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Instant;
 
-use nvmelab_broker::Broker;
-use nvmelab_controller::{Controller, Host, Rest, SyncEvent, Workspace};
+use nvmelab_broker::{Broker, CONTROLLER};
+use nvmelab_controller::{Drive, Host, Rest, SyncEvent, Workspace};
 
-use crate::control::{Control, Drive};
+use crate::control::{Control, Hosted};
 use crate::event_loop::{self, SOCKET_INTERVAL, SPIN, WAKE_AHEAD};
 use crate::signals::Stop;
 
-struct Brokered<'a>(&'a mut Controller, &'a Broker);
+struct Brokered<'a>(&'a mut Drive, &'a Broker);
 
-impl Drive for Brokered<'_> {
-    fn controller(&mut self) -> &mut Controller {
+impl Hosted for Brokered<'_> {
+    fn drive(&mut self) -> &mut Drive {
         self.0
     }
 
-    /// A second controller is disabled, so it has no use for its host.
-    fn with_host<T>(&mut self, id: u16, work: impl FnOnce(&mut Controller, &dyn Host) -> T) -> T {
-        self.0.select(id);
-        let outcome = work(self.0, self.1.host());
-        self.0.select(0);
-        outcome
+    /// Any other controller is disabled, so it has no use for its host.
+    fn with_host<T>(&mut self, _: u16, work: impl FnOnce(&mut Drive, &dyn Host) -> T) -> T {
+        work(self.0, self.1.host())
     }
 }
 
 /// Returns at a stop, or when one of the `rivals` is readable and no program is left.
 pub fn run(
     mut broker: Broker,
-    controller: &mut Controller,
+    drive: &mut Drive,
     door: BorrowedFd<'_>,
     rivals: [Option<BorrowedFd<'_>>; 2],
     control: Option<&Control>,
     stop: Option<Stop>,
 ) -> io::Result<()> {
-    controller.select(0);
     let mut workspace = Workspace::default();
     let mut last_active = Instant::now();
     let mut sockets_due = last_active;
-    let synced = controller.sync_event();
+    let synced = drive.sync_event();
     while !stop.is_some_and(Stop::is_requested) {
         let now = Instant::now();
-        let mut active = broker.turn(controller, &mut workspace, now);
+        let mut active = broker.turn(drive, &mut workspace, now);
         if !active {
             // The program may be waiting for this core.
             std::thread::yield_now();
         }
-        active |= control.is_some_and(|control| control.serve(&mut Brokered(controller, &broker)));
-        let completion = controller.next_completion().map(|due| due - WAKE_AHEAD);
+        active |= control.is_some_and(|control| control.serve(&mut Brokered(drive, &broker)));
+        let completion = drive.next_completion(CONTROLLER).map(|due| due - WAKE_AHEAD);
         if active || completion.is_some_and(|at| at < now) {
             last_active = now;
         }
         let mut rest = Rest::NotYet;
         if now - last_active >= SPIN {
-            rest = match (broker.prepare_to_sleep(controller, &mut workspace), completion) {
+            rest = match (broker.prepare_to_sleep(drive, &mut workspace), completion) {
                 (Rest::Until(own), Some(at)) => Rest::Until(own.min(at)),
                 (Rest::UntilRung, Some(at)) => Rest::Until(at),
                 (rest, _) => rest,
@@ -77,14 +73,14 @@ pub fn run(
         synced.iter().filter(|_| has_synced).for_each(SyncEvent::acknowledge);
         sockets_due = Instant::now() + SOCKET_INTERVAL;
         if knocked {
-            broker.answer(door, controller);
+            broker.answer(door, drive);
         } else if first || second {
             break;
         }
-        if called && broker.serve_sockets(controller) {
+        if called && broker.serve_sockets(drive) {
             last_active = Instant::now();
         }
     }
-    broker.leave(controller);
+    broker.leave(drive);
     Ok(())
 }

@@ -1,0 +1,378 @@
+//! Submission and completion queues (Base §3.3.1).
+
+use std::collections::{BTreeMap, VecDeque};
+
+use nvmelab_spec::{Command, Completion};
+use zerocopy::IntoBytes;
+
+use super::doorbell::{Doorbell, Shadow};
+use crate::host::{Access, Host, Unreachable};
+
+/// The geometry of a queue in host memory.
+#[derive(Clone, Copy)]
+struct Ring {
+    base: u64,
+    entries: u32,
+}
+
+impl Ring {
+    fn distance(self, from: u32, to: u32) -> u32 {
+        if to >= from { to - from } else { to + self.entries - from }
+    }
+
+    fn after(self, index: u32) -> u32 {
+        if index + 1 == self.entries { 0 } else { index + 1 }
+    }
+
+    /// Cannot overflow in a queue that has passed `check`.
+    fn address<T>(self, index: u32) -> u64 {
+        self.base + u64::from(index) * size_of::<T>() as u64
+    }
+
+    fn check<T>(self, host: &dyn Host, access: Access) -> Result<(), Unreachable> {
+        host.check(self.base, self.entries as usize * size_of::<T>(), access)
+    }
+}
+
+/// Whether the host has written an impossible value to a queue's doorbell. If it has, the queue
+/// is left alone until the host deletes it (Base §3.3.1.2).
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Health {
+    Sound,
+    Broken { reported: bool },
+}
+
+impl Health {
+    fn take_news(&mut self) -> bool {
+        let news = *self == Self::Broken { reported: false };
+        if news {
+            *self = Self::Broken { reported: true };
+        }
+        news
+    }
+}
+
+/// On cache lines of its own, like the next, since neighbours may have different threads.
+#[repr(align(128))]
+pub struct SubmissionQueue {
+    pub id: u16,
+    pub cqid: u16,
+    pub doorbell: Doorbell,
+    /// The first half of a fused operation whose second has yet to be fetched.
+    pub fused: Option<Command>,
+    pub fetched: u64,
+    /// How many of those have run in a shift.
+    pub in_parallel: u64,
+    ring: Ring,
+    head: u32,
+    tail: u32,
+    health: Health,
+}
+
+impl SubmissionQueue {
+    pub fn new(id: u16, base: u64, entries: u32, cqid: u16) -> Self {
+        let (ring, doorbell) = (Ring { base, entries }, Doorbell::tail_of(id));
+        Self {
+            id,
+            cqid,
+            doorbell,
+            fused: None,
+            fetched: 0,
+            in_parallel: 0,
+            ring,
+            head: 0,
+            tail: 0,
+            health: Health::Sound,
+        }
+    }
+
+    pub fn check_memory(&self, host: &dyn Host) -> Result<(), Unreachable> {
+        self.ring.check::<Command>(host, Access::Read)
+    }
+
+    #[expect(clippy::cast_possible_truncation, reason = "a queue has at most 65536 entries")]
+    pub fn head(&self) -> u16 {
+        self.head as u16
+    }
+
+    pub fn tail(&self) -> u32 {
+        self.tail
+    }
+
+    /// Reads the doorbell, and returns how many commands are waiting.
+    #[inline]
+    pub fn waiting(&mut self, host: &dyn Host, shadow: Option<Shadow>) -> Result<u32, Unreachable> {
+        if self.health != Health::Sound {
+            return Ok(0);
+        }
+        let tail = self.doorbell.read(host, shadow, self.tail)?;
+        let before = self.ring.distance(self.head, self.tail);
+        if tail >= self.ring.entries || self.ring.distance(self.head, tail) < before {
+            self.health = Health::Broken { reported: false };
+            return Ok(0);
+        }
+        self.tail = tail;
+        Ok(self.ring.distance(self.head, tail))
+    }
+
+    /// Copies out the next commands, which [`Self::waiting`] has counted.
+    #[inline]
+    pub fn peek(&self, host: &dyn Host, into: &mut [Command]) -> Result<(), Unreachable> {
+        let until_wrap = (self.ring.entries - self.head) as usize;
+        let (first, second) = into.split_at_mut(until_wrap.min(into.len()));
+        host.read(self.ring.address::<Command>(self.head), first.as_mut_bytes())?;
+        host.read(self.ring.base, second.as_mut_bytes())
+    }
+
+    /// Takes that many of the waiting commands.
+    #[inline]
+    #[expect(clippy::cast_possible_truncation, reason = "a queue has at most 65536 entries")]
+    pub fn advance(&mut self, count: usize) {
+        let head = self.head + count as u32;
+        self.head = head.checked_sub(self.ring.entries).unwrap_or(head);
+        self.fetched += count as u64;
+    }
+}
+
+/// A completion on its way to the host.
+#[derive(Clone, Copy)]
+pub struct Answer {
+    pub completion: Completion,
+    /// False if a fault rule drops its interrupt.
+    pub interrupts: bool,
+}
+
+#[repr(align(128))]
+pub struct CompletionQueue {
+    pub id: u16,
+    /// None for a polled queue.
+    pub vector: Option<u16>,
+    pub doorbell: Doorbell,
+    ring: Ring,
+    head: u32,
+    tail: u32,
+    phase: bool,
+    health: Health,
+    /// Completions that the host cannot see yet. Adding one never fails.
+    pending: VecDeque<Answer>,
+    /// Whether work is waiting for the host to free a slot.
+    starved: bool,
+}
+
+impl CompletionQueue {
+    pub fn new(id: u16, base: u64, entries: u32, vector: Option<u16>) -> Self {
+        Self {
+            id,
+            vector,
+            doorbell: Doorbell::head_of(id),
+            ring: Ring { base, entries },
+            head: 0,
+            tail: 0,
+            phase: true,
+            health: Health::Sound,
+            pending: VecDeque::new(),
+            starved: false,
+        }
+    }
+
+    pub fn check_memory(&self, host: &dyn Host) -> Result<(), Unreachable> {
+        self.ring.check::<Completion>(host, Access::Write)
+    }
+
+    pub fn head(&self) -> u32 {
+        self.head
+    }
+
+    pub fn is_starved(&self) -> bool {
+        self.starved
+    }
+
+    pub fn read_head(
+        &mut self,
+        host: &dyn Host,
+        shadow: Option<Shadow>,
+    ) -> Result<(), Unreachable> {
+        if self.health == Health::Sound {
+            let head = self.doorbell.read(host, shadow, self.head)?;
+            let posted = self.ring.distance(self.head, self.tail);
+            if head < self.ring.entries && self.ring.distance(self.head, head) <= posted {
+                self.head = head;
+            } else {
+                self.health = Health::Broken { reported: false };
+            }
+        }
+        Ok(())
+    }
+
+    /// How many slots are free. The doorbell is read only if fewer than `wanted` seem to be.
+    #[inline]
+    fn free(
+        &mut self,
+        host: &dyn Host,
+        shadow: Option<Shadow>,
+        wanted: usize,
+    ) -> Result<usize, Unreachable> {
+        let free = |queue: &Self| match queue.health {
+            Health::Sound => queue.ring.distance(queue.ring.after(queue.tail), queue.head) as usize,
+            Health::Broken { .. } => 0,
+        };
+        if free(self) < wanted {
+            self.read_head(host, shadow)?;
+        }
+        self.starved = free(self) < wanted;
+        Ok(free(self))
+    }
+
+    /// How many of `commands` can be taken on now, each with a slot for its completion. Commands
+    /// in flight have `held` some slots already.
+    #[inline]
+    pub fn admit(
+        &mut self,
+        host: &dyn Host,
+        shadow: Option<Shadow>,
+        held: usize,
+        commands: usize,
+    ) -> Result<usize, Unreachable> {
+        let promised = self.pending.len() + held;
+        Ok(self.free(host, shadow, promised + commands)?.saturating_sub(promised).min(commands))
+    }
+
+    #[inline]
+    pub fn push(&mut self, answer: Answer) {
+        self.pending.push_back(answer);
+    }
+
+    /// Forgets the unposted completions of a submission queue.
+    pub fn discard(&mut self, sqid: u16) {
+        self.pending.retain(|answer| answer.completion.sqid != sqid);
+    }
+
+    /// Posts as many pending completions as fit, and returns how many of them call for an
+    /// interrupt. None if it has posted none.
+    #[inline]
+    pub fn post(
+        &mut self,
+        host: &dyn Host,
+        shadow: Option<Shadow>,
+    ) -> Result<Option<usize>, Unreachable> {
+        if self.pending.is_empty() {
+            return Ok(None);
+        }
+        let was_starved = self.starved;
+        let count = self.free(host, shadow, self.pending.len())?.min(self.pending.len());
+        self.starved |= was_starved;
+        let mut interrupting = 0;
+        for Answer { mut completion, interrupts } in self.pending.drain(..count) {
+            interrupting += usize::from(interrupts);
+            completion.status.set_phase(self.phase);
+            host.publish(self.ring.address::<Completion>(self.tail), completion)?;
+            self.tail = self.ring.after(self.tail);
+            self.phase ^= self.tail == 0;
+        }
+        Ok((count > 0).then_some(interrupting))
+    }
+}
+
+/// The queues that exist, by identifier. Identifier 0 is the admin pair.
+pub struct Queues {
+    sqs: Vec<Option<SubmissionQueue>>,
+    cqs: Vec<Option<CompletionQueue>>,
+    /// The submission queues, in the order of their turns.
+    order: Vec<u16>,
+    /// Whether a trapped write has reached a head doorbell since the heads were last checked.
+    pub heads_moved: bool,
+}
+
+impl Queues {
+    pub fn new(io_queues: u16) -> Self {
+        Self {
+            sqs: (0..=io_queues).map(|_| None).collect(),
+            cqs: (0..=io_queues).map(|_| None).collect(),
+            order: Vec::new(),
+            heads_moved: false,
+        }
+    }
+
+    pub fn has_sq(&self, id: u16) -> bool {
+        matches!(self.sqs.get(usize::from(id)), Some(Some(_)))
+    }
+
+    pub fn has_cq(&self, id: u16) -> bool {
+        matches!(self.cqs.get(usize::from(id)), Some(Some(_)))
+    }
+
+    pub fn sq_in_turn(&self, turn: usize) -> Option<u16> {
+        self.order.get(turn).copied()
+    }
+
+    /// A submission queue and the queue that its completions go to.
+    #[inline]
+    pub fn pair(&mut self, sqid: u16) -> Option<(&mut SubmissionQueue, &mut CompletionQueue)> {
+        let sq = self.sqs.get_mut(usize::from(sqid))?.as_mut()?;
+        let cq = self.cqs[usize::from(sq.cqid)].as_mut()?;
+        Some((sq, cq))
+    }
+
+    /// Each submission queue, with its completion queue.
+    pub fn pairs(&self) -> impl Iterator<Item = (&SubmissionQueue, &CompletionQueue)> {
+        let sqs = self.sqs.iter().flatten();
+        sqs.filter_map(|sq| Some((sq, self.cqs[usize::from(sq.cqid)].as_ref()?)))
+    }
+
+    pub fn sqs(&mut self) -> impl Iterator<Item = &mut SubmissionQueue> {
+        self.sqs.iter_mut().flatten()
+    }
+
+    pub fn cqs(&mut self) -> impl Iterator<Item = &mut CompletionQueue> {
+        self.cqs.iter_mut().flatten()
+    }
+
+    /// Each I/O completion queue that is in use, with its submission queues.
+    pub fn io_groups(&mut self) -> Vec<(&mut CompletionQueue, Vec<&mut SubmissionQueue>)> {
+        let mut by_cqid = BTreeMap::<_, Vec<_>>::new();
+        for sq in self.sqs.iter_mut().skip(1).flatten() {
+            by_cqid.entry(sq.cqid).or_default().push(sq);
+        }
+        let cqs = self.cqs.iter_mut().flatten();
+        cqs.filter_map(|cq| by_cqid.remove(&cq.id).map(|sqs| (cq, sqs))).collect()
+    }
+
+    pub fn add_sq(&mut self, queue: SubmissionQueue) {
+        let id = queue.id;
+        self.sqs[usize::from(id)] = Some(queue);
+        self.order.push(id);
+    }
+
+    pub fn add_cq(&mut self, queue: CompletionQueue) {
+        let id = queue.id;
+        self.cqs[usize::from(id)] = Some(queue);
+    }
+
+    pub fn remove_sq(&mut self, id: u16) -> Option<SubmissionQueue> {
+        self.order.retain(|other| *other != id);
+        self.sqs.get_mut(usize::from(id))?.take()
+    }
+
+    pub fn remove_cq(&mut self, id: u16) -> Option<CompletionQueue> {
+        self.cqs.get_mut(usize::from(id))?.take()
+    }
+
+    /// Whether a submission queue or its completion queue has broken since this was last asked.
+    #[inline]
+    pub fn take_breakage_of(&mut self, sqid: u16) -> bool {
+        self.pair(sqid).is_some_and(|(sq, cq)| sq.health.take_news() | cq.health.take_news())
+    }
+
+    /// Reads every head doorbell, and returns whether a queue has newly broken.
+    pub fn check_heads(
+        &mut self,
+        host: &dyn Host,
+        shadow: Option<Shadow>,
+    ) -> Result<bool, Unreachable> {
+        self.heads_moved = false;
+        self.cqs().try_fold(false, |broken, cq| {
+            cq.read_head(host, shadow)?;
+            Ok(cq.health.take_news() || broken)
+        })
+    }
+}

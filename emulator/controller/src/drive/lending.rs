@@ -1,0 +1,128 @@
+//! Making namespaces of files, and lending open files to them. They are attached to controller 0.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+
+use nvmelab_config::{Format, LAST_LENT, LbaFormat, MAX_NAMESPACES, Size};
+use rustix::process::{Resource, getrlimit};
+use uuid::Uuid;
+
+use super::Drive;
+use crate::subsystem::files::{BLOCK, FileId, FileNamespace, OpenFile};
+use crate::subsystem::namespace::{Contents, Namespace};
+use crate::subsystem::power::cache::Cache;
+use crate::subsystem::record::NamespaceRecord;
+use crate::subsystem::shape::{BlockShape, Shape};
+use crate::subsystem::sharing::{ControllerSet, Sharing};
+
+/// Of each namespace, how many files that have been closed may have writes in the cache. Each takes
+/// a descriptor. Beyond that the oldest reach the media.
+fn most_closed() -> usize {
+    let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    crate::index((descriptors / 4).min(1024))
+}
+
+impl Drive {
+    /// Returns its NSID, which lasts until [`Self::remove_file_namespace`].
+    pub fn add_file_namespace(&mut self) -> io::Result<u32> {
+        if !self.config.move_data {
+            return Err(io::Error::other("the drive moves no data; set controller.move_data=true"));
+        }
+        let free = (MAX_NAMESPACES + 1..=LAST_LENT).find(|nsid| !self.is_lent(*nsid));
+        let nsid = free.ok_or_else(|| {
+            let most = LAST_LENT - MAX_NAMESPACES;
+            io::Error::other(format!(
+                "the drive serves {most} files and directories already; serve fewer at once"
+            ))
+        })?;
+        let lba = LbaFormat::plain(BLOCK);
+        let format = Format { lba, extended: false, protection: 0, pi_first: false };
+        let record = NamespaceRecord {
+            uuid: Uuid::nil(),
+            store: 0,
+            size: Size(0),
+            attached: ControllerSet::only(0),
+            write_protected: false,
+            sharing: Sharing::default(),
+            shape: Shape::Blocks(BlockShape::new(format, None)),
+        };
+        let (open, closed, scratch) = Default::default();
+        let cache = Cache::new(self.subsystem.cache_size);
+        let contents = Contents::Files(FileNamespace { open, cache, closed, scratch });
+        self.subsystem.namespaces.lend(nsid, Some(Namespace { record, contents, missing: false }));
+        Ok(nsid)
+    }
+
+    /// What has been written stays in the files.
+    pub fn remove_file_namespace(&mut self, nsid: u32) {
+        if self.is_lent(nsid) {
+            self.subsystem.namespaces.lend(nsid, None);
+            self.subsystem.meter.forget(nsid);
+        }
+    }
+
+    /// Whether an NSID is that of a namespace of files.
+    #[inline]
+    pub fn is_lent(&self, nsid: u32) -> bool {
+        self.subsystem.namespaces.is_lent(nsid)
+    }
+
+    fn files(&mut self, nsid: u32) -> Option<&mut FileNamespace> {
+        self.subsystem.namespaces.existing(nsid).and_then(Namespace::files_mut).ok()
+    }
+
+    /// Lets commands name a file by `handle`, which is not zero. They have the descriptor's rights.
+    pub fn lend_file(&mut self, nsid: u32, handle: u64, file: File) -> io::Result<()> {
+        let found = file.metadata()?;
+        let files = self.files(nsid).filter(|_| found.is_file() && handle != 0);
+        let (id, mapped) = ((found.dev(), found.ino()), Default::default());
+        let open = OpenFile { id, file: Arc::new(file), mapped, appended: None };
+        files.ok_or(io::ErrorKind::InvalidInput)?.open.insert(handle, open);
+        Ok(())
+    }
+
+    /// A power cut can still take back its writes, unless the file has no name any more.
+    pub fn return_file(&mut self, nsid: u32, handle: u64) {
+        let Some(files) = self.files(nsid) else { return };
+        let Some(OpenFile { id, file, .. }) = files.open.remove(&handle) else { return };
+        if Arc::strong_count(&file) == 1 {
+            return;
+        }
+        files.closed.retain(|file| file.strong_count() > 0);
+        files.closed.push(Arc::downgrade(&file));
+        if file.metadata().is_ok_and(|found| found.nlink() == 0) {
+            files.forget(id);
+        }
+        drop(file);
+        let is_too_many = files.closed.len() > most_closed();
+        while is_too_many
+            && files.closed.first().is_some_and(|oldest| oldest.strong_count() > 0)
+            && files.cache.retire_if(|_| true)
+        {}
+    }
+
+    /// Lets go of a closed file that has lost its last name, so that its space is freed.
+    pub fn forget_file(&mut self, nsid: u32, id: FileId) {
+        self.files(nsid).into_iter().for_each(|files| files.forget(id));
+    }
+
+    /// Puts the writes to some bytes beyond the reach of a power cut. It could not undo them rightly
+    /// once the file system has truncated, punched or moved those bytes.
+    pub fn keep_file_bytes(&mut self, nsid: u32, handle: u64, bytes: Range<u64>) {
+        let Some(files) = self.files(nsid) else { return };
+        let Some(id) = files.open.get(&handle).map(|open| open.id) else { return };
+        files.open.values_mut().filter(|open| open.id == id).for_each(|open| open.mapped.unmap());
+        files.keep(id, &bytes);
+    }
+}
+
+impl FileNamespace {
+    fn forget(&mut self, id: FileId) {
+        if self.open.values().all(|open| open.id != id) {
+            self.flush(id);
+        }
+    }
+}
