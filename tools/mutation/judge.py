@@ -20,7 +20,14 @@ from nvmelab.harness.options import Options
 from nvmelab.seeded.collected import CollectedSuite, DriveRun
 from nvmelab.targets.emulator import EmulatorTarget, profile_of
 
-_FOLDERS = {"zoned": "zns", "placement": "fdp streams", "flash": "fdp", "transfer": "pcie"}
+_FOLDERS = {
+    "zoned": "zns",
+    "zones": "zns",
+    "blocks": "nvm",
+    "placement": "fdp streams",
+    "flash": "fdp",
+    "transfer": "pcie",
+}
 """Where the suite's folders are named unlike the controller's."""
 
 
@@ -116,7 +123,7 @@ def _first_wrong(coverage: list[Coverage], run: DriveRun) -> str | None:
 def likeliest_first(mutant: Mutant, coverage: Sequence[Coverage]) -> list[Coverage]:
     """Each test once before any is repeated on another drive; then by name, and by speed."""
     place = f"{mutant.file.removeprefix('controller/src/')} {mutant.function}"
-    words = _stems(f"{place} {_FOLDERS.get(place.partition('/')[0], '')}")
+    words = _stems(" ".join([place, *(_FOLDERS.get(part, "") for part in place.split("/"))]))
     runs = list(dict.fromkeys(case.run for case in coverage))
     first = {case.test: case for case in reversed(coverage)}
 

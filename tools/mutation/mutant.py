@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 EXCLUDED = {
-    "reading and refusing profiles": (
-        r"config/(check|names|size|units)\.rs|config/.* \S*(validate|check_|serialize)"
+    "the trace and the counters": r"src/drive/(trace|decode|counters)\.rs",
+    "fault rules and power cuts": (
+        r"src/(faults|subsystem/power)/|src/drive/(faults|power)\.rs| \S*::set_condition$"
     ),
-    "the trace and the counters": r"src/(trace|decode|counters)\.rs",
-    "fault rules and power cuts": r"src/(faults|power)/|config/(fault|condition)\.rs",
     "checking an image as it opens": (
         r" \S*(is_sound|check_profile|::reopen|::take_up_journals)$|record\.rs difference$"
     ),

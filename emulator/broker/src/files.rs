@@ -164,12 +164,7 @@ impl Files {
 
     /// A Read, Write or Flush, which may be for less than was asked. None if none is needed.
     #[inline]
-    pub fn job(
-        &self,
-        drive: &Drive,
-        link: &Link,
-        request: &Request,
-    ) -> Checked<Option<Job>> {
+    pub fn job(&self, drive: &Drive, link: &Link, request: &Request) -> Checked<Option<Job>> {
         let Request { op, nsid, file: handle, position, data, flags, .. } = *request;
         let config = drive.config();
         if op == Op::Flush && handle == 0 {

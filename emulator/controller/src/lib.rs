@@ -53,9 +53,9 @@ pub use self::drive::trace::{TraceEntry, TracePage};
 pub use self::host::{Access, Host, SharedHost, Trouble};
 pub use self::repair::Repair;
 pub use self::subsystem::files::command::{FileCommand, FileOutcome, FileTransfer};
+pub use self::subsystem::open::{StartError, Storage};
 pub use self::subsystem::paths::AnaState;
 pub use self::subsystem::zones::changes::ZoneFate;
-pub use self::subsystem::{StartError, Storage};
 
 #[expect(clippy::cast_possible_truncation, reason = "only 64-bit hosts are supported")]
 const fn index(number: u64) -> usize {

@@ -1,6 +1,6 @@
 //! Read, Write and Flush of the ordinary files that are served through the drive.
 
-use std::io::{self};
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 

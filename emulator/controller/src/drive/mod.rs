@@ -31,12 +31,13 @@ use crate::controller::{Controller, Controllers, Live};
 use crate::faults::rules::Rules;
 use crate::features::Features;
 use crate::host::Host;
+use crate::subsystem::Subsystem;
 use crate::subsystem::blocks::layout::Staging;
 use crate::subsystem::notices::Notice;
+use crate::subsystem::open::{StartError, Storage};
 use crate::subsystem::sharing::ControllerSet;
 use crate::subsystem::timing::Timing;
 use crate::subsystem::zones::Zones;
-use crate::subsystem::{StartError, Storage, Subsystem};
 
 /// A method that takes an `id` acts as the controller with that CNTLID, which must exist. If it
 /// takes a host too, that must be this controller's.
