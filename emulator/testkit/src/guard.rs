@@ -61,6 +61,7 @@ impl Guard {
     }
 
     /// How many bytes the controller may reach from an address.
+    #[inline(always)]
     pub fn allowance(&mut self, memory: VolatileSlice<'_>, address: u64, access: Access) -> u64 {
         self.stale |= access == Access::Read;
         if self.on && access == Access::Write && std::mem::take(&mut self.stale) {

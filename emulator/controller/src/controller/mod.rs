@@ -76,7 +76,7 @@ pub struct Live {
 impl Live {
     pub fn new(config: &ControllerConfig, features: Features) -> Self {
         Self {
-            queues: Queues::new(config.io_queues),
+            queues: Queues::default(),
             shadow: None,
             in_flight: InFlight::new(config.io_queues),
             features,

@@ -274,6 +274,7 @@ impl CompletionQueue {
 }
 
 /// The queues that exist, by identifier. Identifier 0 is the admin pair.
+#[derive(Default)]
 pub struct Queues {
     sqs: Vec<Option<SubmissionQueue>>,
     cqs: Vec<Option<CompletionQueue>>,
@@ -283,16 +284,13 @@ pub struct Queues {
     pub heads_moved: bool,
 }
 
-impl Queues {
-    pub fn new(io_queues: u16) -> Self {
-        Self {
-            sqs: (0..=io_queues).map(|_| None).collect(),
-            cqs: (0..=io_queues).map(|_| None).collect(),
-            order: Vec::new(),
-            heads_moved: false,
-        }
-    }
+/// A list is no longer than the host has needed, since each turn may search it.
+fn place<T>(list: &mut Vec<Option<T>>, id: u16) -> &mut Option<T> {
+    list.resize_with(list.len().max(usize::from(id) + 1), || None);
+    &mut list[usize::from(id)]
+}
 
+impl Queues {
     pub fn has_sq(&self, id: u16) -> bool {
         matches!(self.sqs.get(usize::from(id)), Some(Some(_)))
     }
@@ -339,13 +337,13 @@ impl Queues {
 
     pub fn add_sq(&mut self, queue: SubmissionQueue) {
         let id = queue.id;
-        self.sqs[usize::from(id)] = Some(queue);
+        *place(&mut self.sqs, id) = Some(queue);
         self.order.push(id);
     }
 
     pub fn add_cq(&mut self, queue: CompletionQueue) {
         let id = queue.id;
-        self.cqs[usize::from(id)] = Some(queue);
+        *place(&mut self.cqs, id) = Some(queue);
     }
 
     pub fn remove_sq(&mut self, id: u16) -> Option<SubmissionQueue> {

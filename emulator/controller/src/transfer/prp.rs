@@ -21,7 +21,7 @@ fn rest_of_page(address: u64, page: usize) -> usize {
     page - (address as usize & (page - 1))
 }
 
-#[inline]
+#[inline(always)]
 pub fn resolve(
     host: &dyn Host,
     [prp1, prp2]: [u64; 2],
