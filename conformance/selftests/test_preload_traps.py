@@ -86,3 +86,29 @@ def test_a_go_program_is_not_trapped(tmp_path):
 
     assert f"is {-errno.EBADF}, not 7" in complaints
     assert complaints.count(UNSEEN) == 1
+
+
+def test_a_program_that_reads_the_aio_ring_itself_is_refused(tmp_path):
+    """Like QEMU, it imports `io_submit` and no function that gets events."""
+    sources = {
+        "libaio.so": "long io_submit(long id, long n, void *p) { return syscall(209, id, n, p); }",
+        "program": """
+            long io_submit(long, long, void *);
+            int main(int count, char **words) {
+                aio_context_t id = 0;
+                struct iocb sync = { .aio_lio_opcode = IOCB_CMD_FSYNC }, *list = &sync;
+                sync.aio_fildes = open(words[count - 1], O_RDWR);
+                return syscall(206, 1, &id) || io_submit(id, 1, &list) == 1 ? 0 : errno;
+            }
+        """,
+    }
+    headers = [f"-include{name}.h" for name in ("errno", "fcntl", "unistd", "linux/aio_abi")]
+    linking = {"libaio.so": ["-shared", "-fPIC"], "program": [tmp_path / "libaio.so"]}
+    for name, text in sources.items():
+        (tmp_path / "source.c").write_text(text)
+        inputs = [tmp_path / "source.c", *linking[name]]
+        run_tool([agent_binary.COMPILER, *FLAGS, *headers, *inputs, "-o", tmp_path / name])
+
+    status, said = outcome(tmp_path / "program")
+
+    assert (status, "use aio=io_uring" in said) == (errno.EOPNOTSUPP, True)

@@ -147,6 +147,36 @@ def test_a_directory_serves_what_is_made_later_at_any_depth(tmp_path):
     assert (done.stderr.count(FAULT), (tmp_path / "beside").read_text()) == (2, "x\n")
 
 
+def test_a_link_to_a_directory_that_is_not_served_is_warned_of(tmp_path):
+    for name in ("data", "else"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "data/wal").symlink_to("../else")
+    script = ["sh", "-ec", ": >data/wal/a; : >data/wal/b"]
+
+    alone = preload("--dir=data", *script, cwd=tmp_path)
+    both = preload("--dir=data", "--dir=else", *script, cwd=tmp_path)
+
+    assert (alone.stderr.count("add --dir for it"), both.stderr) == (1, "")
+
+
+def test_a_program_can_be_killed_while_the_drive_holds_its_write(file):
+    """A signal that is handled does not end the wait."""
+    source = """
+        def held():
+            return json.loads(ctl("fault", "list", "--json"))[0]["held"]
+        signal.signal(signal.SIGUSR1, lambda *_: os._exit(1))
+        if not (child := os.fork()):
+            os.write(os.open("file", os.O_WRONLY), b"new")
+        while not held():
+            pass
+        os.kill(child, signal.SIGUSR1), held(), os.kill(child, signal.SIGTERM)
+        say(os.waitstatus_to_exitcode(os.wait()[1]), held())
+    """
+    hold = '--set=fault.held={command="write", hold=true, abortable=false, nth=1}'
+
+    assert said(file.parent, source, CONTROL, hold) == [-signal.SIGTERM, 1]
+
+
 def test_a_read_only_file_cannot_be_changed(file):
     source = """
         say(error_of(open, "file", "a"), error_of(os.truncate, "file", 0), open("file").read())

@@ -5,10 +5,11 @@ import sqlite3
 import subprocess
 
 import pytest
-from preloading import ENVIRONMENT, command
+from preloading import ENVIRONMENT, command, preload
 from serving import CONTROL, python, said
 from tracing import Trace
 
+from nvmelab.bench.emulator import Emulator
 from nvmelab.bench.tools import busybox
 
 OPEN = 'fd = os.open("file", os.O_RDWR)'
@@ -98,6 +99,50 @@ def test_a_drive_that_ignores_flush_loses_what_was_synced(file):
     said(file.parent, f"{WRITE}; os.fsync(fd); cut()", CONTROL, rule)
 
     assert file.read_bytes() == b"old"
+
+
+def test_a_corrupted_write_can_be_taken_back(file):
+    rule = '--set=fault.flip={command="write", corrupt="data"}'
+
+    said(file.parent, f"{WRITE}; cut()", CONTROL, rule)
+
+    assert file.read_bytes() == b"old"
+
+
+@pytest.mark.parametrize(
+    ("later", "left"),
+    [
+        ("true", b"old"),
+        ("sync file", b"new"),
+        ("printf N 1<>file", b"new"),
+        ("printf N 1<>file; sync file", b"New"),
+    ],
+)
+@pytest.mark.parametrize("directories", [["."], ["other", "."]], ids=["one NSID", "two NSIDs"])
+def test_writes_stay_at_risk_after_their_run(later, left, directories, file, tmp_path_factory):
+    """In another namespace, a later write that is not synced leaves the earlier one in doubt."""
+    places = {".": file.parent, "other": tmp_path_factory.mktemp("other")}
+    with Emulator("nvm") as emulator:
+        drive = f"--socket={emulator.socket}"
+        preload(drive, "--dir=.", "sh", "-c", "printf new 1<>file; kill -9 $$", cwd=file.parent)
+        served = [f"--dir={places[name]}" for name in directories]
+        preload(drive, *served, "sh", "-ec", later, cwd=file.parent).check_returncode()
+
+        emulator.faults.power_cut(keep="0%")
+
+    assert file.read_bytes() in ({b"old", left} if later.endswith("<>file") else {left})
+
+
+def test_a_file_that_was_overwritten_outside_is_left_alone(file):
+    file.write_bytes(b"old old")
+    with Emulator("nvm") as emulator:
+        source = f"{WRITE}; os.pwrite(fd, b'new', 4)"
+        said(file.parent, source, f"--socket={emulator.socket}")
+        file.write_bytes(b"new OUT")
+
+        emulator.faults.power_cut(keep="0%")
+
+    assert file.read_bytes() == b"new OUT"
 
 
 def test_of_many_closed_files_only_the_latest_are_at_risk(tmp_path):

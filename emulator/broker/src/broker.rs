@@ -69,7 +69,7 @@ impl Broker {
     /// Leaves the controller as any client does.
     pub fn leave(self, drive: &mut Drive) {
         drive.reset(CONTROLLER, self.host(), Reset::Function);
-        self.sessions.iter().chain(&self.ended).for_each(|session| session.files.end(drive));
+        drive.remove_file_namespaces();
     }
 
     /// Refuses the next session that is waiting at `door`, if there is one.
@@ -221,7 +221,7 @@ impl Broker {
                 if request.file != 0 || drive.is_lent(request.nsid) =>
             {
                 self.driver.admit(drive, Queue::Io, Errno::IO, now)?;
-                let job = link.session.files.job(drive, link, request);
+                let job = link.session.files.job(drive, link, request, now);
                 self.announce(&link.session);
                 job?
             }

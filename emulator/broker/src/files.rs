@@ -8,7 +8,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::os::fd::OwnedFd;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nvmelab_controller::{Drive, FileCommand, FileTransfer};
 use nvmelab_link::{Op, Reply, Request, Span};
@@ -41,15 +41,16 @@ pub struct Files {
     channel: OwnedFd,
     pub nsids: Vec<u32>,
     handles: RefCell<BTreeMap<u64, Handle>>,
-    appends: Cell<u32>,
+    /// The last serial number of a command, and the turn in which it was given.
+    serial: Cell<(u32, Option<Instant>)>,
     /// Whether an answer to `Op::Find` has become wrong.
     changed: Cell<bool>,
 }
 
 impl Files {
     pub fn new(channel: OwnedFd, count: usize, drive: &mut Drive) -> io::Result<Self> {
-        let (nsids, handles, appends, changed) = Default::default();
-        let mut files = Self { channel, nsids, handles, appends, changed };
+        let (nsids, handles, serial, changed) = Default::default();
+        let mut files = Self { channel, nsids, handles, serial, changed };
         for _ in 0..count {
             let nsid = drive.add_file_namespace().inspect_err(|_| files.end(drive))?;
             files.nsids.push(nsid);
@@ -58,7 +59,7 @@ impl Files {
     }
 
     pub fn end(&self, drive: &mut Drive) {
-        self.nsids.iter().for_each(|nsid| drive.remove_file_namespace(*nsid));
+        self.nsids.iter().for_each(|nsid| drive.vacate_file_namespace(*nsid));
     }
 
     #[inline]
@@ -76,7 +77,7 @@ impl Files {
             Op::Keep => {
                 drive.keep_file_bytes(nsid, file, position..position.saturating_add(length));
             }
-            Op::Forget => drive.forget_file(nsid, (position, length)),
+            Op::Forget => drive.forget_file((position, length)),
             _ => self.take_back(drive, file)?,
         }
         Ok(Reply::default())
@@ -164,7 +165,13 @@ impl Files {
 
     /// A Read, Write or Flush, which may be for less than was asked. None if none is needed.
     #[inline]
-    pub fn job(&self, drive: &Drive, link: &Link, request: &Request) -> Checked<Option<Job>> {
+    pub fn job(
+        &self,
+        drive: &Drive,
+        link: &Link,
+        request: &Request,
+        turn: Instant,
+    ) -> Checked<Option<Job>> {
         let Request { op, nsid, file: handle, position, data, flags, .. } = *request;
         let config = drive.config();
         if op == Op::Flush && handle == 0 {
@@ -182,10 +189,11 @@ impl Files {
         };
         let client = Span { length, ..data };
         link.shared.slice(client).ok_or(Errno::FAULT)?;
-        let append =
-            flags.append().then(|| self.appends.replace(self.appends.get().wrapping_add(1)));
+        let (append, (last, last_turn)) = (flags.append(), self.serial.get());
+        let serial = last.wrapping_add((append || last_turn != Some(turn)).into());
+        self.serial.set((serial, Some(turn)));
         let fua = flags.durable() && config.write_cache && op == Op::Write;
-        let transfer = FileTransfer { position, length, append, fua };
+        let transfer = FileTransfer { position, length, append, serial, fua };
         let command = FileCommand { handle, transfer }.encode(opcode, nsid);
         let mut job = Job::new(Kind::File(length), Queue::Io, command);
         if length > 0 {

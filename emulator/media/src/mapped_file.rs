@@ -6,7 +6,6 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::time::{Duration, Instant};
 
 use memmap2::{Advice, Mmap, MmapOptions};
 
@@ -15,15 +14,14 @@ use crate::index;
 
 /// A file is mapped after so many reads by system call.
 const READS_BEFORE_MAPPING: u32 = 64;
-/// A mapping does not show that a file has shrunk, so its size is looked up again this often.
-const SIZE_LIFETIME: Duration = Duration::from_micros(20);
 
 struct Mapping {
     // Declared first, so that the watch ends before the mapping does.
     watch: Watch,
     bytes: Mmap,
-    /// The size of the file, and when it was looked up.
-    size: Option<(u64, Instant)>,
+    /// A mapping does not show that a file has shrunk. This is its size, and the batch of reads for
+    /// which that was looked up.
+    size: Option<(u64, u32)>,
 }
 
 #[derive(Default)]
@@ -45,10 +43,9 @@ impl Mapping {
     }
 
     #[inline]
-    fn get(&mut self, file: &File, range: &Range<u64>) -> Option<&[u8]> {
-        let now = Instant::now();
-        if self.size.is_none_or(|(_, then)| now - then > SIZE_LIFETIME) {
-            self.size = Some((rustix::fs::fstat(file).ok()?.st_size.cast_unsigned(), now));
+    fn get(&mut self, file: &File, range: &Range<u64>, batch: u32) -> Option<&[u8]> {
+        if self.size.is_none_or(|(_, known)| known != batch) {
+            self.size = Some((rustix::fs::fstat(file).ok()?.st_size.cast_unsigned(), batch));
         }
         self.size.filter(|(size, _)| range.end <= *size)?;
         self.bytes.get(index(range.start)..index(range.end))
@@ -57,17 +54,17 @@ impl Mapping {
 
 impl MappedFile {
     /// Shows `visit` what `file` has of a range, and returns what it made of that. After a fault
-    /// in the mapping, it is shown the bytes again.
+    /// in the mapping, it is shown the bytes again. Reads of one batch go by one size of the file.
     #[inline]
     pub fn read<T>(
         &mut self,
         file: &File,
-        range: Range<u64>,
+        (range, batch): (Range<u64>, u32),
         scratch: &mut Vec<u8>,
         mut visit: impl FnMut(&[u8]) -> T,
     ) -> io::Result<T> {
         if let Some(mapping) = &mut self.mapping
-            && let Some(seen) = mapping.get(file, &range).map(&mut visit)
+            && let Some(seen) = mapping.get(file, &range, batch).map(&mut visit)
         {
             if !mapping.watch.take_fault() {
                 return Ok(seen);
@@ -86,9 +83,10 @@ impl MappedFile {
         Ok(visit(&scratch[..count]))
     }
 
-    /// For a file that is about to shrink.
-    pub fn unmap(&mut self) {
-        *self = Self::default();
+    /// Where some bytes are mapped, only to prefetch them.
+    #[inline]
+    pub fn place_of(&self, range: &Range<u64>) -> Option<&[u8]> {
+        self.mapping.as_ref()?.bytes.get(index(range.start)..index(range.end))
     }
 }
 
@@ -100,16 +98,18 @@ mod tests {
     fn a_mapped_file_that_another_cuts_short_reads_short() -> io::Result<()> {
         let (file, mut mapped) = (tempfile::tempfile()?, MappedFile::default());
         file.write_all_at(&[7; 16384], 0)?;
+        let mut read =
+            |range, batch| mapped.read(&file, (range, batch), &mut Vec::new(), <[u8]>::to_vec);
         for _ in 0..=READS_BEFORE_MAPPING {
-            assert_eq!(mapped.read(&file, 9000..9002, &mut Vec::new(), <[u8]>::to_vec)?, [7, 7]);
+            assert_eq!(read(9000..9002, 1)?, [7, 7]);
         }
-        let mapping = mapped.mapping.as_mut().expect("it has been read often enough");
-        mapping.size = Some((16384, Instant::now() + Duration::from_secs(3600)));
 
+        file.set_len(16000)?;
+        assert_eq!(read(15999..16001, 2)?, [7]);
         file.set_len(4000)?;
+        assert_eq!(read(3999..9000, 2)?, [7]);
 
-        assert_eq!(mapped.read(&file, 3999..9000, &mut Vec::new(), <[u8]>::to_vec)?, [7]);
-        assert!(mapped.mapping.is_none());
+        assert!(mapped.mapping.is_none(), "the mapping has faulted");
         Ok(())
     }
 }

@@ -22,10 +22,15 @@ use crate::memory::{self, Buffer};
 use crate::node::Node;
 use crate::pipeline::Pipeline;
 use crate::pump::Nap;
-use crate::session::{self, Inherited};
+use crate::session::{self, Inherited, Notice};
 use crate::task::{Outcome, Task};
 use crate::token::{Token, Tokens};
-use crate::{guard, require};
+use crate::{guard, require, survey};
+
+static OWN_RING: Notice = Notice::new(
+    "this program takes libaio's events from the kernel's ring, where a node's cannot be put; in \
+     QEMU use aio=io_uring or aio=threads",
+);
 
 pub const SYS_IO_PGETEVENTS: c_long = 333;
 
@@ -109,6 +114,10 @@ fn engage(id: u64) -> Result<Shared> {
     }
     // SAFETY: submitting nothing only checks the context.
     unsafe { submit_to_kernel(id, 0, 0) }?;
+    if survey::reads_aio_ring_itself() {
+        OWN_RING.give();
+        return Err(Errno::OPNOTSUPP);
+    }
     guard::enable();
     session::watch_for_forks();
     let (mut pipeline, shared) =

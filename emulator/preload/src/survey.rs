@@ -96,6 +96,18 @@ fn examine(object: &dl_phdr_info) -> bool {
     is_found
 }
 
+/// Whether the program imports libaio's `io_submit` and no way to get events, as QEMU does.
+pub fn reads_aio_ring_itself() -> bool {
+    let mut verdict = None;
+    // The program is the first object, and its first segment has the names that it imports.
+    each_object(|object| {
+        let names = segments(object, libc::PT_LOAD, 0).next().unwrap_or_default();
+        let has = |name: &[u8]| memmem::find(names, name).is_some();
+        verdict.get_or_insert_with(|| has(b"\0io_submit\0") && !has(b"getevents\0"));
+    });
+    verdict == Some(true)
+}
+
 /// auditwheel puts a hash before the `.so`.
 fn is_liburing(file: &[u8]) -> bool {
     file.starts_with(b"liburing.so") || file.starts_with(b"liburing-")

@@ -10,6 +10,7 @@ use crate::host::Access;
 use crate::subsystem::files::command::{FileCommand, FileOutcome, FileTransfer};
 use crate::subsystem::files::{BLOCK, FileNamespace, OpenFile};
 use crate::subsystem::meter::Work;
+use crate::subsystem::power::files::Versions;
 use crate::transfer::Request;
 
 const NOT_LENT: Failure = Failure::invalid_field("no such file has been lent");
@@ -29,7 +30,7 @@ pub fn read(context: &mut Context<'_>, request: &mut Request<'_>) -> Result<Repl
     let FileNamespace { open, scratch, .. } =
         subsystem.namespaces.active(context.id, nsid)?.files_mut()?;
     let OpenFile { file, mapped, .. } = open.get_mut(&handle).ok_or(NOT_LENT)?;
-    let sent = mapped.read(file, transfer.bytes(), scratch, |data| {
+    let sent = mapped.read(file, (transfer.bytes(), transfer.serial), scratch, |data| {
         request.send_at_most(data, transfer.length as usize).map(|()| data.len())
     });
     let count = match sent {
@@ -58,7 +59,8 @@ pub fn write(context: &mut Context<'_>, request: &mut Request<'_>) -> Result<Rep
         Err(error) => return reply(transfer, Err(error)),
     };
     let (bytes, id, file) = (position..position + count as u64, open.id, Arc::clone(&open.file));
-    files.remember(id, file, bytes.clone(), old);
+    let versions = old.map(|old| Versions { old, new: files.scratch[..count].to_vec() });
+    files.remember(id, file, bytes.clone(), versions);
     subsystem.health.count_write(whole_blocks(&bytes));
     subsystem.meter.note(nsid, Work::Write, bytes);
     reply(transfer, Ok(count))
@@ -69,7 +71,11 @@ pub fn flush(context: &mut Context<'_>, request: &mut Request<'_>) -> Result<Rep
         context.subsystem.namespaces.active(context.id, request.command.nsid)?.files_mut()?;
     match FileCommand::from(request.command).handle {
         0 => files.cache.flush(),
-        handle => files.flush(files.open.get(&handle).ok_or(NOT_LENT)?.id),
+        handle => {
+            // Another run, or another option, may serve the same file.
+            let id = files.open.get(&handle).ok_or(NOT_LENT)?.id;
+            context.subsystem.namespaces.all_files().for_each(|files| files.flush(id));
+        }
     }
     DONE
 }

@@ -26,18 +26,24 @@ fn most_closed() -> usize {
 }
 
 impl Drive {
-    /// Returns its NSID, which lasts until [`Self::remove_file_namespace`].
+    /// Returns its NSID, which lasts until [`Self::vacate_file_namespace`].
     pub fn add_file_namespace(&mut self) -> io::Result<u32> {
         if !self.config.move_data {
             return Err(io::Error::other("the drive moves no data; set controller.move_data=true"));
         }
-        let free = (MAX_NAMESPACES + 1..=LAST_LENT).find(|nsid| !self.is_lent(*nsid));
+        let mut nsids = MAX_NAMESPACES + 1..=LAST_LENT;
+        let free = nsids.find(|nsid| self.files(*nsid).is_none_or(|files| files.is_vacant));
         let nsid = free.ok_or_else(|| {
             let most = LAST_LENT - MAX_NAMESPACES;
             io::Error::other(format!(
                 "the drive serves {most} files and directories already; serve fewer at once"
             ))
         })?;
+        self.subsystem.meter.forget(nsid);
+        if let Some(files) = self.files(nsid) {
+            files.is_vacant = false;
+            return Ok(nsid);
+        }
         let lba = LbaFormat::plain(BLOCK);
         let format = Format { lba, extended: false, protection: 0, pi_first: false };
         let record = NamespaceRecord {
@@ -51,16 +57,28 @@ impl Drive {
         };
         let (open, closed, scratch) = Default::default();
         let cache = Cache::new(self.subsystem.cache_size);
-        let contents = Contents::Files(FileNamespace { open, cache, closed, scratch });
+        let contents =
+            Contents::Files(FileNamespace { open, cache, closed, scratch, is_vacant: false });
         self.subsystem.namespaces.lend(nsid, Some(Namespace { record, contents, missing: false }));
         Ok(nsid)
     }
 
+    /// Returns its files. A power cut can still take back their writes, also once it has a new owner.
+    pub fn vacate_file_namespace(&mut self, nsid: u32) {
+        while let Some(handle) = self.files(nsid).and_then(|it| it.open.keys().next().copied()) {
+            self.return_file(nsid, handle);
+        }
+        match self.files(nsid) {
+            Some(files) if files.cache.is_empty() => self.subsystem.namespaces.lend(nsid, None),
+            Some(files) => files.is_vacant = true,
+            None => {}
+        }
+    }
+
     /// What has been written stays in the files.
-    pub fn remove_file_namespace(&mut self, nsid: u32) {
-        if self.is_lent(nsid) {
+    pub fn remove_file_namespaces(&mut self) {
+        for nsid in MAX_NAMESPACES + 1..=LAST_LENT {
             self.subsystem.namespaces.lend(nsid, None);
-            self.subsystem.meter.forget(nsid);
         }
     }
 
@@ -105,8 +123,8 @@ impl Drive {
     }
 
     /// Lets go of a closed file that has lost its last name, so that its space is freed.
-    pub fn forget_file(&mut self, nsid: u32, id: FileId) {
-        self.files(nsid).into_iter().for_each(|files| files.forget(id));
+    pub fn forget_file(&mut self, id: FileId) {
+        self.subsystem.namespaces.all_files().for_each(|files| files.forget(id));
     }
 
     /// Puts the writes to some bytes beyond the reach of a power cut. It could not undo them rightly
@@ -114,8 +132,7 @@ impl Drive {
     pub fn keep_file_bytes(&mut self, nsid: u32, handle: u64, bytes: Range<u64>) {
         let Some(files) = self.files(nsid) else { return };
         let Some(id) = files.open.get(&handle).map(|open| open.id) else { return };
-        files.open.values_mut().filter(|open| open.id == id).for_each(|open| open.mapped.unmap());
-        files.keep(id, &bytes);
+        self.subsystem.namespaces.all_files().for_each(|files| files.keep(id, &bytes));
     }
 }
 

@@ -8,6 +8,7 @@ use nvmelab_spec::identify::Csi;
 use nvmelab_spec::{ALL_NAMESPACES, Status};
 
 use super::blocks::BlockNamespace;
+use super::files::FileNamespace;
 use super::namespace::Namespace;
 use super::record::Record;
 use super::sharing::ControllerSet;
@@ -46,6 +47,11 @@ impl Namespaces {
     /// The allocated namespaces, and the files.
     pub fn all_mut(&mut self) -> impl Iterator<Item = (u32, &mut Namespace)> {
         (1..).zip(&mut self.slots).filter_map(|(nsid, slot)| Some((nsid, slot.as_deref_mut()?)))
+    }
+
+    pub fn all_files(&mut self) -> impl Iterator<Item = &mut FileNamespace> {
+        let lent = self.slots[MAX_NAMESPACES as usize..].iter_mut().flatten();
+        lent.filter_map(|namespace| namespace.files_mut().ok())
     }
 
     /// Brings the table into line with a record, given the namespaces whose stores are new.

@@ -6,6 +6,7 @@
 //! | `requests` | From each of the kernel's requests to the module that has it, and back |
 //! | `nodes`, `tree`, `handles` | The files that the kernel knows of; those that are served; those that are open |
 //! | `names`, `attributes`, `data` | Directories, what `stat` shows, and contents |
+//! | `waits` | Letting a program die while the drive has its command |
 //! | `locks`, `records` | Locks, which also count against programs outside |
 
 mod attributes;
@@ -17,6 +18,7 @@ mod nodes;
 mod records;
 mod requests;
 mod tree;
+mod waits;
 
 use std::os::fd::OwnedFd;
 use std::path::Path;
@@ -29,7 +31,11 @@ pub use self::tree::Tree;
 
 /// Starts answering for one mount.
 pub fn serve(tree: &Arc<Tree>, root: &Path, device: OwnedFd) -> std::io::Result<()> {
-    let mount = requests::Mount { tree: Arc::clone(tree), root: tree.root(root)? };
+    let mount = requests::Mount {
+        tree: Arc::clone(tree),
+        root: tree.root(root)?,
+        waits: Default::default(),
+    };
     // The kernel has checked who may use the mount.
     let session = Session::from_fd(mount, device, SessionACL::All, Config::default())?;
     crate::spawn("mount", || drop(session.run()))

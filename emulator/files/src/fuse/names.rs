@@ -1,10 +1,10 @@
 //! Making, removing and listing names. Each change is made to the real directory at once.
 
 use std::cell::Cell;
-use std::ffi::OsStr;
+use std::ffi::{CString, OsStr};
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use fuser::{INodeNo, Owner, ReplyDirectory};
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, RawDir, RenameFlags, SeekFrom, Stat};
@@ -140,6 +140,24 @@ impl Tree {
         })
     }
 
+    /// Warns once of a link in a served directory that leads to a directory which is not served.
+    pub fn read_link(&self, link: &Node) -> Result<CString> {
+        static WARNING: Once = Once::new();
+        if link.volume().is_some()
+            && !WARNING.is_completed()
+            && let Ok(path) = path_of(&link.fd).read_link()
+            && let Some(target) = path.canonicalize().ok().filter(|it| it.is_dir())
+            && !self.serves_directory(&target)
+        {
+            WARNING.call_once(|| {
+                log::warn!(
+                    "{path:?} leads to {target:?}, whose files are not served; add --dir for it"
+                );
+            });
+        }
+        rustix::fs::readlinkat(&link.fd, c"", Vec::new())
+    }
+
     /// Adds as many entries as fit, from a position that the real directory has given.
     pub fn list(&self, handle: &Handle, position: u64, reply: &mut ReplyDirectory) -> Result<()> {
         rustix::fs::seek(&handle.file, SeekFrom::Start(position))?;
@@ -164,7 +182,7 @@ impl Tree {
 }
 
 fn warn_of_arrival(name: &OsStr) {
-    static WARNING: std::sync::Once = std::sync::Once::new();
+    static WARNING: Once = Once::new();
     WARNING.call_once(|| {
         log::warn!(
             "{name:?} was written under another name, which is not served, so those writes did \

@@ -25,6 +25,7 @@ use super::names::{Found, Maker};
 use super::nodes::Node;
 use super::records::Record;
 use super::tree::Tree;
+use super::waits::Waits;
 use super::{answer, errno};
 use crate::path_of;
 
@@ -37,6 +38,7 @@ const DEPTH: u16 = 1000;
 pub struct Mount {
     pub tree: Arc<Tree>,
     pub root: Arc<Node>,
+    pub waits: Waits,
 }
 
 /// The value of a result, or else replies with its error and returns.
@@ -125,10 +127,9 @@ impl Filesystem for Mount {
         Ok(())
     }
 
-    /// As with a drive, a signal ends no wait for a command.
     fn interrupt(&self, _: &Request, id: RequestId) -> std::result::Result<(), fuser::Errno> {
         self.tree.locks.interrupt(id);
-        Ok(())
+        self.waits.interrupt(id)
     }
 
     fn lookup(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
@@ -169,8 +170,7 @@ impl Filesystem for Mount {
     }
 
     fn readlink(&self, _: &Request, node: INodeNo, reply: ReplyData) {
-        let target = self.node(node).and_then(|node| fs::readlinkat(&node.fd, c"", Vec::new()));
-        let target = or_reply!(reply, target);
+        let target = or_reply!(reply, self.node(node).and_then(|node| self.tree.read_link(&node)));
         reply.data(target.as_bytes());
     }
 
@@ -257,21 +257,19 @@ impl Filesystem for Mount {
 
     #[rustfmt::skip]
     fn read(
-        &self, _: &Request, _: INodeNo, handle: FileHandle, position: u64, length: u32,
+        &self, request: &Request, _: INodeNo, handle: FileHandle, position: u64, length: u32,
         flags: OpenFlags, owner: Option<LockOwner>, reply: ReplyData,
     ) {
         // Only a program's own read has an owner. The page cache's have none.
         let manner = Manner { flags: open_flags(flags.0), is_cached: owner.is_none() };
         let handle = or_reply!(reply, self.handle(handle));
-        self.tree.read(&handle, (position, length), manner, |data| match data {
-            Ok(data) => reply.data(data),
-            Err(error) => reply.error(errno(error)),
-        });
+        let wait = self.waits.begin(request, reply, ReplyData::error);
+        self.tree.read(&handle, (position, length), manner, |data| wait.end(data, ReplyData::data));
     }
 
     #[rustfmt::skip]
     fn write(
-        &self, _: &Request, _: INodeNo, handle: FileHandle, position: u64, data: &[u8],
+        &self, request: &Request, _: INodeNo, handle: FileHandle, position: u64, data: &[u8],
         how: WriteFlags, flags: OpenFlags, _: Option<LockOwner>, reply: ReplyWrite,
     ) {
         let is_cached = how.contains(WriteFlags::FUSE_WRITE_CACHE);
@@ -280,10 +278,9 @@ impl Filesystem for Mount {
         if how.contains(WriteFlags::FUSE_WRITE_KILL_SUIDGID) {
             or_reply!(reply, self.tree.drop_set_id_bits(&handle));
         }
-        self.tree.write(handle, (position, data), manner, |count| match count {
-            Ok(count) => reply.written(count),
-            Err(error) => reply.error(errno(error)),
-        });
+        let wait = self.waits.begin(request, reply, ReplyWrite::error);
+        let done = |count| wait.end(count, ReplyWrite::written);
+        self.tree.write(handle, (position, data), manner, done);
     }
 
     #[rustfmt::skip]
@@ -306,9 +303,17 @@ impl Filesystem for Mount {
         reply.offset(found.cast_signed());
     }
 
-    fn fsync(&self, _: &Request, _: INodeNo, handle: FileHandle, data: bool, reply: ReplyEmpty) {
+    fn fsync(
+        &self,
+        request: &Request,
+        _: INodeNo,
+        handle: FileHandle,
+        data: bool,
+        reply: ReplyEmpty,
+    ) {
         let handle = or_reply!(reply, self.handle(handle));
-        self.tree.sync(handle, (true, data), |outcome| answer(reply, outcome));
+        let wait = self.waits.begin(request, reply, ReplyEmpty::error);
+        self.tree.sync(handle, (true, data), |outcome| wait.end(outcome, |reply, ()| reply.ok()));
     }
 
     fn flush(

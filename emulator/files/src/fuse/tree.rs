@@ -87,6 +87,12 @@ impl Tree {
         Ok((node, found))
     }
 
+    /// Of a path without links.
+    pub fn serves_directory(&self, path: &Path) -> bool {
+        let mut above = path.ancestors().flat_map(rustix::fs::stat);
+        above.any(|found| lock(&self.chosen).contains_key(&id_of(&found)))
+    }
+
     fn named(&self, parent: &Node, name: &OsStr) -> Option<Volume> {
         self.names.get(&parent.id)?.iter().find(|(own, _)| own == name).map(|(_, volume)| *volume)
     }

@@ -34,7 +34,11 @@ impl Namespaces {
     fn place_of(&self, command: &Command) -> Option<&[u8]> {
         let moves_data = matches!(Opcode(command.opcode), Opcode::Read | Opcode::Write);
         let namespace = self.get(command.nsid).filter(|_| moves_data)?;
-        let Contents::Blocks(namespace) = &namespace.contents else { return None };
+        let namespace = match &namespace.contents {
+            Contents::Blocks(namespace) => namespace,
+            Contents::Files(files) => return files.place_of(command),
+            _ => return None,
+        };
         let blocks = named_blocks(command).filter(|blocks| blocks.end <= namespace.blocks)?;
         Some(namespace.store.place_of(&blocks))
     }

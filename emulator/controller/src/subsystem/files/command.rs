@@ -19,8 +19,11 @@ pub struct FileTransfer {
     pub position: u64,
     /// At least 1.
     pub length: u32,
-    /// The write goes to the file's end. The number tells a retry from the next append.
-    pub append: Option<u32>,
+    /// The write goes to the file's end.
+    pub append: bool,
+    /// It tells the retry of an append from the next one. Reads that share it were all submitted
+    /// before the first of them ran, so the file's size is looked up once for them.
+    pub serial: u32,
     pub fua: bool,
 }
 
@@ -44,7 +47,7 @@ impl FileTransfer {
 
 impl FileCommand {
     pub fn encode(self, opcode: Opcode, nsid: u32) -> Command {
-        let FileTransfer { position, length, append, fua } = self.transfer;
+        let FileTransfer { position, length, append, serial, fua } = self.transfer;
         let skip = u32::try_from(position % BLOCK).unwrap_or(0);
         let last = (u64::from(skip) + u64::from(length)).saturating_sub(1) / BLOCK;
         let cdw12 = IoCdw12::new().with_nlb(last.try_into().unwrap_or(u16::MAX)).with_fua(fua);
@@ -57,9 +60,9 @@ impl FileCommand {
             cdw10,
             cdw11,
             cdw12: cdw12.into(),
-            cdw13: append.unwrap_or(0),
+            cdw13: serial,
             cdw14: length,
-            cdw15: skip | append.map_or(0, |_| APPENDS),
+            cdw15: skip | if append { APPENDS } else { 0 },
             ..Default::default()
         }
     }
@@ -75,7 +78,8 @@ impl From<&Command> for FileCommand {
         let transfer = FileTransfer {
             position,
             length: command.cdw14.min(room),
-            append: (command.cdw15 & APPENDS != 0).then_some(command.cdw13),
+            append: command.cdw15 & APPENDS != 0,
+            serial: command.cdw13,
             fua: IoCdw12::from(command.cdw12).fua(),
         };
         Self { handle: qword(command.cdw2, command.cdw3), transfer }

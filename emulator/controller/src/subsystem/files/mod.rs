@@ -14,9 +14,10 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use nvmelab_media::{DiskFault, MappedFile};
+use nvmelab_spec::Command;
 use rustix::io::ReadWriteFlags;
 
-use self::command::FileTransfer;
+use self::command::{FileCommand, FileTransfer};
 use super::power::cache::Cache;
 use super::power::files::FileChange;
 
@@ -37,7 +38,7 @@ pub struct OpenFile {
     pub id: FileId,
     pub file: Arc<File>,
     pub mapped: MappedFile,
-    /// The number of the last append, and where it went.
+    /// The serial number of the last append, and where it went.
     pub appended: Option<(u32, u64)>,
 }
 
@@ -47,6 +48,8 @@ pub struct FileNamespace {
     /// The descriptors that are only kept for the cache's sake, the first to be closed first.
     pub closed: Vec<std::sync::Weak<File>>,
     pub scratch: Vec<u8>,
+    /// Its owner has gone, and it stays only for what its cache holds.
+    pub is_vacant: bool,
 }
 
 impl OpenFile {
@@ -57,12 +60,13 @@ impl OpenFile {
         data: &[u8],
         revocably: bool,
     ) -> io::Result<(u64, usize, Option<Vec<u8>>)> {
-        let retried = self.appended.filter(|(number, _)| Some(*number) == transfer.append);
-        if let (Some(number), None) = (transfer.append, retried) {
+        let retried =
+            self.appended.filter(|(serial, _)| transfer.append && *serial == transfer.serial);
+        if transfer.append && retried.is_none() {
             let flags = ReadWriteFlags::APPEND;
             let count = rustix::io::pwritev2(&self.file, &[IoSlice::new(data)], HERE, flags)?;
             let position = rustix::fs::tell(&self.file)? - count as u64;
-            self.appended = Some((number, position));
+            self.appended = Some((transfer.serial, position));
             return Ok((position, count, revocably.then(Vec::new)));
         }
         let position = retried.map_or(transfer.position, |(_, position)| position);
@@ -77,11 +81,20 @@ impl OpenFile {
 }
 
 impl FileNamespace {
+    /// Where a command's data is mapped, only to prefetch it.
+    #[inline(never)]
+    pub fn place_of(&self, command: &Command) -> Option<&[u8]> {
+        let FileCommand { handle, transfer } = command.into();
+        self.open.get(&handle)?.mapped.place_of(&transfer.bytes()).filter(|it| !it.is_empty())
+    }
+
     /// Flips bits in one byte of a file.
-    pub fn flip(&self, handle: u64, at: u64, bits: u8) -> std::result::Result<(), DiskFault> {
+    pub fn flip(&mut self, handle: u64, at: u64, bits: u8) -> std::result::Result<(), DiskFault> {
         let (file, mut byte) = (&self.open.get(&handle).ok_or(DiskFault)?.file, [0]);
         file.read_exact_at(&mut byte, at)
             .and_then(|()| file.write_all_at(&[byte[0] ^ bits], at))
-            .map_err(|_| DiskFault)
+            .map_err(|_| DiskFault)?;
+        self.remember_flip(at, bits);
+        Ok(())
     }
 }

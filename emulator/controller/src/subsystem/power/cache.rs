@@ -27,6 +27,10 @@ impl<Change> Cache<Change> {
         self.size
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.oldest_first.is_empty()
+    }
+
     /// If there is no room, the oldest changes reach the media.
     pub fn push(&mut self, bytes: u64, change: Change) {
         self.used += bytes.max(LEAST);

@@ -1,6 +1,6 @@
 //! What a power cut does to served files. Their sizes stay, so a lost append leaves zeroes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -20,9 +20,15 @@ pub struct FileChange {
     id: FileId,
     file: Arc<File>,
     bytes: Range<u64>,
-    /// What those bytes were, as far as the file had them. None once the change is on the media:
-    /// it then stays listed only to hide older changes.
-    old: Option<Vec<u8>>,
+    /// None once the change is on the media. It then stays listed only to hide older changes.
+    versions: Option<Versions>,
+}
+
+/// The contents of a change's bytes.
+pub struct Versions {
+    /// As far as the file had them.
+    pub old: Vec<u8>,
+    pub new: Vec<u8>,
 }
 
 impl FileChange {
@@ -33,36 +39,71 @@ impl FileChange {
         pieces.map(|blocks| span(&blocks)).map(move |it| it.start.max(start)..it.end.min(end))
     }
 
-    /// Another program may have cut the file short meanwhile, and it stays so.
+    fn within(&self, part: &Range<u64>) -> Range<usize> {
+        index(part.start - self.bytes.start)..index(part.end - self.bytes.start)
+    }
+
+    /// Whether the file still has what was written to a part.
+    fn is_there(&self, part: &Range<u64>) -> bool {
+        self.versions.as_ref().is_none_or(|Versions { new, .. }| {
+            let mut now = vec![0; self.within(part).len()];
+            self.file.read_exact_at(&mut now, part.start).is_ok() && now == new[self.within(part)]
+        })
+    }
+
     fn undo(&self, old: &[u8], part: Range<u64>) -> io::Result<()> {
-        let end = part.end.min(self.file.metadata()?.len()).max(part.start);
-        let mut bytes = old.get(index(part.start - self.bytes.start)..).unwrap_or(&[]).to_vec();
-        bytes.resize(index(end - part.start), 0);
+        let within = self.within(&part);
+        let mut bytes =
+            old.iter().skip(within.start).take(within.len()).copied().collect::<Vec<_>>();
+        bytes.resize(within.len(), 0);
         self.file.write_all_at(&bytes, part.start)
     }
 }
 
+/// The files in which a program outside, or another namespace, has replaced what these changes
+/// wrote. It may have synced them, so undoing any of their changes could destroy what is durable.
+fn changed_by_others(changes: &[FileChange]) -> BTreeSet<FileId> {
+    let (mut hidden, mut changed) = (BTreeMap::<FileId, RangeSet<u64>>::new(), BTreeSet::new());
+    for change in changes.iter().rev() {
+        let hidden = hidden.entry(change.id).or_default();
+        if !hidden.gaps(&change.bytes).all(|part| change.is_there(&part)) {
+            changed.insert(change.id);
+        }
+        hidden.insert(change.bytes.clone());
+    }
+    changed
+}
+
 impl FileNamespace {
-    /// Follows a write. With no `old` contents, a power cut cannot undo it.
+    /// Follows a write. Without `versions`, a power cut cannot undo it.
     pub fn remember(
         &mut self,
         id: FileId,
         file: Arc<File>,
         bytes: Range<u64>,
-        old: Option<Vec<u8>>,
+        versions: Option<Versions>,
     ) {
         if self.cache.size() > 0 && !bytes.is_empty() {
-            let size = old.as_ref().map_or(0, |_| bytes.end - bytes.start);
-            self.cache.push(size, FileChange { id, file, bytes, old });
-            while self.cache.retire_if(|change| change.old.is_none()) {}
+            let size = versions.as_ref().map_or(0, |_| bytes.end - bytes.start);
+            self.cache.push(size, FileChange { id, file, bytes, versions });
+            while self.cache.retire_if(|change| change.versions.is_none()) {}
+        }
+    }
+
+    /// Follows the corruption of a byte that has just been written.
+    pub fn remember_flip(&mut self, at: u64, bits: u8) {
+        let newest = self.cache.newest_first().next().filter(|it| it.bytes.contains(&at));
+        if let Some(FileChange { bytes, versions: Some(versions), .. }) = newest {
+            versions.new[index(at - bytes.start)] ^= bits;
         }
     }
 
     /// Puts every write to some bytes of a file beyond the reach of a power cut.
     pub fn keep(&mut self, id: FileId, bytes: &Range<u64>) {
-        let changes = self.cache.newest_first();
-        changes.filter(|it| it.id == id && overlap(&it.bytes, bytes)).for_each(|it| it.old = None);
-        while self.cache.retire_if(|change| change.old.is_none()) {}
+        let changes =
+            self.cache.newest_first().filter(|it| it.id == id && overlap(&it.bytes, bytes));
+        changes.for_each(|change| change.versions = None);
+        while self.cache.retire_if(|change| change.versions.is_none()) {}
     }
 
     /// Like `fsync`, it does nothing for the other files.
@@ -79,14 +120,16 @@ impl FileNamespace {
         let atomicity = Atomicity::of_blocks(config, BLOCK);
         // A byte ends up as the newest piece that is kept has left it.
         let (mut settled, mut outcome) = (BTreeMap::<FileId, RangeSet<u64>>::new(), Ok(()));
-        for change in self.cache.take().iter().rev() {
+        let changes = self.cache.take();
+        let is_shared = changed_by_others(&changes);
+        for change in changes.iter().rev() {
             let settled = settled.entry(change.id).or_default();
-            let Some(old) = &change.old else {
+            let Some(Versions { old, .. }) = &change.versions else {
                 settled.insert(change.bytes.clone());
                 continue;
             };
             for piece in change.pieces(&atomicity) {
-                if undone.count(luck.keeps()) {
+                if undone.count(luck.keeps() || is_shared.contains(&change.id)) {
                     settled.insert(piece);
                 } else {
                     let parts = settled.gaps(&piece).try_for_each(|part| change.undo(old, part));
