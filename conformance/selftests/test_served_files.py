@@ -234,7 +234,7 @@ def test_a_full_disk_is_enospc_and_a_deleted_file_frees_it(tmp_path):
             return error, written == os.stat(name).st_size, written
         say(*fill("first"))
         os.unlink("first")
-        while not os.statvfs(".").f_bavail:
+        while os.statvfs(".").f_bavail < 16:
             time.sleep(0.01)
         say(*fill("second"))
     """
@@ -285,7 +285,7 @@ def test_nothing_stays_mounted_after_sigkill(file):
             os.sched_yield()
         say(error_of(open, "file") is not None)
     """
-    script = 'mount --make-rshared /; "$@" | cat; grep -c nvmelab\\  /proc/mounts || cat file'
+    script = 'mount --make-rshared /; "$@" | cat; grep -c fuse.nvmelab /proc/mounts || cat file'
 
     done = in_namespace(file.parent, script, *command("--dir=.", *python(source)))
 

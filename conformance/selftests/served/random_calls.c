@@ -24,7 +24,7 @@
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
 #define ONE_OF(type, ...) ((type[]){ __VA_ARGS__ })[below(COUNT(((type[]){ __VA_ARGS__ })))]
 
-static int fds[SLOTS], pipe_ends[2];
+static int fds[SLOTS], was_asynchronous[SLOTS], pipe_ends[2];
 static FILE *streams[SLOTS];
 static struct {
 	char *bytes;
@@ -94,6 +94,12 @@ static void open_again(int slot)
 	struct stat found;
 
 	show("open", fd < 0 ? fd : 0);
+	/* Linux lets go of a file some time after an asynchronous call, and so of its locks. */
+	if (was_asynchronous[slot]) {
+		flock(fds[slot], LOCK_UN);
+		fcntl(fds[slot], F_OFD_SETLK, &(struct flock){ .l_type = F_UNLCK });
+		was_asynchronous[slot] = 0;
+	}
 	if (fd < 0 || fstat(fd, &found))
 		return;
 	/* Each file system has errors of its own for data calls on a directory. */
@@ -301,7 +307,7 @@ static void step(void)
 	case 7:
 	case 8: use_names(fd); break;
 	case 9:
-	case 10: move_data_asynchronously(fd); break;
+	case 10: move_data_asynchronously(fd), was_asynchronous[slot] = 1; break;
 	default: move_data(fd, fds[below(SLOTS)]);
 	}
 	printf(" at=%ld\n", lseek(fd, 0, SEEK_CUR));
