@@ -121,7 +121,7 @@ def ring(clock, monkeypatch):
     def ring(times):
         for _ in range(times):
             clock.sleep(1)
-            handlers[0]()
+            handlers[0](signal.SIGALRM, None)
 
     return ring
 

@@ -19,9 +19,11 @@ struct Mapping {
     // Declared first, so that the watch ends before the mapping does.
     watch: Watch,
     bytes: Mmap,
-    /// A mapping does not show that a file has shrunk. This is its size, and the batch of reads for
-    /// which that was looked up.
+    /// A mapping does not show that a file has shrunk. This is how much of it may be read here,
+    /// and the batch of reads for which that was looked up.
     size: Option<(u64, u32)>,
+    /// There, reading a hole through a mapping would fill it.
+    on_tmpfs: bool,
 }
 
 #[derive(Default)]
@@ -39,13 +41,16 @@ impl Mapping {
         let Range { start, end } = bytes.as_ptr_range();
         // SAFETY: a mapping that has faulted is dropped.
         let watch = unsafe { Watch::new(start.addr()..end.addr(), false) }?;
-        Ok(Self { watch, bytes, size: None })
+        let on_tmpfs = rustix::fs::fstatfs(file)?.f_type == libc::TMPFS_MAGIC;
+        Ok(Self { watch, bytes, size: None, on_tmpfs })
     }
 
     #[inline]
     fn get(&mut self, file: &File, range: &Range<u64>, batch: u32) -> Option<&[u8]> {
         if self.size.is_none_or(|(_, known)| known != batch) {
-            self.size = Some((rustix::fs::fstat(file).ok()?.st_size.cast_unsigned(), batch));
+            let found = rustix::fs::fstat(file).ok()?;
+            let is_usable = !self.on_tmpfs || found.st_blocks * 512 >= found.st_size;
+            self.size = Some((if is_usable { found.st_size.cast_unsigned() } else { 0 }, batch));
         }
         self.size.filter(|(size, _)| range.end <= *size)?;
         self.bytes.get(index(range.start)..index(range.end))
