@@ -16,9 +16,12 @@ mod ticket;
 pub use arena::{Arena, PAGE};
 pub use memory::{ARENA, DEPTH, Shared, Side};
 pub use message::{Facts, Flags, Op, Reply, Request, Span};
-pub use socket::{Greeting, drain, greet, nudge, pair, receive, send};
+pub use socket::{Greeting, connect, drain, greet, listen, nudge, pair, receive, send};
 pub use status::errno_of;
 pub use ticket::{LockRequest, MOST_MOUNTS, Ticket, Token, VARIABLE};
 
 /// Changes with the layout of anything here, since the two sides may be of different releases.
 pub const VERSION: u64 = 2;
+
+/// What `O_DIRECT` on a served file has to be aligned to, from a ring as through the kernel.
+pub const DIRECT_ALIGNMENT: u64 = 512;

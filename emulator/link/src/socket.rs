@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::io::{Errno, Result, retry_on_intr};
 use rustix::net::{
     AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
+    SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
 };
 use zerocopy::IntoBytes;
 
@@ -19,6 +19,22 @@ const SPACE: usize = rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS));
 
 pub fn pair(kind: SocketType) -> Result<(OwnedFd, OwnedFd)> {
     rustix::net::socketpair(AddressFamily::UNIX, kind, SocketFlags::CLOEXEC, None)
+}
+
+fn datagram_socket() -> Result<OwnedFd> {
+    rustix::net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, SocketFlags::CLOEXEC, None)
+}
+
+/// A socket that receives the datagrams for one of a session's addresses.
+pub fn listen(address: &SocketAddrUnix) -> Result<OwnedFd> {
+    let socket = datagram_socket()?;
+    rustix::net::bind(&socket, address).map(|()| socket)
+}
+
+/// A socket that sends datagrams to such an address.
+pub fn connect(address: &SocketAddrUnix) -> Result<OwnedFd> {
+    let socket = datagram_socket()?;
+    rustix::net::connect(&socket, address).map(|()| socket)
 }
 
 pub fn send(
@@ -79,9 +95,7 @@ pub struct Greeting {
 /// Asks a session for a link. `EPROTO` if the emulator is of another release.
 pub fn greet(ticket: &Ticket) -> Result<Greeting> {
     let (socket, far) = pair(SocketType::STREAM)?;
-    let (family, flags) = (AddressFamily::UNIX, SocketFlags::CLOEXEC);
-    let caller = rustix::net::socket_with(family, SocketType::DGRAM, flags, None)?;
-    rustix::net::connect(&caller, &ticket.address()?)?;
+    let caller = connect(&ticket.address()?)?;
     send(&caller, ticket.token.as_bytes(), &[far.as_fd()], SendFlags::empty())?;
     drop((far, caller));
 

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use libc::c_int;
 use nvmelab_link::LockRequest;
 use rustix::io::{Errno, Result};
-use rustix::net::{AddressFamily, RecvFlags, SendFlags, Shutdown, SocketFlags, SocketType};
+use rustix::net::{RecvFlags, SendFlags, Shutdown, SocketType};
 use zerocopy::IntoBytes;
 
 use crate::node::{Node, Target};
@@ -18,9 +18,9 @@ fn ask(fd: BorrowedFd<'_>, subject: u64, operation: c_int) -> Result<()> {
     let ticket = session::ticket().ok_or(Errno::NOLCK)?;
     let request = LockRequest { token: ticket.token, subject, operation: operation.into() };
     let (near, far) = nvmelab_link::pair(SocketType::STREAM)?;
-    let (family, flags) = (AddressFamily::UNIX, SocketFlags::CLOEXEC);
-    let caller = rustix::net::socket_with(family, SocketType::DGRAM, flags, None)?;
-    rustix::net::connect(&caller, &ticket.lock_address()?).map_err(|_| Errno::NOLCK)?;
+    // A want of descriptors keeps its own error.
+    let caller = nvmelab_link::connect(&ticket.lock_address()?)
+        .map_err(|errno| if errno == Errno::CONNREFUSED { Errno::NOLCK } else { errno })?;
     nvmelab_link::send(&caller, request.as_bytes(), &[far.as_fd(), fd], SendFlags::empty())?;
     drop((far, caller));
 

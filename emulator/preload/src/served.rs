@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
 
 use libc::c_int;
-use nvmelab_link::{Flags, Op, Request};
+use nvmelab_link::{DIRECT_ALIGNMENT, Flags, Op, Request};
 use rustix::fs::{OFlags, Statx};
 use rustix::io::{Errno, Result};
 
@@ -16,8 +16,6 @@ use crate::memory::{Buffer, Piece};
 use crate::task::Task;
 use crate::{borrow, call, glance, kernel, session};
 
-/// What `O_DIRECT` has to be aligned to.
-const SECTOR: u64 = 512;
 /// How many answers a ring remembers.
 const REMEMBERED: usize = 4096;
 
@@ -132,7 +130,7 @@ impl ServedFile {
             }
             _ => false,
         };
-        let is_aligned = !self.is_direct() || (position | end).is_multiple_of(SECTOR);
+        let is_aligned = !self.is_direct() || (position | end).is_multiple_of(DIRECT_ALIGNMENT);
         let (nsid, file) = (is_allowed && is_aligned).then(|| ways.find(self.inode, write))??;
         let (op, flags) =
             (if write { Op::Write } else { Op::Read }, Flags::new().with_from_ring(true));

@@ -10,3 +10,6 @@ pub mod repair;
 pub mod serve;
 mod signals;
 mod storage;
+
+/// The exit status after an error.
+pub const COULD_NOT_RUN: u8 = 2;

@@ -4,9 +4,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
-use nvmelab_server::{ctl, perf, preload, profile, repair, serve};
-
-const COULD_NOT_RUN: u8 = 2;
+use nvmelab_server::{COULD_NOT_RUN, ctl, perf, preload, profile, repair, serve};
 
 #[derive(Parser)]
 #[command(name = "nvmelab", bin_name = "nvmelab", version)]

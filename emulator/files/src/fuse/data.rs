@@ -5,16 +5,13 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use nvmelab_link::{Flags, Op, Request};
+use nvmelab_link::{DIRECT_ALIGNMENT, Flags, Op, Request};
 use rustix::fs::{FallocateFlags, OFlags, SeekFrom};
 use rustix::io::{Errno, ReadWriteFlags, Result};
 
 use super::attributes::change_mode;
 use super::handles::Handle;
 use super::tree::Tree;
-
-/// What `O_DIRECT` has to be aligned to.
-const SECTOR: u64 = 512;
 
 /// How a read or write has come.
 #[derive(Clone, Copy)]
@@ -31,22 +28,19 @@ impl Manner {
     }
 
     fn require_aligned(self, position: u64, length: u64) -> Result<()> {
-        let is_aligned = !self.has(OFlags::DIRECT) || (position | length).is_multiple_of(SECTOR);
+        let is_aligned =
+            !self.has(OFlags::DIRECT) || (position | length).is_multiple_of(DIRECT_ALIGNMENT);
         if is_aligned { Ok(()) } else { Err(Errno::INVAL) }
     }
 }
 
 /// Syncs the real file on a thread of its own, since that can take long.
 fn sync_real(handle: Arc<Handle>, only_data: bool, done: impl FnOnce(Result<()>) + Send + 'static) {
-    let sync = if only_data { rustix::fs::fdatasync } else { rustix::fs::fsync };
     // If there is no thread, dropping `done` drops its reply, which answers with an error.
-    let _ = crate::spawn("fsync", move || done(sync(Arc::clone(&handle))));
-}
-
-impl std::os::fd::AsFd for Handle {
-    fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
-        self.file.as_fd()
-    }
+    let _ = crate::spawn("fsync", move || {
+        let sync = if only_data { rustix::fs::fdatasync } else { rustix::fs::fsync };
+        done(sync(&handle.file));
+    });
 }
 
 impl Tree {

@@ -9,7 +9,7 @@ use nvmelab_link::{Flags, Op, Request};
 use rustix::fs::OFlags;
 use rustix::io::{Errno, Result};
 
-use super::nodes::Node;
+use super::nodes::{Node, Volume};
 use super::tree::Tree;
 use crate::lock;
 
@@ -77,22 +77,26 @@ impl Tree {
 
     pub fn adopt(&self, node: &Arc<Node>, file: OwnedFd, is_writable: bool) -> Result<Arc<Handle>> {
         let handle = self.handles.add(node, file, is_writable);
-        self.request(&handle, Op::Lend).inspect_err(|_| self.close(handle.number))?;
+        self.lend(&handle).inspect_err(|_| self.close(handle.number))?;
         Ok(handle)
+    }
+
+    /// Lends the file to the drive if that is due, and returns its NSID if it is served.
+    fn lend(&self, handle: &Handle) -> Result<Option<u32>> {
+        if let (None, Some(Volume { nsid, .. })) = (handle.nsid.get(), handle.node.volume()) {
+            let flags = Flags::new().with_cached(self.handles.all_cached.load(Relaxed));
+            let (file, position) = (handle.number, handle.node.number);
+            let request = Request { file, position, flags, ..Request::new(Op::Lend, nsid) };
+            self.client.lend(request, handle.file.as_fd())?;
+            let _ = handle.nsid.set(nsid);
+        }
+        Ok(handle.nsid.get().copied())
     }
 
     /// A request that names the file, or None if that is not served. A file may come to be served
     /// while it is open, by being renamed.
     pub fn request(&self, handle: &Handle, op: Op) -> Result<Option<Request>> {
-        let named = |op, nsid| Request { file: handle.number, ..Request::new(op, nsid) };
-        if let (None, Some(volume)) = (handle.nsid.get(), handle.node.volume()) {
-            let flags = Flags::new().with_cached(self.handles.all_cached.load(Relaxed));
-            let lending =
-                Request { position: handle.node.number, flags, ..named(Op::Lend, volume.nsid) };
-            self.client.lend(lending, handle.file.as_fd())?;
-            let _ = handle.nsid.set(volume.nsid);
-        }
-        Ok(handle.nsid.get().map(|nsid| named(op, *nsid)))
+        Ok(self.lend(handle)?.map(|nsid| Request { file: handle.number, ..Request::new(op, nsid) }))
     }
 
     pub fn close(&self, number: u64) {

@@ -19,8 +19,7 @@ use rustix::process::{Pid, WaitOptions};
 
 use super::fence;
 use super::program::Program;
-
-const COULD_NOT_RUN: i32 = 2;
+use crate::COULD_NOT_RUN;
 
 pub struct Child {
     pid: Pid,
@@ -33,7 +32,7 @@ fn await_parent(socket: &OwnedFd) -> String {
     match nvmelab_link::receive(socket, &mut [0; 256], RecvFlags::empty()) {
         Ok((text @ [_, ..], _)) => String::from_utf8_lossy(text).into_owned(),
         // SAFETY: nothing of the parent's may be cleaned up here.
-        _ => unsafe { libc::_exit(COULD_NOT_RUN) },
+        _ => unsafe { libc::_exit(COULD_NOT_RUN.into()) },
     }
 }
 
@@ -67,7 +66,7 @@ impl Child {
             let Err(error) = become_program(&theirs, program, selection, sockets);
             eprintln!("nvmelab: {error:#}");
             // SAFETY: nothing of the parent's may be cleaned up here.
-            unsafe { libc::_exit(COULD_NOT_RUN) }
+            unsafe { libc::_exit(COULD_NOT_RUN.into()) }
         }
         let pid = Pid::from_raw(pid.max(0)).ok_or_else(std::io::Error::last_os_error);
         Ok(Self { pid: pid.context("cannot start a process")?, socket: Some(socket) })

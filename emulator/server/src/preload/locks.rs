@@ -11,7 +11,7 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::fs::Mode;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use rustix::io::{Errno, Result};
-use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
+use rustix::net::{RecvFlags, SendFlags};
 use zerocopy::{FromBytes, IntoBytes};
 
 #[derive(Clone, Copy)]
@@ -115,9 +115,7 @@ impl Locks {
 
 /// Starts a thread that lasts as long as this process.
 pub fn serve(ticket: &Ticket) -> std::io::Result<()> {
-    let (family, token) = (AddressFamily::UNIX, ticket.token);
-    let listener = rustix::net::socket_with(family, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?;
-    rustix::net::bind(&listener, &ticket.lock_address()?)?;
+    let (listener, token) = (nvmelab_link::listen(&ticket.lock_address()?)?, ticket.token);
     let thread = std::thread::Builder::new().name("locks".into());
     thread.spawn(move || Locks::default().run(&listener, token)).map(drop)
 }

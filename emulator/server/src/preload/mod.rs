@@ -17,7 +17,6 @@ use anyhow::{Context, Result, ensure};
 use nvmelab_broker::{Broker, Grant};
 use nvmelab_files::{Kind, Selection, SharedOutputs};
 use nvmelab_link::{MOST_MOUNTS, Ticket};
-use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use rustix::process::DumpableBehavior;
 use rustix::rand::GetRandomFlags;
 use zerocopy::IntoBytes;
@@ -125,13 +124,7 @@ fn run_session(
     let mut ticket =
         Ticket { session: fastrand::u32(..), token: [0; 2], devices: [0; MOST_MOUNTS] };
     rustix::rand::getrandom(ticket.token.as_mut_bytes(), GetRandomFlags::empty())?;
-    let listener = rustix::net::socket_with(
-        AddressFamily::UNIX,
-        SocketType::DGRAM,
-        SocketFlags::CLOEXEC,
-        None,
-    )?;
-    rustix::net::bind(&listener, &ticket.address()?)?;
+    let listener = nvmelab_link::listen(&ticket.address()?)?;
     let admission = nvmelab_broker::open_session(
         door,
         (listener, ticket.token),
