@@ -1,4 +1,4 @@
-# One image serves both the emulator and the bench. docs/compose.md explains its use.
+# One image serves both the emulator and the bench. docs/reference/compose.md explains its use.
 # BASE is any image of Debian 13. A site's mirrors and certificates belong in it.
 ARG BASE=debian:13-slim
 

@@ -1,6 +1,6 @@
 # docker compose -f docker/compose.yaml up --build --exit-code-from bench
 #
-# The report goes to reports/compose. docs/compose.md explains the variables.
+# The report goes to reports/compose. docs/reference/compose.md explains the variables.
 
 x-common: &common
   build:

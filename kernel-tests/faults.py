@@ -1,4 +1,4 @@
-"""The emulator's fault rules, for the length of a test. docs/faults.md has their keys."""
+"""The emulator's fault rules, for the length of a test. docs/reference/faults.md has their keys."""
 
 import time
 

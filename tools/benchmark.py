@@ -1,4 +1,4 @@
-"""Measures the figures in docs/performance.md. Run it on an otherwise idle machine."""
+"""Measures the figures in docs/results/performance.md. Run it on an otherwise idle machine."""
 
 import argparse
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Judges a random sample of the emulator's mutants by the suite. See docs/defects.md."""
+"""Judges a random sample of the emulator's mutants by the suite. See docs/results/defects.md."""
 
 import argparse
 import math

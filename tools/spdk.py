@@ -1,4 +1,4 @@
-"""Compares the emulator with SPDK's vfio-user target, or serves that target. See docs/spdk.md."""
+"""Compares the emulator with SPDK's vfio-user target, or serves that. See docs/results/spdk.md."""
 
 import argparse
 import os

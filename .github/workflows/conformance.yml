@@ -1,4 +1,4 @@
-# Runs the suite for any repository that calls it. docs/github.md shows how.
+# Runs the suite for any repository that calls it. docs/reference/github.md shows how.
 # Inputs reach the scripts through `env` alone, so they stay text.
 name: NVMe conformance
 

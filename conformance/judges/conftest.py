@@ -1,4 +1,4 @@
-"""Other people's tests, run unchanged in a guest against the emulator. See docs/judges.md."""
+"""Other people's tests, run unchanged against the emulator. See docs/results/judges.md."""
 
 import pytest
 

@@ -53,7 +53,7 @@ class KnownMistake(Exception):
 
 @dataclass(frozen=True)
 class Mistake:
-    """A case that fails through the judge's own fault. docs/judges.md explains each."""
+    """A case that fails through the judge's own fault. docs/results/judges.md explains each."""
 
     reason: str
     symptom: str

@@ -1,4 +1,4 @@
-"""The `nvme` and `nvme_crash` fixtures, for other projects' tests. See docs/fixtures.md.
+"""The `nvme` and `nvme_crash` fixtures, for other projects' tests. See docs/reference/fixtures.md.
 
 pytest loads this in every project of the environment, so it imports the rest only when used.
 """

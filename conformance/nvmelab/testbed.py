@@ -1,4 +1,4 @@
-"""Drives, their faults and a guest, for other projects' tests. See docs/fixtures.md."""
+"""Drives, their faults and a guest, for other projects' tests. See docs/reference/fixtures.md."""
 
 import contextlib
 import dataclasses

@@ -21,7 +21,7 @@ def test_the_page_names_each_known_failure_and_no_other_test(target):
         if outcome in WRONG
     }
 
-    named = re.findall(r"`(test_\w+)`", (CHECKOUT / f"docs/{target}.md").read_text())
+    named = re.findall(r"`(test_\w+)`", (CHECKOUT / f"docs/results/{target}.md").read_text())
 
     assert failing
     assert set(named) == failing

@@ -31,7 +31,7 @@ def examples(page):
 
 PAGES = [
     page
-    for page in sorted(ROOT.glob("docs/*.md"))
+    for page in sorted(ROOT.glob("docs/**/*.md"))
     if "".join(examples(page)).startswith("nvmelab shell")
 ]
 

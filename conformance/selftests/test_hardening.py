@@ -1,4 +1,4 @@
-"""Clients that take their memory away, stall or vanish, and the limits in docs/hardening.md."""
+"""Clients that unmap their memory, stall or vanish, and the limits in docs/reference/hardening.md."""
 
 import contextlib
 import mmap

@@ -1,4 +1,4 @@
-"""Which parts of the package may import which, as docs/architecture.md draws them."""
+"""Which parts of the package may import which, as docs/reference/architecture.md draws them."""
 
 import ast
 from pathlib import Path

@@ -150,7 +150,7 @@ def test_compile_says_what_is_wrong(tmp_path, name, message):
 
 
 def test_the_example_finds_the_hosts_matches_with_few_bytes(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/compute.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/compute.md").read_text()
 
     done = finish([*NVMELAB, "program", "example"], tmp_path)
 

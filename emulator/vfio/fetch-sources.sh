@@ -4,7 +4,7 @@
 #
 # Debian has no package of libvfio-user, but its source package of QEMU carries a copy. json-c comes
 # from the oldest supported release, so that it links with any newer C library. apt fetches both as
-# any user, with a private state, and checks the signatures. docs/bench.md has the variables.
+# any user, with a private state, and checks the signatures. docs/reference/bench.md has the variables.
 set -euo pipefail
 export LC_ALL=C
 

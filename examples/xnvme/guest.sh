@@ -1,5 +1,5 @@
 #!/bin/bash
-# Runs xNVMe's tests in the guest of machine.toml. Its arguments go to pytest. See docs/xnvme.md.
+# Runs xNVMe's tests in the guest of machine.toml. Its arguments go to pytest. See docs/results/xnvme.md.
 set -euo pipefail
 
 fail() {

@@ -32,7 +32,7 @@ void map_arena(struct greeting *greeting)
 	region_count = 0;
 	/*
 	 * Below 4 GiB, since a kernel that is built for x32 may cut the pointers of a deferred NVMe
-	 * command to 32 bits: see docs/linux-passthrough.md.
+	 * command to 32 bits: see docs/results/linux-passthrough.md.
 	 */
 	if (add_region(ARENA_SIZE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_32BIT, -1, 0))
 		err(1, "cannot map the arena");

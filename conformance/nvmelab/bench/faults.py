@@ -1,4 +1,4 @@
-"""Faults and power cuts on a running emulator. docs/faults.md explains the keys."""
+"""Faults and power cuts on a running emulator. docs/reference/faults.md explains the keys."""
 
 import time
 from collections.abc import Callable, Iterator

@@ -1,1 +1,1 @@
-"""From what a drive says of itself to a profile like it. See docs/clone.md."""
+"""From what a drive says of itself to a profile like it. See docs/reference/clone.md."""

@@ -1,4 +1,4 @@
-"""Finds the power cut that breaks a program. See docs/crash.md.
+"""Finds the power cut that breaks a program. See docs/reference/crash.md.
 
 | Module | Job |
 |---|---|

@@ -1,4 +1,4 @@
-"""Holds a run's results to a baseline. See docs/gate.md."""
+"""Holds a run's results to a baseline. See docs/reference/gate.md."""
 
 from collections.abc import Container, Iterator
 from typing import Literal

@@ -1,1 +1,1 @@
-"""The user's own guest and its drives, for `shell`, the fixture and Robot. See docs/machines.md."""
+"""A guest and its drives, for `shell`, the fixture and Robot. See docs/reference/machines.md."""

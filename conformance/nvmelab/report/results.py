@@ -1,4 +1,4 @@
-"""The contents of results.json, from which the other reports are made. See docs/report.md."""
+"""The contents of results.json, the source of the other reports. See docs/reference/report.md."""
 
 from collections.abc import Iterable
 from typing import Literal, NotRequired, TypedDict, get_args

@@ -1,6 +1,6 @@
 """Robot Framework: the keyword library, the acceptance suites and their runner.
 
-See docs/robot.md.
+See docs/reference/robot.md.
 """
 
 from nvmelab.robot.library import NVMe

@@ -1,4 +1,4 @@
-"""Seeded defects: reading them, and finding the test that catches one. See docs/defects.md."""
+"""Reads seeded defects, and finds the test that catches one. See docs/results/defects.md."""
 
 import difflib
 import json

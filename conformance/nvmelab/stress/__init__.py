@@ -1,4 +1,4 @@
-"""Seeded random commands, held to a model of what the specifications allow. See docs/stress.md.
+"""Seeded random commands, held to a model of the specifications. See docs/reference/stress.md.
 
 `scripts` choose `steps`, and `rounds` mixes them. The `host` has the `model` plan each step, sends
 it, and has the model judge the answer. `shrink` and `printing` turn a fault into a short test.

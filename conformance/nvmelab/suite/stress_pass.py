@@ -1,4 +1,4 @@
-"""What the short seeded passes of `nvmelab stress` share. See docs/stress.md."""
+"""What the short seeded passes of `nvmelab stress` share. See docs/reference/stress.md."""
 
 from nvmelab.stress import scope, seeded_pass
 

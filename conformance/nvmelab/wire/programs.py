@@ -1,4 +1,4 @@
-"""What only nvmelab's compute namespaces define (docs/compute.md), and eBPF to load into them."""
+"""What only nvmelab's compute namespaces define (docs/reference/compute.md), and eBPF for them."""
 
 import struct
 from enum import IntEnum

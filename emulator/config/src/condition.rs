@@ -1,4 +1,4 @@
-//! The `[condition]` table: faults of the whole drive. docs/faults.md explains each key.
+//! The `[condition]` table: faults of the whole drive. docs/reference/faults.md explains each key.
 
 use std::collections::BTreeSet;
 use std::fmt;

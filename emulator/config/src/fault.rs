@@ -1,4 +1,4 @@
-//! The `[fault.NAME]` tables. docs/faults.md explains each key.
+//! The `[fault.NAME]` tables. docs/reference/faults.md explains each key.
 
 use nvmelab_spec::Status;
 use serde::{Deserialize, Serialize};

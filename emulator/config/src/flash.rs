@@ -1,4 +1,4 @@
-//! The `[flash]` and `[fdp]` tables. docs/flash.md explains each key.
+//! The `[flash]` and `[fdp]` tables. docs/reference/flash.md explains each key.
 
 use nvmelab_media::flash::Collector;
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,5 @@
-//! Identifiers, and what a namespace says of its best sizes. docs/identity.md explains each key.
+//! Identifiers, and what a namespace says of its best sizes.
+//! docs/reference/identity.md explains each key.
 
 use std::fmt;
 use std::str::FromStr;

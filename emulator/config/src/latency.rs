@@ -1,4 +1,4 @@
-//! The `[latency]` table. docs/latency.md explains each key.
+//! The `[latency]` table. docs/reference/latency.md explains each key.
 
 use nvmelab_media::flash::{NandSettings, PAGE};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};

@@ -1,4 +1,4 @@
-//! The `[namespace.N]` tables. docs/profiles.md explains each key.
+//! The `[namespace.N]` tables. docs/reference/profiles.md explains each key.
 
 use std::path::PathBuf;
 

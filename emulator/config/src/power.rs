@@ -1,4 +1,5 @@
-//! Power states, thermal management and the host memory buffer. docs/features.md explains each key.
+//! Power states, thermal management and the host memory buffer.
+//! docs/reference/features.md explains each key.
 
 use std::fmt;
 use std::str::FromStr;

@@ -1,4 +1,5 @@
-//! The revisions of the Base Specification, and what each brings. docs/identity.md lists that.
+//! The revisions of the Base Specification, and what each brings.
+//! docs/reference/identity.md lists that.
 
 use nvmelab_spec::registers::Version;
 use serde::{Deserialize, Serialize};

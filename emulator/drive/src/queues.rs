@@ -43,7 +43,8 @@ pub enum QueueChange {
     },
 }
 
-/// What the transports have counted, for the control socket. docs/control.md describes each member.
+/// What the transports have counted, for the control socket.
+/// docs/reference/control.md describes each member.
 #[derive(Default)]
 pub struct QueueCounters {
     pub queues: Vec<QueueCount>,

@@ -1,4 +1,4 @@
-//! A hostile driver, and the fuzz targets. docs/hardening.md says how to run them.
+//! A hostile driver, and the fuzz targets. docs/reference/hardening.md says how to run them.
 //!
 //! | Module | Job |
 //! |---|---|

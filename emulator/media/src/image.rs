@@ -1,4 +1,4 @@
-//! A directory that keeps a drive across restarts. docs/images.md describes its files.
+//! A directory that keeps a drive across restarts. docs/reference/images.md describes its files.
 
 use std::cell::Cell;
 use std::collections::BTreeSet;

@@ -2,7 +2,7 @@
 //!
 //! Before blocks in an image change, their snapshot goes to a file of its own, and one store of its
 //! length makes it count. Another such store ends that. A change that brings no data records what the
-//! blocks are to become instead, which needs no room. docs/images.md gives the layout.
+//! blocks are to become instead, which needs no room. docs/reference/images.md gives the layout.
 
 use std::ops::Range;
 use std::sync::atomic::{Ordering, compiler_fence};

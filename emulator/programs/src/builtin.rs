@@ -1,5 +1,5 @@
 //! The programs that need no download. Each reads its first range, and writes to its second.
-//! docs/compute.md gives their parameters.
+//! docs/reference/compute.md gives their parameters.
 
 use crc_fast::{CrcAlgorithm, Digest};
 use miniz_oxide::inflate::stream::{InflateState, inflate};

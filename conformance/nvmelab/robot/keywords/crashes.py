@@ -31,7 +31,7 @@ class Crashes(Keywords):
         jobs: int = 1,
         timeout: float | None = None,
     ) -> None:
-        """Does what ``nvmelab crash`` does, on a drive of its own. See docs/crash.md.
+        """Does what ``nvmelab crash`` does, on a drive of its own. See docs/reference/crash.md.
 
         The commands are lines for the shell. The report goes to a new ``crash-*`` directory beside
         Robot's log.

@@ -40,7 +40,7 @@ class Faults(Keywords):
 
     @keyword
     def add_fault(self, **keys: object) -> Rule:
-        """Puts a rule of docs/faults.md in force until the test ends, and returns it.
+        """Puts a rule of docs/reference/faults.md in force until the test ends, and returns it.
 
         | ${rule} = | `Add Fault` | command=read | lba=100 | status=unrecovered-read-error |
         | Should Be Equal As Integers | ${rule.fired} | 0 |
@@ -63,7 +63,7 @@ class Faults(Keywords):
 
     @keyword
     def set_latency(self, **keys: object) -> None:
-        """Replaces the table of docs/latency.md until the test ends, as in ``read=5ms``."""
+        """Replaces the table of docs/reference/latency.md for this test, as in ``read=5ms``."""
         control = self._case.emulator.control
         before = control("latency")
         control("latency", replace=_typed(keys))

@@ -1,4 +1,4 @@
-//! The `[controller]` table. docs/profiles.md explains each key.
+//! The `[controller]` table. docs/reference/profiles.md explains each key.
 
 mod checks;
 mod pcie;

@@ -1,4 +1,4 @@
-//! The `[controller.pcie]` table. docs/pcie.md explains each key.
+//! The `[controller.pcie]` table. docs/reference/pcie.md explains each key.
 
 use serde::{Deserialize, Serialize};
 

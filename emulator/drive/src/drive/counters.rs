@@ -1,4 +1,5 @@
-//! What the drive has done, for the control socket. docs/control.md describes each member.
+//! What the drive has done, for the control socket.
+//! docs/reference/control.md describes each member.
 
 use nvmelab_config::LAST_LENT;
 use nvmelab_media::flash::{PAGE, Wear};

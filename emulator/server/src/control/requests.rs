@@ -1,4 +1,4 @@
-//! What the control socket can be asked. docs/control.md describes each request.
+//! What the control socket can be asked. docs/reference/control.md describes each request.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
