@@ -1,4 +1,4 @@
-"""Clients that unmap their memory, stall or vanish, and the limits in docs/reference/hardening.md."""
+"""Clients that unmap memory, stall or vanish, and the limits in docs/reference/hardening.md."""
 
 import contextlib
 import mmap
