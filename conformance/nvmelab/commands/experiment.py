@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from nvmelab import plots
 from nvmelab.experiments import EXPERIMENTS
 
 DEFAULT_OUT = "reports/experiments"
@@ -36,6 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
+    plots.require("nvmelab experiment")
     options.out.mkdir(parents=True, exist_ok=True)
     outcome = EXPERIMENTS[options.name].run(options)
     print(outcome.summary, flush=True)
