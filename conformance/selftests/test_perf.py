@@ -76,6 +76,38 @@ def test_it_notes_a_core_that_it_shares(tmp_path):
     assert "had to share its core" in done.output
 
 
+def test_it_pins_itself_and_its_emulator_apart_unless_there_is_one_core(tmp_path):
+    def cores(allowed):
+        taskset = ["taskset", "-c", ",".join(map(str, allowed))]
+        done = finish([*taskset, native.executable(), "perf", "--json", *QUICK], tmp_path)
+        return json.loads(done.output)["cores"]
+
+    two = sorted(os.sched_getaffinity(0))[:2]
+    if len(two) < 2:
+        pytest.skip("this needs two cores")
+
+    pinned = cores(two)
+    assert sorted(pinned["load"] + pinned["emulator"]) == two
+    assert cores(two[:1]) == {"load": [], "emulator": []}
+
+
+def test_it_keeps_off_the_core_that_a_server_is_pinned_to(tmp_path):
+    allowed = os.sched_getaffinity(0)
+    if len(allowed) < 2:
+        pytest.skip("this needs two cores")
+    with Emulator("nvm", doorbells="mapped") as emulator:
+        os.sched_setaffinity(emulator.pid, allowed - {min(allowed)})
+        done = perf(tmp_path, f"--socket={emulator.socket}", "--fill", "--json", *QUICK)
+
+    assert json.loads(done.output)["cores"] == {"load": [min(allowed)], "emulator": []}
+
+
+def test_it_drives_as_many_queues_as_the_emulator_can_have(tmp_path):
+    many = ["--queues=511", "--set=controller.io_queues=511", "--depth=1", "--verify", "--json"]
+
+    assert json.loads(perf(tmp_path, *many, *QUICK).output)["verified"] >= 511
+
+
 def test_it_warns_of_holes_and_does_not_write_unasked(tmp_path):
     with Emulator("nvm") as emulator:
         done = perf(tmp_path, *QUICK, f"--socket={emulator.socket}")

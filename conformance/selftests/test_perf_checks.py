@@ -148,6 +148,7 @@ def test_a_paused_server_resumes_even_if_perf_is_killed(two):
     [
         (["--threads=2"], "add --queues 2"),
         (["--queues=3", "--set=controller.io_queues=2"], "room for 2"),
+        (["--queues=512", "--set=controller.io_queues=511"], "the device has room for 511"),
         (["--queues=4", "--size=512k"], "use 2 MiB to"),
         (["--socket=absent", "--verify"], "add --fill"),
         (["--socket=.", "--against=./."], "name a second device"),

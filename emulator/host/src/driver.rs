@@ -25,7 +25,9 @@ use crate::{Error, PATIENCE, Result};
 const ADMIN_ENTRIES: u16 = 32;
 /// A long queue wraps seldom, and a wrap can cost a message.
 const PREFERRED_ENTRIES: u16 = 1024;
-const MOST_PAIRS: u16 = 256;
+const MOST_PAIRS: u16 = u16::MAX;
+/// With the smallest doorbell stride, and counting the admin pair.
+const PAIRS_IN_A_PAGE: u16 = 512;
 const PCI_COMMAND: u64 = 4;
 const MEMORY_AND_BUS_MASTER: u16 = 0b110;
 
@@ -167,9 +169,14 @@ impl Driver {
         self.cap.mqes().min(u16::MAX - 1)
     }
 
-    /// The most I/O queue pairs that can be created.
+    /// The most I/O queue pairs that the device allows.
     pub fn max_queues(&self) -> u16 {
         self.allotted
+    }
+
+    /// The most I/O queue pairs that this driver can ring, since it uses one page of doorbells.
+    pub fn ringable_queues(&self) -> u16 {
+        (PAIRS_IN_A_PAGE >> self.cap.dstrd()).saturating_sub(1)
     }
 
     /// The connection, for asking who is at its other end.

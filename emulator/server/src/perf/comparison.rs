@@ -6,13 +6,15 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use nvmelab_host::Driver;
 use serde::Serialize;
 
+use super::cores::Cores;
 use super::load::Measured;
 use super::report::Report;
 use super::server::{Paused, Server};
 use super::subject::Subject;
-use super::{Options, attach, copy_rate};
+use super::{Options, copy_rate};
 
 #[derive(Serialize)]
 struct Spread {
@@ -93,8 +95,9 @@ impl Contender {
     }
 }
 
-pub fn run(options: &Options, subject: Subject, against: &Path) -> Result<()> {
-    let other = Subject::new(options, attach(against)?, Some(&subject.job)).context("--against")?;
+pub fn run(options: &Options, subject: Subject, other: Driver, against: &Path) -> Result<()> {
+    let cores = Cores { emulator: vec![], ..subject.cores.clone() };
+    let other = Subject::new(options, other, cores, Some(&subject.job)).context("--against")?;
     let name = options.socket.as_ref().unwrap_or(&options.profile).display().to_string();
     let mut first = Contender::new(name, subject);
     let mut second = Contender::new(against.display().to_string(), other);

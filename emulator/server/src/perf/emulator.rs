@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use nvmelab_host::Driver;
-use rustix::process::{Signal, set_parent_process_death_signal};
+use rustix::process::{Pid, Signal, set_parent_process_death_signal};
 use tempfile::TempDir;
 
 use crate::profile::Overrides;
@@ -52,6 +52,17 @@ impl Emulator {
         let driver = super::attach(&socket_in(&self.directory))?;
         std::fs::remove_dir_all(&self.directory)?;
         Ok(driver)
+    }
+
+    /// Its first thread, and those of `controller.threads`. They exist once it has answered a client.
+    pub fn polling_threads(&self) -> Vec<Pid> {
+        let tasks = std::fs::read_dir(format!("/proc/{}/task", self.process.id()));
+        let workers = tasks.into_iter().flatten().flatten().filter_map(|task| {
+            let name = std::fs::read_to_string(task.path().join("comm")).ok()?;
+            let id = task.file_name().to_str()?.parse().ok()?;
+            Pid::from_raw(id).filter(|_| name.starts_with("queues-"))
+        });
+        std::iter::once(Pid::from_child(&self.process)).chain(workers).collect()
     }
 }
 

@@ -11,6 +11,7 @@ use nvmelab_spec::Status;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::commands::{self, Work};
+use super::cores::Cores;
 use super::spinner::Spinner;
 use super::verify::Ledger;
 use super::zones;
@@ -49,20 +50,30 @@ fn time_on_core() -> Duration {
 }
 
 /// Runs each lane's work. The lanes are dealt to the threads, of which the caller's is the first.
-pub fn run(lanes: &mut [Lane], work: &mut [Work], until: Until, threads: u16) -> Result<Measured> {
+pub fn run(
+    lanes: &mut [Lane],
+    work: &mut [Work],
+    until: Until,
+    threads: u16,
+    cores: &Cores,
+) -> Result<Measured> {
     let mut hands: Vec<Vec<Flow<'_>>> = (0..threads).map(|_| Vec::new()).collect();
     for (index, (lane, work)) in lanes.iter_mut().zip(work).enumerate() {
         hands[index % usize::from(threads)].push(Flow::new(lane, work, until));
     }
     let duration = if let Until::Elapsed(duration) = until { duration } else { Duration::MAX };
     let failed = &AtomicBool::new(false);
-    let play = |mut flows: Vec<Flow<'_>>| {
-        drive(&mut flows, duration, failed).inspect_err(|_| failed.store(true, Ordering::Relaxed))
+    let play = &|number, mut flows: Vec<Flow<'_>>| {
+        let measured = cores.pin_load(number).and_then(|()| drive(&mut flows, duration, failed));
+        measured.inspect_err(|_| failed.store(true, Ordering::Relaxed))
     };
     let own = hands.swap_remove(0);
     thread::scope(|scope| {
-        let others: Vec<_> = hands.into_iter().map(|flows| scope.spawn(|| play(flows))).collect();
-        let mut all = play(own)?;
+        let others: Vec<_> = (1..)
+            .zip(hands)
+            .map(|(number, flows)| scope.spawn(move || play(number, flows)))
+            .collect();
+        let mut all = play(0, own)?;
         for other in others {
             let measured = other.join().ok().context("a thread of the load has ended")??;
             all.elapsed = all.elapsed.max(measured.elapsed);

@@ -2,6 +2,7 @@
 
 mod commands;
 mod comparison;
+mod cores;
 mod emulator;
 mod job;
 mod load;
@@ -22,9 +23,11 @@ use clap::{ArgGroup, value_parser};
 use nvmelab_config::Size;
 use nvmelab_host::Driver;
 
+use self::cores::Cores;
 use self::emulator::Emulator;
 use self::job::{Job, Pattern};
 use self::report::Report;
+use self::server::Server;
 use self::subject::Subject;
 pub use self::verify::WrongData;
 use crate::profile::Overrides;
@@ -117,7 +120,7 @@ pub fn run(options: &Options) -> Result<()> {
             "--against is the same as --socket; name a second device"
         );
     }
-    let (_emulator, driver) = match &options.socket {
+    let (emulator, driver) = match &options.socket {
         Some(socket) => (None, attach(socket)?),
         None => {
             let emulator =
@@ -126,13 +129,33 @@ pub fn run(options: &Options) -> Result<()> {
             (Some(emulator), driver)
         }
     };
-    let mut subject = Subject::new(options, driver, None)?;
-    if let Some(against) = &options.against {
-        return comparison::run(options, subject, against);
+    let other = options.against.as_deref().map(attach).transpose()?;
+    let cores = pin(options, emulator.as_ref(), &driver, other.as_ref())?;
+    let mut subject = Subject::new(options, driver, cores, None)?;
+    if let (Some(other), Some(against)) = (other, &options.against) {
+        return comparison::run(options, subject, other, against);
     }
     subject.prepare(options, options.fill || options.socket.is_none())?;
     let measured = subject.measure(options.seconds)?;
     Report::new(&subject, &measured, copy_rate(options, &subject.job)?).print(options.json)
+}
+
+/// Chooses the cores, and pins the calling thread and any emulator of its own.
+fn pin(
+    options: &Options,
+    emulator: Option<&Emulator>,
+    driver: &Driver,
+    other: Option<&Driver>,
+) -> Result<Cores> {
+    let others = [emulator.is_none().then_some(driver), other];
+    let others: Vec<_> = others.into_iter().flatten().filter_map(Server::of).collect();
+    let polling = emulator.map(Emulator::polling_threads).unwrap_or_default();
+    // A program's thread inherits the cores of the thread that starts it.
+    let programs = usize::from(emulator.is_some() && options.beside_program.is_some());
+    let cores = Cores::choose(options.threads.into(), polling.len() + programs, &others);
+    cores.pin_emulator(&polling)?;
+    cores.pin_load(0)?;
+    Ok(cores)
 }
 
 fn attach(socket: &Path) -> Result<Driver> {

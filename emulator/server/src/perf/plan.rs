@@ -34,9 +34,14 @@ pub fn job(
         pattern.reads() || zoned == (pattern == Pattern::Append),
         "--pattern does not suit NSID {nsid}; zones are written by append, and nothing else is"
     );
-    let spare = driver.max_queues() - u16::from(options.beside_program.is_some());
+    let (pairs, whose) = if driver.max_queues() <= driver.ringable_queues() {
+        (driver.max_queues(), "the device has room for")
+    } else {
+        (driver.ringable_queues(), "perf uses one page of doorbells, which has room for")
+    };
+    let spare = pairs.saturating_sub(options.beside_program.is_some().into());
     let most = if zoned { spare / 2 } else { spare };
-    ensure!(queues <= most, "--queues {queues} is too many; the device has room for {most}");
+    ensure!(queues <= most, "--queues {queues} is too many; {whose} {most}");
     let sides = (0..if zoned { queues } else { 0 }).map(|_| driver.create_queues(1));
     let mut sides = sides.collect::<Result<Vec<_>, _>>()?;
     let zone_capacity =

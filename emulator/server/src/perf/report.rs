@@ -6,6 +6,7 @@ use anyhow::Result;
 use nvmelab_config::Size;
 use serde::Serialize;
 
+use super::cores::Cores;
 use super::job::Pattern;
 use super::load::Measured;
 use super::subject::Subject;
@@ -41,6 +42,7 @@ pub struct Report {
     /// Whether this run of `perf` wrote the span first.
     filled: bool,
     core_share: f64,
+    cores: Cores,
 }
 
 impl Report {
@@ -74,6 +76,7 @@ impl Report {
             verified: measured.verified,
             filled: subject.is_filled,
             core_share: measured.core_share,
+            cores: subject.cores.clone(),
         }
     }
 
@@ -102,7 +105,7 @@ impl Report {
     pub fn doubts(&self) -> impl Iterator<Item = &'static str> {
         let unfilled = "the span was not filled, so reads may have met holes; add --fill";
         let crowded =
-            "perf had to share its core; give it and the server one each, as with taskset";
+            "perf had to share its core; each of its threads and the server need an idle one";
         let doubts =
             [(self.pattern.reads() && !self.filled, unfilled), (self.core_share < 0.75, crowded)];
         doubts.into_iter().filter_map(|(holds, text)| holds.then_some(text))

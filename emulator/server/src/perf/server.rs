@@ -26,6 +26,10 @@ impl Server {
         Pid::from_raw(peer.pid).map(Self)
     }
 
+    pub fn pid(self) -> Pid {
+        self.0
+    }
+
     /// The time that all of the server's threads have had so far.
     pub fn cpu_time(self) -> Option<Duration> {
         let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.0)).ok()?;

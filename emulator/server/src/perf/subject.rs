@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use nvmelab_host::Driver;
 
 use super::commands::{self, Work};
+use super::cores::Cores;
 use super::job::{Job, Pattern};
 use super::load::{self, Lane, Measured, Until};
 use super::spinner::Spinner;
@@ -18,6 +19,7 @@ pub struct Subject {
     pub job: Job,
     pub queues: u16,
     pub threads: u16,
+    pub cores: Cores,
     pub is_filled: bool,
     lanes: Vec<Lane>,
     timed: Vec<Work>,
@@ -27,7 +29,12 @@ pub struct Subject {
 
 impl Subject {
     /// Checks the options against the device, and writes nothing.
-    pub fn new(options: &Options, mut driver: Driver, like: Option<&Job>) -> Result<Self> {
+    pub fn new(
+        options: &Options,
+        mut driver: Driver,
+        cores: Cores,
+        like: Option<&Job>,
+    ) -> Result<Self> {
         let Options { queues, threads, verify, .. } = *options;
         let (job, mut sides) = plan::job(options, &mut driver, like)?;
         let (mut lanes, mut timed, mut reading_back) = (vec![], vec![], vec![]);
@@ -41,7 +48,17 @@ impl Subject {
                 reading_back.push(commands::prepare(&mut driver, reads)?);
             }
         }
-        Ok(Self { driver, job, queues, threads, is_filled: false, lanes, timed, reading_back })
+        Ok(Self {
+            driver,
+            job,
+            queues,
+            threads,
+            cores,
+            is_filled: false,
+            lanes,
+            timed,
+            reading_back,
+        })
     }
 
     pub fn doorbells(&self) -> &'static str {
@@ -75,17 +92,17 @@ impl Subject {
         for (lane, timed) in self.lanes.chunks_mut(1).zip(&self.timed) {
             let filling = plan::filling(&self.driver, &timed.job, verify);
             let work = commands::prepare(&mut self.driver, filling)?;
-            load::run(lane, &mut [work], Until::SpanCovered, 1)?;
+            load::run(lane, &mut [work], Until::SpanCovered, 1, &self.cores)?;
         }
         Ok(())
     }
 
     pub fn measure(&mut self, duration: Duration) -> Result<Measured> {
-        let Self { lanes, timed, reading_back, threads, .. } = self;
-        let mut measured = load::run(lanes, timed, Until::Elapsed(duration), *threads)?;
+        let Self { lanes, timed, reading_back, threads, cores, .. } = self;
+        let mut measured = load::run(lanes, timed, Until::Elapsed(duration), *threads, cores)?;
         if !reading_back.is_empty() {
             measured.verified =
-                load::run(lanes, reading_back, Until::SpanCovered, *threads)?.verified;
+                load::run(lanes, reading_back, Until::SpanCovered, *threads, cores)?.verified;
         }
         Ok(measured)
     }
