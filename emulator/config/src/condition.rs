@@ -1,17 +1,20 @@
-//! The `[condition]` table: faults of the whole drive. docs/reference/faults.md explains each key.
+//! The `[condition]` table: faults of the whole drive.
 
 use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::MAX_NAMESPACES;
 use crate::check::{Checked, check_range};
 use crate::units::{Time, as_text};
 
-/// What follows when the host sets CC.EN.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What follows when the host sets CC.EN: a time until CSTS.RDY rises, or `"never"`, or `"fatal"`
+/// to set CSTS.CFS instead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema)]
+#[schemars(with = "String")]
 pub enum Ready {
     After(Time),
     Never,
@@ -42,16 +45,26 @@ impl fmt::Display for Ready {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Condition {
+    /// How the controller becomes ready. CAP.TO promises 10 seconds.
     pub ready: Ready,
-    /// The temperature is in degrees Celsius.
+    /// The composite temperature, from -100 to 200 °C. The warning begins at the host's threshold,
+    /// which starts at `controller.warning_temperature`. A drive with `controller.thermal` slows
+    /// down.
     pub temperature: i32,
+    /// Available Spare, in percent. The warning begins below `controller.spare_threshold`.
     pub available_spare: u8,
+    /// Percentage Used: up to 255. Wear adds to it.
     pub percentage_used: u8,
+    /// The reliability warning. With this, `read_only` or too little spare, self-tests fail.
     pub degraded: bool,
+    /// The read-only warning. Namespaces say that they are write protected. A change to blocks gets
+    /// Attempted Write to Read Only Range. One to pairs gets Namespace is Write Protected, as do
+    /// Format, Sanitize and Namespace Management.
     pub read_only: bool,
+    /// These NSIDs become inactive, with a notice. They come back with their contents.
     pub missing_namespaces: BTreeSet<u32>,
 }
 

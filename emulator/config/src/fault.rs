@@ -1,6 +1,7 @@
-//! The `[fault.NAME]` tables. docs/reference/faults.md explains each key.
+//! The `[fault.NAME]` tables.
 
 use nvmelab_spec::Status;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::check::{Checked, ConfigError, check, check_range};
@@ -10,14 +11,14 @@ use crate::{ControllerConfig, LAST_LENT};
 
 pub const MAX_RULES: usize = 256;
 const LONGEST_NAME: usize = 64;
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Dropped {
     Completion,
     Interrupt,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Part {
     Data,
@@ -27,7 +28,7 @@ pub enum Part {
     ReferenceTag,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Then {
     Fatal,
@@ -35,7 +36,8 @@ pub enum Then {
     PowerOff,
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+/// A name, or several in a list or between commas: `"read"`, `["read", "write"]`.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a command's name, or a list of them")]
 pub enum Names {
     Separated(String),
@@ -44,52 +46,109 @@ pub enum Names {
 
 /// Declares a table whose keys may all be left out.
 macro_rules! optional_keys {
-    ($name:ident { $($key:ident: $type:ty,)* }) => {
-        #[derive(Clone, Debug, Default, Deserialize, Serialize)]
+    ($name:ident { $($(#[$doc:meta])* $key:ident: $type:ty,)* }) => {
+        #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
         #[serde(default, deny_unknown_fields)]
         pub struct $name {
-            $(#[serde(skip_serializing_if = "Option::is_none")] pub $key: Option<$type>,)*
+            $($(#[$doc])* #[serde(skip_serializing_if = "Option::is_none")] pub $key: Option<$type>,)*
         }
     };
 }
 
 optional_keys! {
-    Masks { cdw10: u32, cdw11: u32, cdw12: u32, cdw13: u32, cdw14: u32, cdw15: u32, }
+    Masks {
+        /// The bits of dword 10.
+        cdw10: u32,
+        /// The bits of dword 11.
+        cdw11: u32,
+        /// The bits of dword 12.
+        cdw12: u32,
+        /// The bits of dword 13.
+        cdw13: u32,
+        /// The bits of dword 14.
+        cdw14: u32,
+        /// The bits of dword 15.
+        cdw15: u32,
+    }
 }
 
 optional_keys! {
     RuleConfig {
+        /// Matches these commands, by the trace's names with hyphens: `read`, `write-zeroes`,
+        /// `zone-append`, `get-log-page`. A wrong name is answered with the nearest.
         command: Names,
+        /// Matches this opcode, in the place of `command`. It may be one that the drive does not
+        /// have.
         opcode: u8,
+        /// Matches this NSID field.
         nsid: u32,
+        /// Matches commands to this controller, counting from 0.
         controller: u16,
+        /// Matches this submission queue, of which 0 is the admin queue.
         queue: u16,
+        /// Matches a command whose blocks overlap these. For Zone Append they start at the zone's
+        /// start. Copy has only its first destination block, and zone management the block that it
+        /// names. Dataset Management never matches.
         lba: Span,
+        /// Matches dword 10. With `get-log-page`, `"0x02/0xff"` is the SMART log.
         cdw10: Pattern,
+        /// Matches dword 11.
         cdw11: Pattern,
+        /// Matches dword 12.
         cdw12: Pattern,
+        /// Matches dword 13.
         cdw13: Pattern,
+        /// Matches dword 14.
         cdw14: Pattern,
+        /// Matches dword 15.
         cdw15: Pattern,
+        /// Matches the status that the command has come to by itself. Only `status`, `result`,
+        /// `delay` and `drop` can follow. A fused command that is aborted without running meets
+        /// only such rules.
         outcome: Outcome,
 
+        /// Fires on this match, counting from 1, and on those that follow until it has fired
+        /// `times` times.
         nth: u64,
+        /// Fires with this chance, from `"0.01%"`. By default every match fires.
         probability: Percent,
+        /// The seed of `probability`, `corrupt` and `then`, which is 1 by default. The same seed
+        /// and commands give the same faults.
         seed: u64,
+        /// Fires at most so often. The default is once with `nth`, and otherwise no limit.
         times: u64,
 
+        /// The command is not executed, and gets this status. An error is logged and counted like
+        /// any other. `"success"` acknowledges without doing.
         status: StatusName,
+        /// The Do Not Retry bit of an error `status`. The default is true.
         do_not_retry: bool,
+        /// True runs the command in spite of `status`. False alone acknowledges without doing.
         execute: bool,
+        /// Replaces dwords 0 and 1 of a successful completion, with a number below 2^63.
         result: u64,
+        /// Adds this time. The command takes effect at once, and cannot be aborted.
         delay: Time,
+        /// True keeps the command, unexecuted, until `ctl fault release`, or until the rule is
+        /// removed. A reset or the deletion of its queue drops it. Fused commands are never held.
         hold: bool,
+        /// Whether Abort ends a held command. The default is true.
         abortable: bool,
+        /// With `"completion"`, the command runs and is never answered. With `"interrupt"`, its
+        /// completion raises none, though a later one may.
         drop: Dropped,
+        /// Flips bits of one byte of this part of the command's blocks.
         corrupt: Part,
+        /// Which byte `corrupt` changes, counted from the command's first block, or the first in
+        /// `lba`. By default the seed chooses.
         offset: u64,
+        /// Which bits of that byte are flipped. By default the seed chooses.
         flip: u8,
+        /// What happens once the command has run, in the place of its completion. `"power-off"` is
+        /// a cut that stays off. A cut keeps half of the cache.
         then: Then,
+        /// Bits of the command that the drive takes for zero. `ignore.cdw12 = 0x4000_0000` ignores
+        /// FUA.
         ignore: Masks,
     }
 }

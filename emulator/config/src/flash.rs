@@ -1,6 +1,7 @@
-//! The `[flash]` and `[fdp]` tables. docs/reference/flash.md explains each key.
+//! The `[flash]` and `[fdp]` tables.
 
 use nvmelab_media::flash::Collector;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Size;
@@ -11,12 +12,19 @@ const MAX_IDENTIFIERS: u32 = 8192;
 /// A namespace has at most this many placement handles (NVM §4.1.6).
 pub const MAX_PLACEMENT_HANDLES: u16 = 128;
 
-#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct FlashConfig {
+    /// What is collected at once, and FDP's reclaim unit: a multiple of 64 KiB, up to 16 GiB.
     pub erase_unit: Size,
+    /// The space beyond the capacity and the open units: 1% to 100% of the capacity, rounded up to
+    /// units.
     pub spare: Percent,
+    /// How a unit is chosen for collection. With `"greedy"`, it has the fewest valid pages. With
+    /// `"cost-benefit"`, it has the most free pages times age for each valid page.
+    #[schemars(with = "String")]
     pub collector: Collector,
+    /// The number of stream resources: up to 4096. 0 leaves out the Streams directive.
     pub streams: u16,
 }
 
@@ -35,12 +43,14 @@ impl FlashConfig {
 }
 
 /// One FDP configuration.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Handles {
+    /// The number of reclaim groups: up to 256.
     pub groups: u16,
+    /// The number of reclaim unit handles: up to 1024, and up to 8192 over all groups.
     pub handles: u16,
-    /// The last so many are persistently isolated, and the others initially.
+    /// The last so many handles are persistently isolated, and the others initially.
     pub persistent_handles: u16,
 }
 
@@ -94,17 +104,23 @@ impl Handles {
     }
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct FdpConfig {
-    /// Whether a new drive has the first configuration on.
+    /// Whether a new drive has configuration 0 on. Its namespaces then have the Data Placement
+    /// directive enabled; those that a host creates do not.
     pub enabled: bool,
-    /// The endurance group in which it has that on.
+    /// The endurance group that `enabled` is about, which is 1 by default. The others start with
+    /// FDP off.
     #[serde(skip_serializing_if = "is_first")]
     pub endurance_group: u16,
+    /// The number of reclaim groups: up to 256.
     groups: u16,
+    /// The number of reclaim unit handles: up to 1024, and up to 8192 over all groups.
     handles: u16,
+    /// The last so many handles are persistently isolated, and the others initially.
     persistent_handles: u16,
+    /// FDP configurations 1 to 15. The keys of `[fdp]` itself give configuration 0.
     pub(crate) alternatives: Vec<Handles>,
 }
 

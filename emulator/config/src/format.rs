@@ -1,5 +1,6 @@
 //! LBA formats (NVM §4.1.5.1, §4.1.5.3, §5.3.1).
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Size;
@@ -7,13 +8,18 @@ use crate::check::{Checked, check, check_range};
 use crate::size::check_power_of_two;
 
 /// An entry in the list of formats.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct LbaFormat {
+    /// The size of a block's data: a power of two from 512 B to 64 KiB.
     pub block_size: Size,
+    /// The bytes of metadata with each block: 0, or 8 to 64.
     pub metadata: Size,
-    /// The guard and the storage tag are measured in bits.
+    /// The bits of the guard: 16, 32 or 64. The wider two need 4 KiB blocks and 16 bytes of
+    /// metadata.
     pub guard: u8,
+    /// The bits of the storage tag: 0 to 32 with a 16-bit guard, 16 to 64 with a 32-bit one, and 0
+    /// to 48 with a 64-bit one.
     pub storage_tag: u8,
 }
 

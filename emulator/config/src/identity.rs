@@ -1,17 +1,18 @@
 //! Identifiers, and what a namespace says of its best sizes.
-//! docs/reference/identity.md explains each key.
 
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Size;
 use crate::check::{Checked, check, check_range};
 use crate::units::as_text;
 
-/// Bytes as hexadecimal digits, which may be grouped by spaces, colons or hyphens.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// Bytes as hexadecimal digits in quotes, which spaces, colons or hyphens may group.
+#[derive(Clone, Debug, Default, PartialEq, Eq, JsonSchema)]
+#[schemars(with = "String")]
 pub struct Hex(pub Vec<u8>);
 
 as_text!(Hex);
@@ -53,20 +54,31 @@ impl Hex {
 }
 
 /// A `[namespace.N.identity]` table. An image does not remember it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct NamespaceIdentity {
+    /// The EUI-64: 8 bytes. If any identifier is given, the namespace has only those given.
     pub eui64: Option<Hex>,
+    /// The NGUID: 16 bytes.
     pub nguid: Option<Hex>,
+    /// The UUID: 16 bytes. With no identifier given, the namespace has one that follows from
+    /// `controller.serial`.
     pub uuid: Option<Hex>,
+    /// NPWG: whole blocks, up to `controller.max_transfer`. By default it is not reported. The five
+    /// keys that follow need it.
     pub write_granularity: Option<Size>,
+    /// NPWA: whole blocks. The default is `write_granularity`.
     pub write_alignment: Option<Size>,
+    /// NPDG: whole blocks. The default is `write_granularity`.
     pub deallocate_granularity: Option<Size>,
+    /// NPDA: whole blocks. The default is `deallocate_granularity`.
     pub deallocate_alignment: Option<Size>,
-    /// Whether the two above are also reported in the large fields, NPDGL and NPDAL.
+    /// When true, those two are also reported in the large fields, NPDGL and NPDAL.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub large_deallocate: bool,
+    /// NOWS: whole blocks. The default is `write_granularity`.
     pub optimal_write: Option<Size>,
+    /// NOIOB: whole blocks. By default it is not reported.
     pub optimal_boundary: Option<Size>,
 }
 

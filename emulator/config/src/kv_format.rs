@@ -1,17 +1,20 @@
 //! The formats of key-value namespaces.
 
 use nvmelab_spec::kv::LONGEST_KEY;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Size;
 use crate::check::{Checked, check, check_range};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct KvFormat {
+    /// The longest key: 1 to 16 bytes.
     pub max_key: u8,
+    /// The longest value: from 1 byte to `controller.max_transfer`.
     pub max_value: Size,
-    /// Zero means that there is no limit.
+    /// The most keys, or 0 for no limit. Beyond it, a new key gets Capacity Exceeded.
     pub max_keys: u32,
 }
 

@@ -1,6 +1,7 @@
-//! The `[latency]` table. docs/reference/latency.md explains each key.
+//! The `[latency]` table.
 
 use nvmelab_media::flash::{NandSettings, PAGE};
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
@@ -21,8 +22,10 @@ const PERCENTILES: [(&str, f64); 7] = [
 ];
 const MEDIAN: usize = 1;
 
-/// A time for each of some percentiles, among them the median. They never fall.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A time, or a table of percentiles that never fall: `median`, and any of `min`, `p90`, `p99`,
+/// `p99_9`, `p99_99` and `p99_999`, as in `{ median = "80us", p99 = "200us" }`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema)]
+#[schemars(with = "String")]
 pub struct Distribution([Option<Time>; PERCENTILES.len()]);
 
 impl Distribution {
@@ -96,50 +99,81 @@ impl<'de> Deserialize<'de> for Distribution {
 
 /// Declares a table in which every key can be left out.
 macro_rules! optional_keys {
-    ($name:ident { $($key:ident: $type:ty,)* }) => {
-        #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+    ($name:ident { $($(#[$doc:meta])* $key:ident: $type:ty,)* }) => {
+        #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
         #[serde(default, deny_unknown_fields)]
         pub struct $name {
-            $(#[serde(skip_serializing_if = "Option::is_none")] pub $key: Option<$type>,)*
+            $($(#[$doc])* #[serde(skip_serializing_if = "Option::is_none")] pub $key: Option<$type>,)*
         }
     };
 }
 
 optional_keys!(LatencyConfig {
+    /// The seed of the random times, which is 1 by default. The same seed gives the same sequence.
     seed: u64,
+    /// The time of each kind of I/O command that has no key of its own.
     default: Distribution,
+    /// The time of Read, Compare, Verify and Retrieve.
     read: Distribution,
+    /// The time of Write, Write Zeroes, Write Uncorrectable, Copy, Zone Append and Store.
     write: Distribution,
+    /// The time of Flush.
     flush: Distribution,
+    /// The time of Dataset Management and Delete.
     deallocate: Distribution,
+    /// The time of Zone Management Send.
     zone: Distribution,
+    /// The time of Memory Read, Write, Fill and Copy. A copy from blocks is also a `read`.
     memory: Distribution,
+    /// The time of Execute Program.
     execute: Distribution,
+    /// The time of any other I/O command.
     other: Distribution,
+    /// The time of admin commands.
     admin: Distribution,
+    /// The most I/O commands a second.
     iops: u32,
+    /// The most reads a second.
     read_iops: u32,
+    /// The most writes a second.
     write_iops: u32,
+    /// After a pause, commands may go faster than a ceiling on IOPS until they have made up for
+    /// this much of it, as with a drive's buffer.
     burst: Time,
+    /// The ceiling on the data that I/O commands move to the host.
     read_bandwidth: Bandwidth,
+    /// The ceiling on the data that I/O commands move from the host.
     write_bandwidth: Bandwidth,
+    /// The eBPF instructions a second of a downloaded program.
     instruction_rate: u32,
+    /// The rate at which a device-defined program takes its input and gives its output.
     compute_bandwidth: Bandwidth,
+    /// Dies and channels, for which commands queue. A kind's own latency comes on top, as the
+    /// controller's share.
     flash: NandConfig,
 });
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct NandConfig {
+    /// The number of channels: up to 64.
     channels: u16,
+    /// The dies on each channel: up to 64.
     dies: u16,
+    /// What a die reads or programs at once.
     page_size: Size,
+    /// What one erase clears.
     block_size: Size,
+    /// The time to read a page: up to a second.
     page_read: Time,
+    /// The time to program a page: up to a second.
     page_program: Time,
+    /// The time to erase a block: up to a second.
     erase: Time,
+    /// The bandwidth of each channel. By default there is no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     channel_bandwidth: Option<Bandwidth>,
+    /// The write buffer: a whole number of pages, or 0 for none.
     write_buffer: Size,
 }
 

@@ -2,6 +2,9 @@
 //!
 //! [`profile`] reads a [`Config`] from TOML. `combinations` has the one table of what cannot go
 //! together. Most other modules hold one table of a profile, with its checks.
+//!
+//! The doc comment of each key is written for users: `tools/reference.py` makes the manual's
+//! reference of keys from the schema that the tables derive.
 
 mod check;
 mod combinations;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::str::FromStr;
 
 use nvmelab_spec::Status;
+use schemars::JsonSchema;
 
 use crate::units::as_text;
 
@@ -44,8 +45,9 @@ fn number<T: TryFrom<u64>>(text: &str) -> Option<T> {
     value.ok()?.try_into().ok()
 }
 
-/// `"lba-out-of-range"`, or the status code type and the code, as in `0x281`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A status by its name, as in `"lba-out-of-range"`, or by its type and code, as in `0x281`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema)]
+#[schemars(with = "String")]
 pub struct StatusName(pub Status);
 
 impl StatusName {
@@ -76,7 +78,8 @@ impl Display for StatusName {
 }
 
 /// A status, or `"error"` for any but success.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema)]
+#[schemars(with = "String")]
 pub struct Outcome(Option<StatusName>);
 
 impl Outcome {
@@ -106,7 +109,8 @@ impl Display for Outcome {
 }
 
 /// One block, or the first and the last: `"100-199"`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, JsonSchema)]
+#[schemars(with = "String")]
 pub struct Span(pub Range<u64>);
 
 impl FromStr for Span {
@@ -128,7 +132,8 @@ impl Display for Span {
 }
 
 /// A dword's value, or that of some of its bits: `"0x02/0xff"`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema)]
+#[schemars(with = "String")]
 pub struct Pattern {
     value: u32,
     mask: u32,

@@ -1,8 +1,9 @@
-//! The `[namespace.N]` tables. docs/reference/profiles.md explains each key.
+//! The `[namespace.N]` tables.
 
 use std::path::PathBuf;
 
 use nvmelab_spec::identify::Csi;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::check::{Checked, check, check_range};
@@ -17,7 +18,7 @@ pub(crate) const ERASING: [&str; 3] = ["format", "sanitize", "namespace_manageme
 const LARGEST_RAW_FILE: Size = Size(8 << 40);
 const LARGEST_MEMORY: Size = Size(64 << 30);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     #[default]
@@ -52,25 +53,39 @@ impl Kind {
 
 /// Declares the table. Each group of keys is for some kinds, and each key has its default beside it.
 macro_rules! namespace_config {
-    ($this:ident; $($kinds:expr => { $($key:ident: $type:ty = $default:expr,)* })*) => {
-        #[derive(Clone, Debug, Default, Deserialize, Serialize)]
+    ($this:ident; $($kinds:expr => { $($(#[$doc:meta])* $key:ident: $type:ty = $default:expr,)* })*) => {
+        #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
         #[serde(deny_unknown_fields)]
         pub struct NamespaceConfig {
+            /// The namespace's command set.
             #[serde(default)]
             pub kind: Kind,
-            /// The size of the data, without metadata.
+            /// The size of the data, without metadata: a whole number of blocks or zones. For keys
+            /// and values together it is 4 KiB to 16 TiB, and for memory whole dwords up to 64 GiB.
+            /// A compute namespace has none.
             #[serde(default, skip_serializing_if = "Size::is_zero")]
             pub size: Size,
-            /// An existing raw file that holds the data.
+            /// An existing raw file that holds the blocks. Its length is the default `size`. See
+            /// docs/reference/images.md.
             #[serde(default, skip_serializing_if = "Option::is_none")]
             pub file: Option<PathBuf>,
+            /// A shared namespace starts attached to every controller, and a private one to
+            /// controller 0. With several controllers, the default is true.
             #[serde(default, skip_serializing_if = "Option::is_none")]
             shared: Option<bool>,
+            /// Its ANA group: 1 to 32, and 1 by default. It needs `controller.ana`.
             #[serde(default, skip_serializing_if = "Option::is_none")]
             ana_group: Option<u32>,
+            /// The identifiers and preferred sizes of a namespace of blocks. They stay through a
+            /// format. A namespace that a host creates has none of them.
             #[serde(default, skip_serializing_if = "NamespaceIdentity::is_empty")]
             pub identity: NamespaceIdentity,
-            $($(#[serde(default, skip_serializing_if = "Option::is_none")] $key: Option<$type>,)*)*
+            $($(
+                $(#[$doc])*
+                #[serde(default, skip_serializing_if = "Option::is_none")]
+                #[schemars(extend("default" = NamespaceConfig::default().$key(), "x-kinds" = $kinds))]
+                $key: Option<$type>,
+            )*)*
         }
 
         impl NamespaceConfig {
@@ -104,44 +119,79 @@ macro_rules! namespace_config {
 namespace_config! {
     self;
     [Kind::Nvm, Kind::Zoned, Kind::Kv] => {
+        /// Its endurance group: 1 to 16, numbered with no gap. It needs
+        /// `controller.endurance_group`.
         endurance_group: u16 = 1,
     }
     [Kind::Nvm, Kind::Zoned] => {
+        /// The size of a block's data: a power of two from 512 B to 64 KiB.
         block_size: Size = LbaFormat::default().block_size,
+        /// The bytes of metadata with each block: 0, or 8 to 64.
         metadata: Size = Size(0),
+        /// The bits of the guard: 16, 32 or 64. The wider two need 4 KiB blocks and 16 bytes of
+        /// metadata.
         guard: u8 = LbaFormat::default().guard,
+        /// The bits of the storage tag: 0 to 32 with a 16-bit guard, 16 to 64 with a 32-bit one,
+        /// and 0 to 48 with a 64-bit one.
         storage_tag: u8 = 0,
+        /// Whether each block's metadata follows it in the data buffer.
         extended: bool = false,
+        /// The type of protection information: 1, 2 or 3, or 0 for none.
         protection: u8 = 0,
+        /// Whether protection information comes first in the metadata. It needs a
+        /// `controller.version` below 2.0.
         pi_first: bool = false,
     }
     [Kind::Nvm] => {
+        /// With FDP, the reclaim unit handle of each of its placement handles. An empty list means
+        /// all of them, up to 128.
         placement_handles: Vec<u16> = Vec::new(),
     }
     [Kind::Zoned] => {
+        /// The size of a zone. A namespace has at most 4194304 zones.
         zone_size: Size = Size(8 << 20),
+        /// How much of a zone can be written. The default follows `zone_size`.
         zone_capacity: Size = self.zone_size(),
+        /// The most open zones, or 0 for no limit. The default follows `max_active`.
         max_open: u32 = self.max_active(),
+        /// The most active zones, or 0 for no limit.
         max_active: u32 = 0,
+        /// The bytes in a zone descriptor extension: a multiple of 64, up to 16320.
         zone_extension: Size = Size(0),
+        /// Whether a read, or a Copy's source, may cross a zone's boundary.
         read_across_zones: bool = true,
+        /// Whether `nvmelab ctl zone` may finish an active zone.
         active_excursions: bool = false,
+        /// The size of a zone random write area (ZRWA): at most 65535 blocks, or 0 for none.
         zrwa_size: Size = Size(0),
+        /// The step in which a ZRWA is flushed. With `zrwa_size`, the default is one block.
         zrwa_granularity: Size = self.zrwa_size().min(self.block_size()),
+        /// The most zones that have a ZRWA at once, or 0 for no limit.
         zrwa_count: u32 = 0,
+        /// The zones, numbered from 0, that are read-only on a new drive.
         read_only_zones: Vec<u32> = Vec::new(),
+        /// The zones, numbered from 0, that are offline on a new drive.
         offline_zones: Vec<u32> = Vec::new(),
     }
     [Kind::Kv] => {
+        /// The longest key: 1 to 16 bytes.
         max_key: u8 = KvFormat::default().max_key,
+        /// The longest value: from 1 byte to `controller.max_transfer`.
         max_value: Size = KvFormat::default().max_value,
+        /// The most keys, or 0 for no limit. Beyond it, a new key gets Capacity Exceeded.
         max_keys: u32 = 0,
     }
     [Kind::Compute] => {
+        /// The slots for downloaded programs: up to 256. Their indexes start at 4.
         program_slots: u16 = 8,
+        /// The memory for all downloaded programs: up to 256 MiB. One program is at most 1 MiB.
         program_memory: Size = Size(4 << 20),
+        /// The most programs that are active at once (MAXACT), or 0 for no limit.
         active_programs: u16 = 0,
+        /// The number of memory range sets: up to 1024. A set has up to 128 ranges, each a whole
+        /// number of dwords long.
         range_sets: u16 = 16,
+        /// The eBPF instructions that one execution may take.
         budget: u64 = 200_000_000,
     }
 }

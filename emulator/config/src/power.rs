@@ -1,9 +1,9 @@
 //! Power states, thermal management and the host memory buffer.
-//! docs/reference/features.md explains each key.
 
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Size;
@@ -13,8 +13,10 @@ use crate::units::{Time, as_text, shifted};
 const MOST_STATES: usize = 32;
 const HOST_PAGE: Size = Size(4096);
 
-/// A power, as in `"8.25W"` or `"0.0050 W"`. With more than two decimals it has the finer scale.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A power of up to `"655.35W"`. With more than two decimals, as in `"0.0050 W"`, it is reported in
+/// the finer scale, which ends at `"6.5535W"`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema)]
+#[schemars(with = "String")]
 pub struct Watts {
     pub units: u16,
     /// Whether a unit is 0.0001 W, and not 0.01 W.
@@ -55,21 +57,29 @@ impl Watts {
 }
 
 /// An entry of `controller.power_states`.
-#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PowerState {
+    /// The most power that the state draws.
     pub max_power: Watts,
+    /// When false, an I/O command first takes the controller back to its last operational state.
     #[serde(default = "yes")]
     pub operational: bool,
+    /// I/O waits for the old state's exit latency, and then for this. Admin commands do not wait,
+    /// and wake nothing.
     #[serde(default)]
     pub entry_latency: Time,
+    /// The time to leave the state.
     #[serde(default)]
     pub exit_latency: Time,
-    /// RRT, RRL, RWT and RWL. None gives each the state's number.
+    /// The four relative ranks RRT, RRL, RWT and RWL, which only describe. The default of each is
+    /// the state's number.
     pub ranks: Option<[u8; 4]>,
+    /// The typical power when idle. By default it is not reported.
     pub idle_power: Option<Watts>,
+    /// The typical power when active. By default it is not reported.
     pub active_power: Option<Watts>,
-    /// The most I/O commands a second in this state.
+    /// The most I/O commands a second in this state. By default there is no limit.
     pub iops: Option<u32>,
 }
 
@@ -103,16 +113,20 @@ pub(crate) fn validate_states(states: &[PowerState]) -> Checked {
 }
 
 /// The `[controller.thermal]` table. Temperatures are in degrees Celsius.
-#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Thermal {
-    /// The range in which a host can set the two limits.
+    /// The lowest TMT1 or TMT2 that a host can set, in °C.
     pub minimum: u16,
+    /// The highest TMT1 or TMT2 that a host can set, in °C.
     pub maximum: u16,
-    /// The limits after a reset. None is off.
+    /// TMT1 after a reset, in °C. By default it is off.
     pub light: Option<u16>,
+    /// TMT2 after a reset, in °C. By default it is off.
     pub heavy: Option<u16>,
+    /// The most I/O commands a second from TMT1 on, for the whole drive.
     pub light_iops: u32,
+    /// The most I/O commands a second from TMT2 on, for the whole drive.
     pub heavy_iops: u32,
 }
 
@@ -139,15 +153,18 @@ impl Thermal {
 }
 
 /// The `[controller.host_memory]` table.
-#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct HostMemory {
+    /// The size that the drive asks for (HMPRE).
     pub preferred: Size,
+    /// The least that it can use (HMMIN).
     #[serde(default)]
     pub minimum: Size,
-    /// Zero, here and in the next, is no limit.
+    /// The smallest piece that it can use (HMMINDS), or 0 for no limit.
     #[serde(default)]
     pub smallest_piece: Size,
+    /// The most pieces that it can use (HMMAXD), or 0 for no limit.
     #[serde(default)]
     pub most_pieces: u16,
 }

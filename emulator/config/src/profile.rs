@@ -47,6 +47,12 @@ const OPTIONS_OF_ERASING: &[&str] = &[
 const LARGEST_FILE: u64 = 1 << 20;
 const MOST_KEY_PARTS: usize = 8;
 
+/// Every key, with its type, its doc comment and its default, as a JSON Schema. It describes the
+/// usual spelling of each value, so it is for reading and not for validation.
+pub fn schema() -> serde_json::Value {
+    schemars::schema_for!(Config).into()
+}
+
 /// Reads a stock profile or a file, and changes some of its keys.
 pub fn load(profile: &Path, settings: &[String]) -> Result<Config> {
     let (text, directory) = (read(profile)?, profile.parent().unwrap_or(Path::new("")));

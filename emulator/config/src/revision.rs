@@ -2,10 +2,13 @@
 //! docs/reference/identity.md lists that.
 
 use nvmelab_spec::registers::Version;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The revision of the Base Specification that the controller claims.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema,
+)]
 pub enum Revision {
     #[serde(rename = "1.2", alias = "1.2.0")]
     V1_2,

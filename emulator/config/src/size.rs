@@ -4,12 +4,15 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::check::{Checked, check};
 
-/// A number of bytes: `4096`, `"4k"`, `"1.5 GiB"`. Units are powers of 1024.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+/// A number of bytes, or text with a binary unit: `4096`, `"4k"`, `"1.5 GiB"`. `"1GB"` is refused,
+/// since it could be in powers of 1000 or of 1024.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
+#[schemars(with = "String")]
 pub struct Size(pub u64);
 
 const PREFIXES: [&str; 6] = ["", "K", "M", "G", "T", "P"];

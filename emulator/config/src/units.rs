@@ -4,6 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use schemars::JsonSchema;
+
 use crate::Size;
 
 /// Reads and writes a type as text. A bare number is read as its digits.
@@ -28,9 +30,13 @@ pub(crate) use as_text;
 
 as_text!(Time, Bandwidth, Percent);
 
-/// A time in nanoseconds, up to [`Time::LONGEST`]: `"10us"`, `"1.5 ms"`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Time(pub u64);
+/// A time with a unit, from nanoseconds up to `"600s"`: `"10us"`, `"1.5 ms"`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
+#[schemars(with = "String")]
+pub struct Time(
+    /// The nanoseconds.
+    pub u64,
+);
 
 impl Time {
     const LONGEST: Duration = Duration::from_secs(600);
@@ -61,7 +67,8 @@ impl fmt::Display for Time {
 }
 
 /// A rate in bytes a second: `"2400 MB/s"` in powers of 1000, as on data sheets, or `"2 GiB/s"`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema)]
+#[schemars(with = "String")]
 pub struct Bandwidth(u64);
 
 impl Bandwidth {
@@ -114,8 +121,9 @@ pub(crate) fn shifted(number: &str, zeroes: usize) -> Option<u64> {
     format!("{whole}{fraction:0<zeroes$}").parse().ok().filter(|_| fraction.len() <= zeroes)
 }
 
-/// A share in hundredths of a percent: `"7%"`, `"7.37 %"`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// A share with its sign, to a hundredth of a percent: `"7%"`, `"7.37 %"`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
+#[schemars(with = "String")]
 pub struct Percent(u64);
 
 impl Percent {

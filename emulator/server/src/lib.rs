@@ -2,6 +2,7 @@
 
 pub mod control;
 pub mod ctl;
+pub mod describe;
 mod event_loop;
 mod file_limit;
 pub mod perf;

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
-use nvmelab_server::{COULD_NOT_RUN, ctl, perf, preload, profile, repair, serve};
+use clap::{CommandFactory, Parser};
+use nvmelab_server::{COULD_NOT_RUN, ctl, describe, perf, preload, profile, repair, serve};
 
 #[derive(Parser)]
 #[command(name = "nvmelab", bin_name = "nvmelab", version)]
@@ -21,6 +21,9 @@ enum Subcommand {
     Profiles(profile::ShowOptions),
     /// Drop the damaged key-value pairs for which an image is refused
     Repair(repair::Options),
+    /// Print the subcommands and the profile keys as JSON, for the manual and for completion
+    #[command(hide = true)]
+    Describe,
 }
 
 fn main() -> ExitCode {
@@ -39,6 +42,7 @@ fn main() -> ExitCode {
         },
         Subcommand::Profiles(options) => profile::show(&options),
         Subcommand::Repair(options) => repair::run(&options),
+        Subcommand::Describe => describe::run(Subcommand::command()),
     };
     let reader_left = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
     match outcome {

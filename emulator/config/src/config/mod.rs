@@ -5,6 +5,7 @@ mod groups;
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::check::{Checked, check, check_range};
@@ -23,24 +24,38 @@ const USUAL_CACHE: Size = Size(16 << 20);
 const UNLIMITED_BLOCK: Size = Size(8192);
 const MAX_FORMATS: usize = 64;
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
-    /// One line, for the list of profiles.
+    /// One line about the profile, for the list of profiles.
     pub description: String,
+    /// The controller. With several, the keys apply to each. A capability that is switched off is
+    /// neither advertised nor accepted, and one that is newer than `version` is off by default. See
+    /// docs/reference/identity.md and docs/reference/features.md.
     pub controller: ControllerConfig,
-    /// The namespaces, by NSID.
+    /// A namespace, where N is its NSID, from 1 to 256. A key that does nothing for its kind is
+    /// refused. See docs/reference/zns.md, docs/reference/kv.md and docs/reference/compute.md.
     #[serde(rename = "namespace")]
     pub namespaces: BTreeMap<u32, NamespaceConfig>,
+    /// A flash translation layer with garbage collection, which a drive has only if this table is
+    /// there. See docs/reference/flash.md.
     pub flash: Option<FlashConfig>,
+    /// Flexible Data Placement, which a drive offers only if this table is there. It needs
+    /// `[flash]`. See docs/reference/flash.md.
     pub fdp: Option<FdpConfig>,
+    /// The time that commands take. See docs/reference/latency.md.
     #[serde(skip_serializing_if = "LatencyConfig::is_off")]
     pub latency: LatencyConfig,
+    /// The health of the whole drive. See docs/reference/faults.md.
     #[serde(skip_serializing_if = "Condition::is_healthy")]
     pub condition: Condition,
+    /// What the drive has been through before it starts. Each key is added to the controller's
+    /// SMART field, and to that of the first endurance group.
     #[serde(skip_serializing_if = "History::is_empty")]
     pub history: History,
-    /// The fault rules, by name.
+    /// A fault rule, which makes the commands that agree with all of its matching keys go wrong. A
+    /// rule with neither `command` nor `queue = 0` is for I/O commands. See
+    /// docs/reference/faults.md.
     #[serde(rename = "fault", skip_serializing_if = "BTreeMap::is_empty")]
     pub rules: BTreeMap<String, RuleConfig>,
 }

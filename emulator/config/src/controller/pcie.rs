@@ -1,5 +1,6 @@
-//! The `[controller.pcie]` table. docs/reference/pcie.md explains each key.
+//! The `[controller.pcie]` table.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::ControllerConfig;
@@ -11,17 +12,21 @@ const MOST_MSI_VECTORS: u16 = 32;
 /// A BAR has at least a page. Each has 32 bits, so a guest has to find room for all below 4 GiB.
 const BAR_SIZES: std::ops::RangeInclusive<Size> = Size(4096)..=Size(256 << 20);
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct PcieConfig {
+    /// MSI-X, with a vector for each queue pair. Without it, the drive needs MSI or the pin.
     pub msix: bool,
-    /// With zero, there is no MSI capability.
+    /// MSI with 1, 2, 4, 8, 16 or 32 messages, 64-bit addresses and a mask for each; or 0 for no
+    /// MSI.
     pub msi_vectors: u16,
+    /// The interrupt pin, INTA.
     pub pin: bool,
+    /// Offers weighted round robin with urgent priority class (CAP.AMS).
     pub weighted_round_robin: bool,
-    /// With zero, there is no Controller Memory Buffer.
+    /// A Controller Memory Buffer: a power of two from 4 KiB to 256 MiB, or 0 for none.
     pub cmb_size: Size,
-    /// With zero, there is no Persistent Memory Region.
+    /// A Persistent Memory Region, of the same sizes. It needs NVMe 1.4 or later.
     pub pmr_size: Size,
 }
 
