@@ -75,7 +75,7 @@ def test_the_seed_decides_the_times():
         ("fdp", "flash.collector=lazy", "flash.collector", "cost-benefit"),
         ("fdp", "flash.streams=5000", "flash.streams", "0 to 4096"),
         ("fdp", "flash.spares=7%", "spares", "spare"),
-        ("fdp", "namespace.1.size=4T", "controller.capacity", "2 TiB"),
+        ("fdp", "namespace.1.size=15T", "controller.capacity", "14 TiB"),
         ("nvm", "fdp.handles=4", "fdp", "add [flash]"),
         ("fdp", "fdp.handles=0", "fdp.handles", "1 to 1024"),
         ("fdp", "fdp.groups=0", "fdp.groups", "1 to 256"),

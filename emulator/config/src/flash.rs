@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::Size;
 use crate::check::{Checked, check, check_range};
-use crate::units::Percent;
+use crate::units::{Percent, Time};
 
+const USUAL_IDLE_DELAY: Time = Time(1_000_000_000);
 const MAX_IDENTIFIERS: u32 = 8192;
 /// A namespace has at most this many placement handles (NVM §4.1.6).
 pub const MAX_PLACEMENT_HANDLES: u16 = 128;
@@ -26,16 +27,57 @@ pub struct FlashConfig {
     pub collector: Collector,
     /// The number of stream resources: up to 4096. 0 leaves out the Streams directive.
     pub streams: u16,
+    /// The size of an SLC cache, beyond the capacity and the spare space: a multiple of
+    /// `erase_unit`. By default there is none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slc_cache: Option<Size>,
+    /// What a write does when the SLC cache is full. With `"fold"`, the default, it waits for the
+    /// oldest unit to be folded. With `"bypass"`, it goes straight to an ordinary unit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub slc_full: Option<WhenFull>,
+    /// In idle time, collection goes on until this share of the spare space is erased: 1% to 100%.
+    /// By default it runs only when it must.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idle_collection: Option<Percent>,
+    /// How long after the last I/O command idle time begins. By default it is a second.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) idle_after: Option<Time>,
+}
+
+/// What becomes of a write that finds the SLC cache full.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum WhenFull {
+    /// The oldest unit of the cache is folded first.
+    Fold,
+    /// It goes straight to an ordinary unit.
+    Bypass,
 }
 
 impl Default for FlashConfig {
     fn default() -> Self {
-        let (erase_unit, spare) = (Size(4 << 20), Percent::whole(7));
-        Self { erase_unit, spare, collector: Collector::Greedy, streams: 16 }
+        Self {
+            erase_unit: Size(4 << 20),
+            spare: Percent::whole(7),
+            collector: Collector::Greedy,
+            streams: 16,
+            slc_cache: None,
+            slc_full: None,
+            idle_collection: None,
+            idle_after: None,
+        }
     }
 }
 
 impl FlashConfig {
+    /// How many nanoseconds without I/O start the work of idle time, if there is any such work.
+    #[inline]
+    pub fn idle_delay(&self) -> Option<u64> {
+        let has_work = self.slc_cache.is_some() || self.idle_collection.is_some();
+        has_work.then(|| self.idle_after.unwrap_or(USUAL_IDLE_DELAY).0)
+    }
+
     /// The units beyond the open ones, for so many bytes. There is always more room than data.
     pub fn pool(&self, bytes: u64) -> u64 {
         (bytes + self.spare.of(bytes).max(1)).div_ceil(self.erase_unit.0)

@@ -1,14 +1,13 @@
 //! The `[latency]` table.
 
-use nvmelab_media::flash::{NandSettings, PAGE};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
-use crate::check::{Checked, check, check_range};
-use crate::size::check_power_of_two;
+use crate::ControllerConfig;
+use crate::check::{Checked, check};
+use crate::nand::NandConfig;
 use crate::units::{Bandwidth, Time};
-use crate::{ControllerConfig, Size};
 
 /// The names of the percentiles, each with the share of commands that are slower.
 const PERCENTILES: [(&str, f64); 7] = [
@@ -153,81 +152,6 @@ optional_keys!(LatencyConfig {
     flash: NandConfig,
 });
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct NandConfig {
-    /// The number of channels: up to 64.
-    channels: u16,
-    /// The dies on each channel: up to 64.
-    dies: u16,
-    /// What a die reads or programs at once.
-    page_size: Size,
-    /// What one erase clears.
-    block_size: Size,
-    /// The time to read a page: up to a second.
-    page_read: Time,
-    /// The time to program a page: up to a second.
-    page_program: Time,
-    /// The time to erase a block: up to a second.
-    erase: Time,
-    /// The bandwidth of each channel. By default there is no limit.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    channel_bandwidth: Option<Bandwidth>,
-    /// The write buffer: a whole number of pages, or 0 for none.
-    write_buffer: Size,
-}
-
-impl Default for NandConfig {
-    fn default() -> Self {
-        Self {
-            channels: 8,
-            dies: 4,
-            page_size: Size(16 << 10),
-            block_size: Size(4 << 20),
-            page_read: Time(0),
-            page_program: Time(0),
-            erase: Time(0),
-            channel_bandwidth: None,
-            write_buffer: Size(4 << 20),
-        }
-    }
-}
-
-impl NandConfig {
-    pub fn settings(&self) -> NandSettings {
-        NandSettings {
-            channels: self.channels.into(),
-            dies: self.dies.into(),
-            page_size: self.page_size.0,
-            block_size: self.block_size.0,
-            page_read: self.page_read.0,
-            page_program: self.page_program.0,
-            erase: self.erase.0,
-            transfer: self.channel_bandwidth.map_or(0, |bandwidth| bandwidth.time_for(PAGE)),
-            write_buffer: self.write_buffer.0,
-        }
-    }
-
-    fn validate(&self) -> Checked {
-        let key = |name| format!("latency.flash.{name}");
-        check_range(&key("channels"), self.channels, 1..=64)?;
-        check_range(&key("dies"), self.dies, 1..=64)?;
-        check_power_of_two(&key("page_size"), self.page_size, Size(PAGE)..=Size(1 << 20))?;
-        check_range(&key("block_size"), self.block_size, self.page_size..=Size(16 << 30))?;
-        check_range(&key("write_buffer"), self.write_buffer, Size(0)..=Size(1 << 30))?;
-        self.write_buffer.check_multiple(&key("write_buffer"), self.page_size, "pages")?;
-        let times = [self.page_read, self.page_program, self.erase];
-        for (name, time) in ["page_read", "page_program", "erase"].into_iter().zip(times) {
-            check_range(&key(name), time, Time(0)..=Time(1_000_000_000))?;
-        }
-        check(
-            times != [Time(0); 3] || self.channel_bandwidth.is_some(),
-            "latency.flash",
-            || "nothing would take time; set page_read, page_program, erase or channel_bandwidth",
-        )
-    }
-}
-
 impl LatencyConfig {
     pub fn is_off(&self) -> bool {
         *self == Self::default()
@@ -290,6 +214,6 @@ impl LatencyConfig {
             "latency.seed",
             || "no time is random; remove it, or give a kind of command percentiles",
         )?;
-        self.flash.as_ref().map_or(Ok(()), NandConfig::validate)
+        self.flash.as_ref().map_or(Ok(()), |nand| nand.validate(controller.derived.slc_cache))
     }
 }

@@ -32,7 +32,7 @@ pub const STOCK: &[(&str, &str)] = stock![
     "datacenter"
 ];
 /// The keys whose values are words from a list, in which letter case does not matter.
-const CHOICES: &[&str] = &["kind", "collector", "drop", "corrupt", "then"];
+const CHOICES: &[&str] = &["kind", "collector", "slc_full", "drop", "corrupt", "then"];
 /// The keys of text that has no default, and that may look like a number.
 const HEXADECIMAL: &[&str] = &["fguid", "vendor_bytes", "eui64", "nguid", "uuid"];
 const OPTIONS_OF_ERASING: &[&str] = &[

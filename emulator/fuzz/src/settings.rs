@@ -62,8 +62,10 @@ const NAMESPACE: &[Group] = &[
 ];
 
 const FLASH: &[Group] = &[
-    ("flash.erase_unit", size),
-    ("flash.spare", percent),
+    ("flash.erase_unit flash.slc_cache", size),
+    ("flash.spare flash.idle_collection", percent),
+    ("flash.idle_after", time),
+    ("flash.slc_full", |choices| choices.word("fold bypass").into()),
     ("flash.collector", |choices| choices.word("greedy cost-benefit").into()),
     ("flash.streams fdp.groups fdp.handles fdp.persistent_handles", number),
     ("fdp.enabled", flag),
@@ -73,10 +75,12 @@ const FLASH: &[Group] = &[
 pub const LATENCY: &[Group] = &[
     ("read write flush deallocate zone memory execute other default admin", time),
     ("read write default", |choices| table(choices, &[("median p99 p99_999 p99_9 min max", time)])),
-    ("iops read_iops write_iops flash.channels flash.dies seed", number),
+    ("iops read_iops write_iops flash.channels flash.dies flash.planes seed", number),
     ("read_bandwidth write_bandwidth flash.channel_bandwidth", |choices| size(choices) + "iB/s"),
     ("flash.page_size flash.block_size flash.write_buffer", size),
     ("flash.page_read flash.page_program flash.erase", time),
+    ("flash.slc_read flash.slc_program flash.program_suspend flash.erase_suspend", time),
+    ("flash.reads_first", flag),
 ];
 
 pub const CONDITION: &[Group] = &[

@@ -9,7 +9,8 @@ use crate::{
     FdpConfig, FlashConfig, Handles, Kind, MAX_NAMESPACES, MAX_PLACEMENT_HANDLES, Percent, Size,
 };
 
-const MAX_CAPACITY: Size = Size(2 << 40);
+/// A place is 32 bits, so the flash ends at 16 TiB. This leaves room for the usual spare space.
+const MAX_CAPACITY: Size = Size(14 << 40);
 /// A whole number of any block.
 const SMALLEST_UNIT: Size = Size(64 << 10);
 const MAX_CONFIGURATIONS: usize = 16;
@@ -23,14 +24,19 @@ impl Config {
             + u64::from(MAX_NAMESPACES) * (LARGEST_TRANSFER.0 + 2 * PAGE);
         let configurations = self.fdp.iter().flat_map(FdpConfig::configurations);
         let hosts = configurations.map(Handles::identifiers).fold(flash.streams.into(), u32::max);
-        let units = flash.pool(bytes) + 2 * (u64::from(hosts) + 1);
+        let cache_units = flash.slc_cache.map_or(0, |size| size.0 / flash.erase_unit.0);
+        let units = flash.pool(bytes) + cache_units + 2 * (u64::from(hosts) + 1);
         let unit_pages = flash.erase_unit.0 / PAGE;
         u32::try_from(units * unit_pages + 1).ok()?;
         Some(FlashLayout {
             // Namespaces come and go, and each needs a stretch of its own.
-            logical_pages: (4 * bytes / PAGE).try_into().ok()?,
+            logical_pages: (4 * bytes / PAGE)
+                .min(FlashLayout::MOST_LOGICAL_PAGES.into())
+                .try_into()
+                .ok()?,
             unit_pages: unit_pages.try_into().ok()?,
             units: units.try_into().ok()?,
+            cache_units: cache_units.try_into().ok()?,
         })
     }
 
@@ -80,10 +86,37 @@ impl Config {
         flash.erase_unit.check_multiple("flash.erase_unit", SMALLEST_UNIT, "steps")?;
         check_range("flash.spare", flash.spare, Percent::whole(1)..=Percent::whole(100))?;
         check_range("flash.streams", flash.streams, 0..=4096)?;
+        self.validate_background_work(flash)?;
         check(
             self.endurance_groups().all(|group| self.flash_layout(flash, group).is_some()),
-            "flash.erase_unit",
-            || "with one open for each handle or stream, the flash passes 16 TiB; use smaller units",
+            "flash",
+            || {
+                "with its spare space, its SLC cache and an open unit for each handle or stream, it \
+                 passes 16 TiB; lower spare, slc_cache or erase_unit"
+            },
+        )
+    }
+
+    /// Checks the keys of the SLC cache and of idle time.
+    fn validate_background_work(&self, flash: &FlashConfig) -> Checked {
+        if let Some(size) = flash.slc_cache {
+            let capacities = self.endurance_groups().map(|group| self.group_capacity(group));
+            let largest = capacities.fold(MAX_CAPACITY, Size::min);
+            check_range("flash.slc_cache", size, flash.erase_unit..=largest)?;
+            size.check_multiple("flash.slc_cache", flash.erase_unit, "erase units")?;
+        }
+        if let Some(share) = flash.idle_collection {
+            check_range("flash.idle_collection", share, Percent::whole(1)..=Percent::whole(100))?;
+        }
+        check(
+            flash.slc_full.is_none() || flash.slc_cache.is_some(),
+            "flash.slc_full",
+            || "there is no SLC cache; remove it, or set flash.slc_cache",
+        )?;
+        check(
+            flash.idle_after.is_none() || flash.idle_delay().is_some(),
+            "flash.idle_after",
+            || "nothing is done in idle time; remove it, or set idle_collection or slc_cache",
         )
     }
 

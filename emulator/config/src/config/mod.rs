@@ -67,6 +67,9 @@ impl Config {
         let formats = self.formats();
         let derived = Derived {
             flash: self.flash.is_some(),
+            slc_cache: self.flash.is_some_and(|flash| flash.slc_cache.is_some()),
+            idle_collection: self.flash.is_some_and(|flash| flash.idle_collection.is_some()),
+            only_zones: has(&[Kind::Zoned]) && !has(&[Kind::Nvm, Kind::Kv]),
             streams: self.flash.map_or(0, |flash| flash.streams),
             fdp: self.fdp.is_some(),
             blocks: has(&[Kind::Nvm, Kind::Zoned]),

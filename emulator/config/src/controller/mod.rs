@@ -36,6 +36,10 @@ pub struct AtomicBlocks {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Derived {
     pub flash: bool,
+    pub slc_cache: bool,
+    pub idle_collection: bool,
+    /// Whether the profile stores data in zones, and nowhere else.
+    pub only_zones: bool,
     pub streams: u16,
     pub fdp: bool,
     /// Whether the profile has a namespace of logical blocks.

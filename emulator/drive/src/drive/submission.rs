@@ -80,6 +80,7 @@ impl Drive {
         let mut first = if halves.is_empty() { None } else { halves.remove(&queue.sqid) };
         let moving = if self.config.move_data && commands.len() > 1 { commands } else { &[] };
         self.subsystem.namespaces.look_up_pages(moving);
+        self.subsystem.prefetch_flash(commands);
         let mut unfetched = moving.iter();
         for command in unfetched.by_ref().take(LEAD) {
             self.subsystem.namespaces.prefetch(command);

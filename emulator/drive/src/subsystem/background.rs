@@ -60,6 +60,8 @@ pub struct Background {
     pub sanitize: Option<Operation>,
     pub formats: Vec<Formatting>,
     snapshot_due: Option<u64>,
+    /// When the flash next collects or folds, unless a command comes first.
+    pub idle_work: Option<u64>,
 }
 
 impl Background {
@@ -68,7 +70,11 @@ impl Background {
     pub fn deadline(&self) -> Option<u64> {
         let formats = self.formats.iter().map(|format| format.operation);
         let operations = [self.self_test, self.sanitize].into_iter().flatten().chain(formats);
-        operations.map(|operation| operation.ends).chain(self.snapshot_due).min()
+        operations
+            .map(|operation| operation.ends)
+            .chain(self.snapshot_due)
+            .chain(self.idle_work)
+            .min()
     }
 }
 
@@ -87,6 +93,7 @@ impl Subsystem {
     #[cold]
     fn end_due_work(&mut self, config: &ControllerConfig) {
         let now = self.clock.now();
+        self.use_idle_time(now);
         let due =
             |operation: Option<Operation>| operation.filter(|operation| operation.ends <= now);
         if let Some(test) = due(self.background.self_test)

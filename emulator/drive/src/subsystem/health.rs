@@ -49,6 +49,10 @@ pub enum Counter {
     HeavyMilliseconds = 23,
     WarningMilliseconds = 24,
     CriticalMilliseconds = 25,
+    /// What folding has moved out of the SLC cache.
+    FoldedBytes = 26,
+    /// What collection and folding have moved in idle time.
+    IdleBytes = 27,
 }
 
 #[inline]

@@ -3,8 +3,10 @@
 use std::ops::Range;
 
 use nvmelab_media::DiskFault;
-use nvmelab_media::flash::PAGE;
+use nvmelab_media::flash::{Cells, Operations, PAGE};
+use nvmelab_spec::Command;
 use nvmelab_spec::identify::Csi;
+use nvmelab_spec::nvm::Opcode;
 
 use super::Subsystem;
 use super::health::Counter;
@@ -29,9 +31,33 @@ impl Subsystem {
         self.timing.is_some() || !self.flash.is_empty()
     }
 
+    /// None unless the dies take time.
+    pub fn die_operations(&self) -> Option<Operations> {
+        Some(self.timing.as_ref()?.nand.as_ref()?.operations())
+    }
+
+    /// Starts fetching the map's entries for a burst of commands, which need not be valid.
+    #[inline]
+    pub fn prefetch_flash(&self, commands: &[Command]) {
+        if self.flash.is_empty() || commands.len() < 2 {
+            return;
+        }
+        // Only their times make reads look at the map.
+        let is_wanted = |it: &&Command| self.timing.is_some() || it.opcode == Opcode::Write.0;
+        for command in commands.iter().filter(is_wanted) {
+            if let Some(flash) = self.flash_of(command.nsid) {
+                flash.prefetch(
+                    command.nsid,
+                    u64::from(command.cdw11) << 32 | u64::from(command.cdw10),
+                );
+            }
+        }
+    }
+
     /// Takes the meter's notes to the flash, and returns when the flash has done its part.
     pub fn follow_touches(&mut self, request: MediaRequest) -> std::result::Result<u64, DiskFault> {
         let MediaRequest { arrival, point, durable, flushes } = request;
+        let idle_until = self.end_idle_time(arrival);
         let (mut timing, touches) = (self.timing.take(), std::mem::take(&mut self.meter.touches));
         let nand = timing.as_mut().and_then(|timing| timing.nand.as_mut());
         let mut media = Media::new(nand, arrival, durable);
@@ -41,16 +67,20 @@ impl Subsystem {
         let outcome = touches.iter().try_for_each(|touch| self.touch(touch, point, &mut media));
         let done = media.done;
         (self.timing, self.meter.touches) = (timing, touches);
+        if let Some(now) = idle_until {
+            self.postpone_idle_work(now.max(done));
+        }
         outcome.map(|()| done)
     }
 
     /// Gives one of a namespace's write points an empty unit, and returns whether it has left one
     /// unfinished.
     pub fn close_point(&mut self, nsid: u32, point: u32) -> std::result::Result<bool, DiskFault> {
-        let group = usize::from(self.group_of(nsid));
+        let (group, now) = (usize::from(self.group_of(nsid)), self.clock.now());
+        self.end_idle_time(now);
         let Some(flash) = self.flash.get_mut(group - 1) else { return Ok(false) };
         let nand = self.timing.as_mut().and_then(|timing| timing.nand.as_mut());
-        flash.close(point, &mut self.health, &mut Media::new(nand, self.clock.now(), false))
+        flash.close(point, &mut self.health, &mut Media::new(nand, now, false))
     }
 
     pub fn touch(
@@ -85,7 +115,7 @@ impl Subsystem {
     fn touch_in_place(&mut self, nsid: u32, work: Work, bytes: &Range<u64>, media: &mut Media<'_>) {
         let (length, end) = (bytes.end - bytes.start, bytes.end.div_ceil(PAGE));
         match work {
-            Work::Read => media.read(bytes.start / PAGE..end),
+            Work::Read => media.read((bytes.start / PAGE..end).map(|place| (place, Cells::Native))),
             Work::Write => {
                 let zoned = self.namespaces.get(nsid).is_some_and(|ns| ns.csi() == Csi::Zoned);
                 media.write_unmapped(bytes, zoned);

@@ -238,6 +238,7 @@ impl Subsystem {
                 self.namespaces.get(nsid).is_none_or(Namespace::is_empty)
             });
         }
+        self.postpone_idle_work(self.clock.now());
         if self.health.get(Counter::Active) == 0 {
             return;
         }

@@ -57,12 +57,14 @@ pub struct Origin {
     fdp: Option<FdpConfig>,
 }
 
-/// The collector may change.
+/// The collector, and when collection and folding run, may change.
 #[derive(Clone, Deserialize, Serialize)]
 struct OriginFlash {
     erase_unit: Size,
     spare: String,
     streams: u16,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    slc_cache: Option<Size>,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -180,6 +182,7 @@ impl Origin {
             erase_unit: flash.erase_unit,
             spare: flash.spare.to_string(),
             streams: flash.streams,
+            slc_cache: flash.slc_cache,
         });
         Self { controller, namespace: config.namespaces.clone(), flash, fdp: config.fdp.clone() }
             .filled()

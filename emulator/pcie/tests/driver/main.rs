@@ -4,6 +4,7 @@
 
 mod allocation;
 mod controllers;
+mod flash;
 mod hostile;
 mod in_flight;
 mod options;

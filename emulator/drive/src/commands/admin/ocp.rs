@@ -35,7 +35,10 @@ pub fn extended_smart(context: &mut Context<'_>, _: &Command) -> Result<Page> {
     let (config, subsystem) = (context.config, &*context.subsystem);
     let count = |counter| subsystem.health.lifetime(counter);
     let wear = || subsystem.flash.iter().map(|flash| flash.translation.wear());
-    let moved = subsystem.health.get(Counter::MovedBytes);
+    let moved = subsystem
+        .health
+        .get(Counter::MovedBytes)
+        .wrapping_add(subsystem.health.get(Counter::FoldedBytes));
     // Only a drive with no volatile cache protects what it has been given.
     let cuts = count(Counter::UnsafeShutdowns);
     let (incomplete, protected) = if config.write_cache { (cuts, 0) } else { (0, cuts) };

@@ -4,7 +4,9 @@
 //! one map. Zones are erase units of their own, so they need no map and no collection, and their
 //! share of the spare space goes unused.
 
+mod collection;
 pub mod events;
+mod idle;
 pub mod points;
 pub mod record;
 pub mod recovery;
@@ -13,8 +15,8 @@ use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 
-use nvmelab_config::{Config, FdpConfig, FlashConfig, Handles};
-use nvmelab_media::flash::{FlashLayout, PAGE, Translation};
+use nvmelab_config::{Config, FdpConfig, FlashConfig, Handles, WhenFull};
+use nvmelab_media::flash::{Cells, FlashLayout, PAGE, Translation};
 use nvmelab_media::{DiskFault, Region};
 use serde::Serialize;
 
@@ -164,7 +166,7 @@ impl Flash {
         self.events = Events::default();
         self.translation.set_routes(self.points.routes());
         // Nothing is valid, and erasing the old points' units is no part of the new statistics.
-        while let Ok(Some(_)) = self.translation.collect(|_, _, _| ()) {}
+        while let Ok(Some(_)) = self.translation.collect(|_| ()) {}
         self.usage = vec![PointUsage::default(); self.points.of_host() as usize];
     }
 
@@ -188,10 +190,25 @@ impl Flash {
         self.extent(nsid).is_some()
     }
 
+    #[inline]
+    pub fn prefetch(&self, nsid: u32, lba: u64) {
+        if let Some(extent) = self.extent(nsid) {
+            let byte = lba.wrapping_mul(extent.block_size);
+            self.translation.prefetch(extent.pages_of(&(byte..byte)).start);
+        }
+    }
+
+    #[inline]
+    fn locate(&self, page: u32) -> Option<(u64, Cells)> {
+        let place = self.translation.locate(page)?;
+        let cells = if self.translation.is_in_cache(place) { Cells::Slc } else { Cells::Native };
+        Some((place.into(), cells))
+    }
+
     /// The places of some bytes, where they are mapped.
-    pub fn places(&self, nsid: u32, bytes: &Range<u64>) -> impl Iterator<Item = u64> {
+    pub fn places(&self, nsid: u32, bytes: &Range<u64>) -> impl Iterator<Item = (u64, Cells)> {
         let pages = self.extent(nsid).map_or(0..0, |extent| extent.pages_of(bytes));
-        pages.filter_map(|page| self.translation.locate(page)).map(u64::from)
+        pages.filter_map(|page| self.locate(page))
     }
 
     /// Frees the pages that lie wholly in some bytes, or from there to the namespace's end.
@@ -216,28 +233,59 @@ impl Flash {
         let host_bytes = extent.with_metadata(bytes.end - bytes.start);
         let usage = &mut self.usage[point as usize];
         let continues = std::mem::replace(&mut usage.end, (nsid, bytes.end)) == (nsid, bytes.start);
+        usage.host_bytes += host_bytes;
         if continues
             && !bytes.start.is_multiple_of(PAGE)
-            && let Some(place) = self.translation.locate(pages.start)
+            && let Some((place, cells)) = self.locate(pages.start)
         {
             pages.start += 1;
-            media.rewrite(place.into(), pages.is_empty());
+            media.rewrite(place, cells, pages.is_empty());
         }
-        usage.host_bytes += host_bytes;
         health.add_in(self.group, Counter::HostBytes, host_bytes);
         health.add_in(self.group, Counter::MediaBytes, pages.len() as u64 * per_page);
-        for page in pages.clone() {
-            let place = self.translation.write(point, page)?;
-            media.write(place.into(), page + 1 == pages.end);
-            if (place + 1).is_multiple_of(self.layout.unit_pages) {
-                self.usage[point as usize].units_closed += 1;
-                self.incidents.push(Incident::Filled { point });
-            }
+        while !pages.is_empty() {
+            let (places, cells) = match self.write_to_cache(point, &pages, health, media)? {
+                Some(places) => (places, Cells::Slc),
+                None => (self.write_at(point, &pages)?, Cells::Native),
+            };
+            pages.start += places.end - places.start;
+            media.write(places.start.into()..places.end.into(), cells, pages.is_empty());
             if self.translation.needs_collection() {
                 self.collect(health, media)?;
             }
         }
         self.translation.settle()
+    }
+
+    /// Writes the first few of some pages, and returns their places.
+    #[inline]
+    fn write_at(&mut self, point: u32, pages: &Range<u32>) -> Result<Range<u32>, DiskFault> {
+        let places = self.translation.write(point, pages.clone())?;
+        if self.translation.room(point) == self.layout.unit_pages {
+            self.usage[point as usize].units_closed += 1;
+            self.incidents.push(Incident::Filled { point });
+        }
+        Ok(places)
+    }
+
+    /// As [`Self::write_at`], or None if they do not go to the SLC cache. Those of a stream never do.
+    #[inline]
+    fn write_to_cache(
+        &mut self,
+        point: u32,
+        pages: &Range<u32>,
+        health: &mut Health,
+        media: &mut Media<'_>,
+    ) -> Result<Option<Range<u32>>, DiskFault> {
+        if self.layout.cache_units == 0 || point != 0 {
+            return Ok(None);
+        }
+        let places = self.translation.write_to_cache(pages.clone())?;
+        if places.is_some() || self.config.slc_full == Some(WhenFull::Bypass) {
+            return Ok(places);
+        }
+        self.fold(health, media)?;
+        self.translation.write_to_cache(pages.clone())
     }
 
     /// Gives a place to each page of some bytes that has none, for data that a power cut or a
@@ -250,7 +298,7 @@ impl Flash {
     ) -> Result<(), DiskFault> {
         for page in self.extent(nsid).map_or(0..0, |extent| extent.pages_of(bytes)) {
             if self.translation.locate(page).is_none() {
-                self.translation.write(0, page)?;
+                self.translation.write(0, page..page + 1)?;
                 self.collect(health, &mut Media::untimed())?;
             }
         }
@@ -267,35 +315,5 @@ impl Flash {
         let (closed, usage) = (self.translation.close(point), &mut self.usage[point as usize]);
         (usage.end, usage.units_closed) = ((0, 0), usage.units_closed + u64::from(closed));
         self.collect(health, media).map(|()| closed)
-    }
-
-    fn collect(&mut self, health: &mut Health, media: &mut Media<'_>) -> Result<(), DiskFault> {
-        loop {
-            let (extents, mut first, mut bytes) = (&self.extents, None, 0);
-            let collected = self.translation.collect(|page, from, to| {
-                let extent =
-                    extents.get(extents.partition_point(|extent| extent.pages.end <= page));
-                bytes += extent.map_or(PAGE, |extent| extent.with_metadata(PAGE));
-                first = first.or(extent.map(|extent| (extent, page)));
-                media.relocate(from.into(), to.into());
-            });
-            let Some(collected) = collected? else { return self.translation.settle() };
-            media.erase_in_background(self.config.erase_unit.0);
-            health.add_in(self.group, Counter::MediaBytes, bytes);
-            health.add_in(self.group, Counter::MovedBytes, bytes);
-            health.add_in(self.group, Counter::ErasedBytes, self.config.erase_unit.0);
-            let Some(point) = self.points.origin(collected.point) else { continue };
-            self.usage[point as usize].moved_bytes += bytes;
-            if let Some((extent, page)) = first.filter(|_| !self.points.is_persistent(point)) {
-                let blocks = |pages: u32| u64::from(pages) * PAGE / extent.block_size;
-                let (nsid, lba) = (extent.nsid, blocks(page.saturating_sub(extent.pages.start)));
-                self.incidents.push(Incident::Moved {
-                    point,
-                    nsid,
-                    lba,
-                    blocks: blocks(collected.moved),
-                });
-            }
-        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use nvmelab_media::flash::{Nand, PAGE};
+use nvmelab_media::flash::{Cells, Moves, Nand, PAGE};
 
 pub struct Media<'a> {
     nand: Option<&'a mut Nand>,
@@ -14,8 +14,9 @@ pub struct Media<'a> {
 }
 
 impl<'a> Media<'a> {
+    #[inline]
     pub fn new(nand: Option<&'a mut Nand>, now: u64, durable: bool) -> Self {
-        let unbuffered = nand.as_ref().is_some_and(|nand| nand.settings().write_buffer == 0);
+        let unbuffered = nand.as_ref().is_some_and(|nand| !nand.has_buffer());
         Self { nand, now, write_through: durable || unbuffered, done: now }
     }
 
@@ -34,25 +35,16 @@ impl<'a> Media<'a> {
         }
     }
 
-    /// Neighbours in one flash page are read together.
-    pub fn read(&mut self, places: impl Iterator<Item = u64>) {
-        self.wait_for(|nand, now| {
-            let (mut places, mut done) = (places.peekable(), now);
-            while let Some(first) = places.next() {
-                let together = |next: &u64| nand.flash_page(*next) == nand.flash_page(first);
-                let others = std::iter::from_fn(|| places.next_if(together)).count();
-                done = done.max(nand.read(now, first, 1 + others as u64));
-            }
-            done
-        });
+    pub fn read(&mut self, places: impl Iterator<Item = (u64, Cells)>) {
+        self.wait_for(|nand, now| nand.read(now, places));
     }
 
-    /// `last` says that it is the command's last place.
+    /// `last` says that they are the command's last places.
     #[inline]
-    pub fn write(&mut self, place: u64, last: bool) {
+    pub fn write(&mut self, places: Range<u64>, cells: Cells, last: bool) {
         match self.write_through {
-            true => self.wait_for(|nand, now| nand.write_through(now, place, last)),
-            false => self.wait_for(|nand, now| nand.write(now, place)),
+            true => self.wait_for(|nand, now| nand.write_through(now, places, cells, last)),
+            false => self.wait_for(|nand, now| nand.write(now, places, cells)),
         }
     }
 
@@ -61,17 +53,16 @@ impl<'a> Media<'a> {
         let Some(nand) = &mut self.nand else { return };
         let bytes = if zoned { bytes.clone() } else { nand.take_places(bytes.end - bytes.start) };
         // A place goes to the buffer when its last byte is written.
-        let last = (bytes.end - 1) / PAGE;
-        (bytes.start / PAGE..bytes.end / PAGE).for_each(|place| self.write(place, place == last));
-        if !bytes.end.is_multiple_of(PAGE) {
-            self.rewrite(last, true);
+        let end = if self.write_through { bytes.end.div_ceil(PAGE) } else { bytes.end / PAGE };
+        if bytes.start / PAGE < end {
+            self.write(bytes.start / PAGE..end, Cells::Native, true);
         }
     }
 
     /// Adds to a place that the last write began, which costs nothing while that is in the buffer.
-    pub fn rewrite(&mut self, place: u64, last: bool) {
+    pub fn rewrite(&mut self, place: u64, cells: Cells, last: bool) {
         if self.write_through {
-            self.write(place, last);
+            self.write(place..place + 1, cells, last);
         }
     }
 
@@ -90,9 +81,9 @@ impl<'a> Media<'a> {
     }
 
     #[inline]
-    pub fn relocate(&mut self, from: u64, to: u64) {
+    pub fn relocate(&mut self, moves: Moves<'_>, from: Cells) {
         if let Some(nand) = &mut self.nand {
-            nand.relocate(self.now, from, to);
+            nand.relocate(self.now, moves.from, from, moves.to.into());
         }
     }
 }

@@ -78,7 +78,7 @@ impl Timing {
     /// Forgets the work that is queued, whose commands a reset has dropped.
     pub fn drain(&mut self) {
         (self.turns, self.links) = Default::default();
-        self.nand = self.nand.as_ref().map(|nand| Nand::new(nand.settings()));
+        self.nand.iter_mut().for_each(Nand::drain);
     }
 
     fn distribution(&self, class: Class) -> Option<Distribution> {

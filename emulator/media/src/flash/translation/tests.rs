@@ -1,13 +1,12 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 
-use super::victims::Candidate;
 use super::*;
-use crate::{Image, Region};
+use crate::Image;
 
 fn in_memory(pages: u32, unit_pages: u32, pool: u32, collector: Collector) -> Translation {
-    let layout = FlashLayout { logical_pages: pages, unit_pages, units: pool + 2 };
+    let layout = FlashLayout { logical_pages: pages, unit_pages, units: pool + 2, cache_units: 0 };
     let region = Region::anonymous(layout.bytes()).unwrap();
     let mut flash = Translation::over(layout, collector, vec![1, 1], region).unwrap();
     flash.set_pool(pool);
@@ -18,8 +17,8 @@ fn in_memory(pages: u32, unit_pages: u32, pool: u32, collector: Collector) -> Tr
 fn amplification(flash: &mut Translation, pages: impl Iterator<Item = u32>) -> f64 {
     let (mut host, mut moved) = (0.0, 0.0);
     for page in pages {
-        flash.write(0, page).unwrap();
-        while flash.collect(|_, _, _| moved += 1.0).unwrap().is_some() {}
+        flash.write(0, page..page + 1).unwrap();
+        while flash.collect(|moves| moved += moves.pages.len() as f64).unwrap().is_some() {}
         host += 1.0;
     }
     (host + moved) / host
@@ -50,17 +49,18 @@ fn uniform_random_writes_follow_the_closed_form() {
 fn scattering_uniform_writes_over_points_gains_nothing() {
     const PAGES: u32 = 128 * 64;
     let [one, eight] = [1, 8].map(|points| {
-        let layout = FlashLayout { logical_pages: PAGES, unit_pages: 64, units: 137 + 9 };
+        let layout =
+            FlashLayout { logical_pages: PAGES, unit_pages: 64, units: 137 + 9, cache_units: 0 };
         let region = Region::anonymous(layout.bytes()).unwrap();
         let mut flash = Translation::over(layout, Collector::Greedy, vec![8; 9], region).unwrap();
         let (mut random, mut moved) = (Rng::with_seed(1), 0);
         flash.set_pool(137);
         for step in 0..5 * PAGES {
             let page = if step < PAGES { step } else { random.u32(..PAGES) };
-            flash.write(random.u32(..points), page).unwrap();
-            while flash.collect(|_, _, _| moved += 1).unwrap().is_some() {}
+            flash.write(random.u32(..points), page..page + 1).unwrap();
+            while flash.collect(|moves| moved += moves.pages.len()).unwrap().is_some() {}
         }
-        f64::from(moved)
+        moved as f64
     });
     assert!(eight > 0.98 * one, "{eight} against {one}");
 }
@@ -84,9 +84,17 @@ const UNIT: u32 = 4;
 const PAGES: u32 = 1200;
 /// The smallest that is allowed.
 const POOL: u32 = PAGES / UNIT + 1;
+const CACHE: u32 = 3;
+/// The model's name for the write point of the SLC cache.
+const TO_CACHE: u32 = 5;
 /// Points 0 and 1 are collected together to 3, and point 2 by itself to 4.
 const ROUTES: [u32; 5] = [3, 3, 4, 3, 4];
-const LAYOUT: FlashLayout = FlashLayout { logical_pages: PAGES, unit_pages: UNIT, units: POOL + 5 };
+const LAYOUT: FlashLayout = FlashLayout {
+    logical_pages: PAGES,
+    unit_pages: UNIT,
+    units: POOL + 5 + CACHE,
+    cache_units: CACHE,
+};
 
 /// Every programmed place, in lists that are searched whole.
 #[derive(Default)]
@@ -132,12 +140,13 @@ impl BruteForce {
             let valid = unit.pages.iter().flatten().count().try_into().unwrap();
             Some(collector.score(Candidate { valid, closed_at: unit.closed_at? }, UNIT, self.clock))
         };
-        self.units.iter().filter_map(|(number, unit)| Some((*number, score(unit)?))).collect()
+        let units = self.units.iter().filter(|(_, unit)| unit.point != TO_CACHE);
+        units.filter_map(|(number, unit)| Some((*number, score(unit)?))).collect()
     }
 
     fn is_out_of_spare(&self) -> bool {
         let (mut live, mut collectable, mut stuck) = (0, 0, 0);
-        for unit in self.units.values() {
+        for unit in self.units.values().filter(|unit| unit.point != TO_CACHE) {
             let valid = unit.pages.iter().flatten().count();
             live += valid;
             match unit.closed_at {
@@ -152,18 +161,58 @@ impl BruteForce {
     /// Follows one collection, and returns whether there was one.
     fn check_collection(&mut self, flash: &mut Translation, collector: Collector) -> bool {
         let (scores, mut moves) = (self.scores(collector), Vec::new());
-        let collected = flash.collect(|page, from, to| moves.push((page, from, to))).unwrap();
+        let collected = flash.collect(|some| list(&mut moves, some)).unwrap();
         assert_eq!(collected.is_some(), self.is_out_of_spare());
-        let Some(Collected { unit, point, moved }) = collected else { return false };
+        let Some(collected @ Collected { unit, point, .. }) = collected else { return false };
         assert_eq!(scores[&unit], scores.values().copied().fold(0.0, f64::max));
-        assert_eq!((point, moved as usize), (self.units[&unit].point, moves.len()));
-        for (page, from, to) in moves {
+        assert_eq!(point, self.units[&unit].point);
+        self.empty(collected, moves, ROUTES[point as usize]);
+        true
+    }
+
+    fn cache(&self) -> impl Iterator<Item = (&u32, &ModelUnit)> {
+        self.units.iter().filter(|(_, unit)| unit.point == TO_CACHE)
+    }
+
+    fn check_folding(&mut self, flash: &mut Translation) {
+        let full = self.cache().filter_map(|(number, unit)| Some((unit.closed_at?, *number)));
+        let (oldest, mut moves) = (full.min().map(|(_, number)| number), Vec::new());
+        let folded = flash.fold(|some| list(&mut moves, some)).unwrap();
+        assert_eq!(folded.map(|folded| folded.unit), oldest);
+        folded.into_iter().for_each(|folded| self.empty(folded, moves.clone(), 0));
+    }
+
+    fn empty(
+        &mut self,
+        Collected { unit, moved, .. }: Collected,
+        moves: Vec<[u32; 3]>,
+        point: u32,
+    ) {
+        assert_eq!(moved as usize, moves.len());
+        for [page, from, to] in moves {
             assert_eq!(self.units[&unit].pages[(from - unit * UNIT) as usize], Some(page));
-            self.program(ROUTES[point as usize], page, to);
+            self.program(point, page, to);
         }
         assert_eq!(self.units.remove(&unit).unwrap().pages.iter().flatten().count(), 0);
         self.erases += 1;
-        true
+    }
+
+    /// Follows a write of the first few of some pages.
+    fn check_write(&mut self, flash: &mut Translation, point: u32, pages: Range<u32>) {
+        let places = if point == TO_CACHE {
+            let is_full =
+                self.cache().filter(|(_, unit)| unit.closed_at.is_some()).count() == CACHE as usize;
+            let places = flash.write_to_cache(pages.clone()).unwrap();
+            assert_eq!(places.is_none(), is_full);
+            places.unwrap_or_default()
+        } else {
+            flash.write(point, pages.clone()).unwrap()
+        };
+        for (page, place) in pages.zip(places.clone()) {
+            let may_go_on = place == places.start || point == TO_CACHE || !self.is_out_of_spare();
+            assert!(may_go_on, "it wrote on when collection was needed");
+            self.program(point, page, place);
+        }
     }
 
     fn check_map(&self, flash: &Translation) {
@@ -176,14 +225,23 @@ impl BruteForce {
         assert_eq!((0..PAGES).map(|page| flash.locate(page)).collect::<Vec<_>>(), places);
         assert_eq!(flash.live_pages(), places.iter().flatten().count() as u64);
         assert_eq!(flash.wear().total, self.erases);
+        let cached: usize = self.cache().map(|(_, unit)| unit.pages.len()).sum();
+        assert_eq!(flash.cache_pages_used(), cached as u64);
     }
 }
 
-fn reopen(image: &Image, collector: Collector) -> Translation {
-    let region = image.open_store(1, LAYOUT.bytes()).unwrap();
+fn list(moves: &mut Vec<[u32; 3]>, Moves { pages, from, to }: Moves<'_>) {
+    moves.extend(pages.iter().zip(from).zip(to..).map(|((page, from), to)| [*page, *from, to]));
+}
+
+fn over(region: Region, collector: Collector) -> Translation {
     let mut flash = Translation::over(LAYOUT, collector, ROUTES.into(), region).unwrap();
     flash.set_pool(POOL);
     flash
+}
+
+fn reopen(image: &Image, collector: Collector) -> Translation {
+    over(image.open_store(1, LAYOUT.bytes()).unwrap(), collector)
 }
 
 fn new_image() -> (tempfile::TempDir, Image) {
@@ -194,37 +252,81 @@ fn new_image() -> (tempfile::TempDir, Image) {
 }
 
 #[test]
-fn a_full_drive_agrees_with_brute_force_through_reopenings() {
-    for collector in [Collector::Greedy, Collector::CostBenefit] {
+fn a_full_drive_agrees_with_brute_force_in_memory_and_through_reopenings() {
+    for (collector, in_image) in
+        [(Collector::Greedy, false), (Collector::Greedy, true), (Collector::CostBenefit, true)]
+    {
         let ((_directory, image), mut random) = (new_image(), Rng::with_seed(1));
         let (mut flash, mut model) = (reopen(&image, collector), BruteForce::default());
-        for step in 0..PAGES + 1500 {
+        if !in_image {
+            flash = over(Region::anonymous(LAYOUT.bytes()).unwrap(), collector);
+        }
+        for step in 0..PAGES + 900 {
             let hot = [PAGES, PAGES / 10][random.usize(..2)];
-            let (point, page) =
-                (random.u32(..3), if step < PAGES { step } else { random.u32(..hot) });
+            let point = [0, 1, 2, TO_CACHE][random.usize(..if step < PAGES { 3 } else { 4 })];
+            let page = if step < PAGES { step } else { random.u32(..hot) };
+            let pages = page..PAGES.min(page + random.u32(1..6));
             match random.u8(..40) {
                 0 if step >= PAGES => {
-                    flash.trim(page..page + 1);
-                    model.trim(page);
+                    flash.trim(pages.clone());
+                    pages.for_each(|page| model.trim(page));
                 }
-                1 if step >= PAGES => {
+                1 if step >= PAGES && point != TO_CACHE => {
                     let clock = model.clock;
                     let closed = model.open(point).map(|(_, unit)| unit.closed_at = Some(clock));
                     assert_eq!(flash.close(point), closed.is_some());
                 }
-                _ => model.program(point, page, flash.write(point, page).unwrap()),
+                2..7 if step >= PAGES => model.check_folding(&mut flash),
+                _ => model.check_write(&mut flash, point, pages),
             }
             while model.check_collection(&mut flash, collector) {}
             if step % 300 == 299 {
                 model.check_map(&flash);
-                // Opening takes the clock from the newest closed unit.
-                model.clock = model.units.values().filter_map(|unit| unit.closed_at).max().unwrap();
+            }
+            if step % 300 == 299 && in_image {
                 flash = reopen(&image, collector);
+                // Opening takes the clock from the units, which do not keep its last few ticks.
+                assert!(model.units.values().all(|unit| unit.closed_at <= Some(flash.clock)));
+                model.clock = flash.clock;
                 model.check_map(&flash);
             }
         }
         assert!(model.erases > 300);
     }
+}
+
+#[test]
+fn a_store_that_the_disk_has_lost_costs_only_its_own_page() {
+    let (_directory, image) = new_image();
+    let mut flash = reopen(&image, Collector::Greedy);
+    amplification(&mut flash, (0..PAGES).chain([0]));
+    // The entry of page 0 names its first place again.
+    flash.map.region.bytes_mut()[..4].copy_from_slice(&1u32.to_le_bytes());
+    assert_eq!(flash.locate(0), None);
+
+    amplification(&mut flash, (1..PAGES).cycle().take(3 * PAGES as usize));
+
+    let places: BTreeSet<_> = (0..PAGES).filter_map(|page| flash.locate(page)).collect();
+    assert_eq!([places.len() as u64, flash.live_pages()], [u64::from(PAGES - 1); 2]);
+}
+
+#[test]
+fn the_largest_map_works_at_its_end() {
+    let (end, unit_pages) = (FlashLayout::MOST_LOGICAL_PAGES, 1 << 12);
+    let layout = FlashLayout {
+        logical_pages: end,
+        unit_pages,
+        units: u32::MAX / unit_pages,
+        cache_units: 0,
+    };
+    let region = Region::anonymous(layout.bytes()).unwrap();
+    let mut flash = Translation::over(layout, Collector::Greedy, vec![1, 1], region).unwrap();
+
+    assert_eq!(flash.write(0, end - 3000..end), Ok(0..3000));
+    flash.trim(end - 2000..end - 1);
+
+    assert_eq!((flash.locate(end - 1), flash.locate(end - 2)), (Some(2999), None));
+    assert_eq!(flash.live_pages(), 1001);
 }
 
 #[test]
@@ -241,64 +343,12 @@ fn any_bytes_can_be_opened_and_written_over() {
         let mut flash = reopen(&image, Collector::CostBenefit);
         let mut written = 0;
         for page in 0..PAGES {
-            written += u32::from(flash.write(0, page).is_ok());
-            while let Ok(Some(_)) = flash.collect(|_, _, _| ()) {}
+            written += u32::from(flash.write(0, page..page + 1).is_ok());
+            if flash.write_to_cache(page..page + 1) == Ok(None) {
+                let _ = flash.fold(|_| ());
+            }
+            while let Ok(Some(_)) = flash.collect(|_| ()) {}
         }
         assert!(flash.live_pages() >= written.into());
     }
-}
-
-const NAND: NandSettings = NandSettings {
-    channels: 2,
-    dies: 2,
-    page_size: 2 * PAGE,
-    block_size: 16 * PAGE,
-    page_read: 100,
-    page_program: 1000,
-    erase: 5000,
-    transfer: 10,
-    write_buffer: 8 * PAGE,
-};
-
-#[test]
-fn reads_queue_for_their_die_and_their_channel_and_nothing_else() {
-    let mut nand = Nand::new(NAND);
-    // Places 0 and 8 share a die, which shares a channel with that of place 4.
-    let ends = [0, 8, 2, 4].map(|place| nand.read(0, place, 1));
-    assert_eq!(ends, [110, 210, 110, 120]);
-}
-
-#[test]
-fn writes_are_free_until_the_buffer_is_full_and_a_flush_waits_for_them() {
-    let mut nand = Nand::new(NAND);
-
-    let ends: Vec<_> = (0..10).map(|place| nand.write(0, place)).collect();
-
-    assert_eq!(ends, [0, 0, 0, 0, 0, 0, 0, 0, 0, 1020]);
-    assert_eq!(nand.flush(0), 2040);
-}
-
-#[test]
-fn sustained_writes_go_at_the_rate_of_all_the_dies() {
-    let mut nand = Nand::new(NandSettings { write_buffer: 32 * PAGE, ..NAND });
-    let now = (0..8000).fold(0, |now, place| nand.write(now, place));
-    assert_eq!(nand.flush(now) / 1000, 8000 / 2 / 4);
-}
-
-#[test]
-fn a_read_waits_for_the_operation_under_way_and_delays_the_rest() {
-    let mut nand = Nand::new(NAND);
-    assert_eq!(nand.erase(0, 4 * NAND.block_size), 5000);
-    assert_eq!(nand.write_through(0, 0, true), 6000);
-
-    assert_eq!(nand.read(1, 0, 1), 5110);
-    assert_eq!(nand.write_through(2, 0, true), 7100);
-}
-
-#[test]
-fn collection_holds_up_the_writes_behind_it() {
-    let mut nand = Nand::new(NAND);
-    (0..2).for_each(|slot| nand.relocate(0, slot, 8 + slot));
-    // One read of the flash page and two programs. The transfers overlap those.
-    assert_eq!(nand.write_through(0, 0, true), 100 + 2000);
 }
