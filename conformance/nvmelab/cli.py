@@ -23,6 +23,7 @@ COMMANDS = {
     "clone": "print a profile like a real drive, from its Identify data",
     "profiles": "list or show the device profiles",
     "repair": "drop the damaged key-value pairs for which an image is refused",
+    "cache": "list, fetch, pin, prune, export or import the guests' QEMU, kernels and root",
     "doctor": "say what this machine lacks",
 }
 NATIVE = {"serve", "preload", "ctl", "perf", "profiles", "repair"}

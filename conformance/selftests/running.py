@@ -1,5 +1,6 @@
 """Runs `nvmelab run`, or pytest with the plugin, as a user would."""
 
+import argparse
 import json
 import subprocess
 import sys
@@ -43,6 +44,12 @@ def finish(argv, directory, env=None):
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     done = subprocess.run(argv, cwd=directory, env=env, text=True, check=False, **streams)
     return Finished(done.returncode, done.stdout, directory / "reports/latest")
+
+
+def call(command, *arguments):
+    """Run a module of `nvmelab.commands` in this process, which is far quicker."""
+    command.configure(parser := argparse.ArgumentParser())
+    return command.main(parser.parse_args(list(map(str, arguments))))
 
 
 def nvmelab_run(directory, *arguments, env=None):

@@ -12,10 +12,11 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, urlsplit
 
 import pytest
+from mock_mirror import isolate, publish
 from test_fetch_sources import SCRIPT, fetch
 
 from nvmelab.bench import cache, debian
-from nvmelab.bench.process import run_tool
+from nvmelab.bench.debian import download, lock
 from nvmelab.errors import LabError
 
 # Every part of every login here has this in it, so a search finds a fragment too.
@@ -31,27 +32,18 @@ PASSWORDS = {
 
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
-    """An archive with the package hello, and the name of another that it depends on."""
+    """An archive with the package hello, and another that it depends on."""
     top = tmp_path_factory.mktemp("repository")
-    (top / "package/DEBIAN").mkdir(parents=True)
-    (top / "package/DEBIAN").chmod(0o755)
-    (top / "package/greeting").write_text("hello")
-    control = "Package: hello\nVersion: 1\nArchitecture: amd64\nDepends: hello-data\n"
-    (top / "package/DEBIAN/control").write_text(control)
-    run_tool(["dpkg-deb", "--build", top / "package", top / "hello.deb"])
-    deb = (top / "hello.deb").read_bytes()
-    packages = f"{control}Filename: hello.deb\nSize: {len(deb)}\n"
-    packages += f"SHA256: {hashlib.sha256(deb).hexdigest()}\n\n"
-    packages = f"{packages}Package: hello-data\nVersion: 1\nArchitecture: amd64\n".encode()
-    (top / "dists/trixie/main/binary-amd64").mkdir(parents=True)
-    (top / "dists/trixie/main/binary-amd64/Packages").write_bytes(packages)
-    release = (
-        "Codename: trixie\nComponents: main\nArchitectures: amd64\n"
-        "Date: Sat, 01 Jan 2000 00:00:00 UTC\nSHA256:\n"
-        f" {hashlib.sha256(packages).hexdigest()} {len(packages)} main/binary-amd64/Packages\n"
-    )
-    (top / "dists/trixie/Release").write_text(release)
+    publish(top, "trixie", ("hello", "1", "hello-data"), ("hello-data", "1"))
     return top
+
+
+@pytest.fixture(scope="module")
+def pins(repository):
+    (file,) = repository.glob("pool/trixie/hello_*")
+    data, name = file.read_bytes(), str(file.relative_to(repository))
+    pin = lock.Pin("hello", "1", "trixie", name, len(data), hashlib.sha256(data).hexdigest())
+    return lock.PinSet("", (pin,), {"trixie": "20000102T000000Z"})
 
 
 class Handler(SimpleHTTPRequestHandler):
@@ -85,19 +77,11 @@ def stored():
 @pytest.fixture(autouse=True)
 def settings(tmp_path, monkeypatch):
     """This machine's apt settings are replaced by this file."""
-    for name in ("http_proxy", "https_proxy", "no_proxy"):
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("NVMELAB_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setenv("APT_CONFIG", str(tmp_path / "host.conf"))
-    (tmp_path / "host.conf").write_text('Dir::Etc::main "/dev/null"; Dir::Etc::parts "/dev/null";')
-    return tmp_path / "host.conf"
+    return isolate(tmp_path, monkeypatch)
 
 
 @pytest.fixture
-def server(repository, monkeypatch):
-    # Nobody has signed the repository. test_cache.py shows that apt would refuse it.
-    unsigned = 'Acquire::AllowInsecureRepositories "true"; APT::Get::AllowUnauthenticated "true";'
-    monkeypatch.setattr(debian, "_SETTINGS", debian._SETTINGS + unsigned)
+def server(repository):
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=repository)) as server:
         server.address, server.seen_meanwhile = f"127.0.0.1:{server.server_port}", []
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
@@ -122,7 +106,7 @@ def log_in(request, server, settings, monkeypatch):
 
 @pytest.mark.parametrize(("password", "written"), PASSWORDS.values(), ids=PASSWORDS)
 def test_a_login_works_and_is_kept_nowhere(
-    server, log_in, password, written, tmp_path, capfd, monkeypatch
+    server, log_in, pins, password, written, tmp_path, capfd, monkeypatch
 ):
     server.login = f"{USER}:{password}"
     log_in(":".join(filter(None, [quote(USER), written])))
@@ -136,11 +120,11 @@ def test_a_login_works_and_is_kept_nowhere(
     monkeypatch.setattr(subprocess, "Popen", Recorded)
 
     with debian.archive("trixie") as archive:
-        assert archive.dependencies("hello") == ["hello-data"]
         archive.unpack(["hello"], tmp_path / "tree")
         server.seen_meanwhile += stored()
+    download.fetch(pins, cache.root() / "pinned")
 
-    assert (tmp_path / "tree/greeting").read_text() == "hello"
+    assert (tmp_path / "tree/hello").read_text() == "1"
     assert ["apt-get", "update"] in commands
     assert MARK not in str([commands, server.seen_meanwhile, stored(), capfd.readouterr()])
 
@@ -156,6 +140,27 @@ def test_the_emulators_build_logs_in_and_keeps_the_login_nowhere(server, log_in,
     assert "404" in done.stderr.replace(server.address, "")
     assert f"from http://{server.address}:" in done.stderr
     assert MARK not in str([done, server.seen_meanwhile, stored()])
+
+
+@pytest.mark.parametrize("variable", ["NVMELAB_MIRROR", "NVMELAB_FALLBACK_MIRRORS", "http_proxy"])
+@pytest.mark.parametrize("password", [AWKWARD, ""], ids=["encoded", "token alone"])
+def test_a_host_without_apt_logs_in_and_keeps_the_login_nowhere(
+    server, pins, variable, password, monkeypatch, capfd
+):
+    server.login = f"{USER}:{password}"
+    login = ":".join(filter(None, [quote(USER), quote(password, safe="")]))
+    monkeypatch.setenv("PATH", "/nowhere")
+    monkeypatch.setenv("NVMELAB_MIRROR", f"http://{server.address}")
+    monkeypatch.setenv(variable, f"http://{login}@{server.address}")
+    cache.root().mkdir()
+
+    assert download.fetch(pins, cache.root() / "first")
+    server.login = "somebody:else"
+    with pytest.raises(LabError) as refusal:
+        download.fetch(pins, cache.root() / "second")
+
+    assert re.search("Error 40[17]", str(refusal.value.logs))
+    assert MARK not in str([refusal.value, refusal.value.logs, stored(), capfd.readouterr()])
 
 
 def test_a_refused_login_is_explained_without_it(server, log_in, capfd):

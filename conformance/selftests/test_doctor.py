@@ -13,7 +13,7 @@ def programs(tmp_path):
     """A PATH that has the prerequisites and nothing else."""
     directory = tmp_path / "bin"
     directory.mkdir()
-    for name in ("apt-get", "apt-cache", "apt-config", "dpkg-deb", "as", "ld", "gcc"):
+    for name in ("as", "ld", "gcc"):
         (directory / name).symlink_to(shutil.which(name))
     return directory
 
@@ -35,7 +35,15 @@ def test_an_empty_cache_is_no_fault_and_stays_empty(doctor, tmp_path):
 
     assert status == 0, output
     assert output.count("will be fetched on first use") == 5
+    assert "apt is not installed; only `cache refresh`" in output
     assert not (tmp_path / "cache").exists()
+
+
+def test_a_lock_or_a_mirror_that_cannot_be_used_is_named(doctor, tmp_path):
+    status, output = doctor(NVMELAB_LOCK=str(tmp_path / "absent"), NVMELAB_MIRROR_BOOKWORM="x")
+
+    assert status == 1
+    assert "Lacking: lock, mirror." in output
 
 
 def test_everything_missing_is_named_with_its_fix(doctor, programs, tmp_path):

@@ -5,28 +5,29 @@ from pathlib import Path
 from nvmelab.agent.process import Syscall
 from nvmelab.bench import cache, debian
 from nvmelab.bench.process import run_tool
+from nvmelab.bench.tools import SECILC
 
 SOURCE = Path(__file__).with_name("policy.cil")
-SUITE = "trixie"
 FORMAT = 31
 """Linux has read this version of the format since 4.13."""
 MOUNT_POINT = "/sys/fs/selinux"
 
 
 def _compile(output, scratch):
-    with debian.archive(SUITE) as archive:
-        archive.unpack_with_dependencies(["secilc"], scratch)
+    secilc = debian.program(SECILC.get(), "usr/bin/secilc")
     files = ["--output", output / "policy", "--filecontext", scratch / "contexts", SOURCE]
-    run_tool([*debian.program(scratch, "usr/bin/secilc"), f"--policyvers={FORMAT}", *files])
+    run_tool([*secilc, f"--policyvers={FORMAT}", *files])
 
 
-POLICY = cache.Entry("selinux", "an SELinux policy", (SUITE, FORMAT, SOURCE.read_text()), _compile)
+def _policy():
+    recipe = (SECILC.get().name, FORMAT, SOURCE.read_text())
+    return cache.Entry("selinux", "an SELinux policy", recipe, _compile).get() / "policy"
 
 
 def load(agent, root):
     """A policy cannot be unloaded, but it denies nothing until `enforce`."""
     if not agent.read_files(f"{MOUNT_POINT}/enforce"):
-        policy = (POLICY.get() / "policy").read_bytes()
+        policy = _policy().read_bytes()
         root.call(Syscall.MOUNT, "selinuxfs", MOUNT_POINT, "selinuxfs")
         root.write_file(f"{MOUNT_POINT}/load", policy)
 

@@ -21,25 +21,26 @@ _SHARED = "liburing.so.2"
 HEADERS = ("liburing", "liburing.h", "linux/blkdev.h")
 
 
-def _fetch_liburing(output: Path, scratch: Path) -> None:
-    with debian.archive(SUITE) as archive:
-        archive.unpack(["liburing-dev", "linux-libc-dev"], scratch)
+def _keep_liburing(packages: debian.Packages, output: Path, scratch: Path) -> None:
+    packages.unpack(scratch)
     (output / "include/linux").mkdir(parents=True)
     for header in HEADERS:
         shutil.move(scratch / "usr/include" / header, output / "include" / header)
     shutil.move(scratch / "usr/lib/x86_64-linux-gnu/liburing.a", output)
 
 
-LIBURING = cache.Entry("liburing", "liburing", (SUITE, HEADERS), _fetch_liburing)
+_STATIC = debian.Request(SUITE, alone=("liburing-dev", "linux-libc-dev"))
+LIBURING = debian.PinnedEntry("liburing", "liburing", _STATIC, _keep_liburing, HEADERS)
 
 
-def _fetch_shared_liburing(output: Path, scratch: Path) -> None:
-    with debian.archive(SUITE) as archive:
-        archive.unpack(["liburing2"], scratch)
+def _keep_shared_liburing(packages: debian.Packages, output: Path, scratch: Path) -> None:
+    packages.unpack(scratch)
     shutil.copy(scratch / "usr/lib/x86_64-linux-gnu" / _SHARED, output)
 
 
-SHARED_LIBURING = cache.Entry("liburing-so", "liburing.so", (SUITE,), _fetch_shared_liburing)
+SHARED_LIBURING = debian.PinnedEntry(
+    "liburing-so", "liburing.so", debian.Request(SUITE, alone=("liburing2",)), _keep_shared_liburing
+)
 
 
 Linking = Literal["static", "shared", "own liburing"]

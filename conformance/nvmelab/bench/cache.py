@@ -1,10 +1,14 @@
-"""The per-user cache. An entry is built under a lock and appears whole or not at all."""
+"""The per-user cache. An entry is built under a lock and appears whole or not at all.
+
+A process keeps a shared lock on each directory that it has used, so that none is removed under it.
+"""
 
 import contextlib
 import fcntl
 import functools
 import hashlib
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -12,11 +16,19 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from nvmelab.errors import LabError
 
 APT = "apt"
 """The folder that has apt's state for each suite of Debian."""
+BYTECODE = "bytecode"
+"""The folder that has the suite's compiled tests."""
+LOCKS = "locks"
+KEY = re.compile(r"[a-z][a-z0-9.-]*-[0-9a-f]{12}")
+
+_held: dict[Path, int] = {}
+"""The descriptors that carry this process's shared locks."""
 
 
 def root() -> Path:
@@ -46,9 +58,13 @@ def progress(message: str) -> None:
 
 
 @contextlib.contextmanager
-def locked(name: str, title: str) -> Iterator[None]:
-    """Hold a lock of the cache. Linux releases it if this process dies."""
-    locks = root() / "locks"
+def locked(name: str, title: str | None) -> Iterator[None]:
+    """Hold a lock of the cache. Linux releases it if this process dies.
+
+    If another process has it, this one says that it waits for `title`. With no title, it raises
+    `BlockingIOError` instead.
+    """
+    locks = root() / LOCKS
     try:
         locks.mkdir(parents=True, exist_ok=True)
         file = (locks / name).open("w")
@@ -61,9 +77,104 @@ def locked(name: str, title: str) -> Iterator[None]:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
+            if not title:
+                raise
             progress(f"waiting for another run to finish with {title}")
             fcntl.flock(file, fcntl.LOCK_EX)
         yield
+
+
+def hold(path: Path) -> bool:
+    """Keep a directory from being removed until this process ends. False if it is not there."""
+    try:
+        if path in _held and os.path.samestat(path.stat(), os.fstat(_held[path])):
+            return True
+        release(path)
+        _held[path] = descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        # This is the time of its last use. The cache may be read-only.
+        with contextlib.suppress(OSError):
+            os.utime(descriptor)
+        # It may have been removed while this process waited for the lock.
+        return hold(path)
+    except FileNotFoundError:
+        release(path)
+        return False
+    except OSError as error:
+        raise LabError(
+            f"cannot use {path} ({error.strerror}): set NVMELAB_CACHE to a directory of your own"
+        ) from error
+
+
+def release(path: Path) -> None:
+    if path in _held:
+        os.close(_held.pop(path))
+
+
+@contextlib.contextmanager
+def sole_use(path: Path) -> Iterator[None]:
+    """Raises `BlockingIOError` if any process, even this one, holds the directory."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def remove(path: Path, lock: str) -> bool:
+    """Remove a directory in one step. False if a process holds it, or has the lock of that name."""
+    try:
+        with locked(lock, None), sole_use(path):
+            trash = Path(tempfile.mkdtemp(prefix=f".{lock}.", dir=root()))
+            path.rename(trash / "removed")
+            shutil.rmtree(trash)
+    except BlockingIOError:
+        return False
+    except FileNotFoundError:
+        pass  # Another process has removed it.
+    return True
+
+
+def bytecode() -> Path | None:
+    """The folder for compiled tests, if there is a cache. A run makes none for this alone."""
+    if not root().is_dir():
+        return None
+    folder = root() / BYTECODE
+    # The lock's file shows that the folder is ours. An imported cache may be read-only.
+    with contextlib.suppress(OSError):
+        (root() / LOCKS).mkdir(exist_ok=True)
+        (root() / LOCKS / BYTECODE).touch()
+        folder.mkdir(exist_ok=True)
+    return folder if hold(folder) else None
+
+
+def bytes_under(directory: Path) -> int:
+    """Links are not followed, and files may come and go meanwhile."""
+    total = 0
+    for folder, _, names in os.walk(directory):
+        for name in names:
+            with contextlib.suppress(OSError):
+                total += os.lstat(f"{folder}/{name}").st_size
+    return total
+
+
+class Cached(Protocol):
+    """An `Entry`, or a `debian.PinnedEntry`."""
+
+    @property
+    def title(self) -> str: ...
+
+    @property
+    def key(self) -> str: ...
+
+    @property
+    def path(self) -> Path: ...
+
+    @property
+    def ready(self) -> bool: ...
+
+    def get(self) -> Path: ...
 
 
 @dataclass(frozen=True)
@@ -92,7 +203,7 @@ class Entry:
 
     def get(self) -> Path:
         """The directory, built first if it is not there."""
-        if not self.ready:
+        while not hold(self.path):
             with locked(self.key, self.title):
                 if not self.ready:
                     self._build()

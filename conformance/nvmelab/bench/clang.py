@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import nvmelab
-from nvmelab.bench import cache, debian
+from nvmelab.bench import debian
 from nvmelab.bench.process import run_tool
 from nvmelab.errors import LabError
 
@@ -13,16 +13,13 @@ PROGRAMS = Path(nvmelab.__file__).parent / "programs"
 SUITE = "trixie"
 VERSION = 19
 FLAGS = ("-target", "bpf", "-O2", "-ffreestanding")
-
-
-def _fetch(output: Path, scratch: Path) -> None:
-    with debian.archive(SUITE) as archive:
-        # The package clang itself would bring a linker and the libraries of three languages.
-        archive.unpack_with_dependencies([f"libclang-cpp{VERSION}"], output)
-        archive.unpack([f"clang-{VERSION}", f"libclang-common-{VERSION}-dev"], output)
-
-
-CLANG = cache.Entry("clang", "clang", (SUITE, VERSION), _fetch)
+# The package clang itself would bring a linker and the libraries of three languages.
+_REQUEST = debian.Request(
+    SUITE,
+    (f"libclang-cpp{VERSION}",),
+    alone=(f"clang-{VERSION}", f"libclang-common-{VERSION}-dev"),
+)
+CLANG = debian.PinnedEntry("clang", "clang", _REQUEST)
 
 
 def command() -> list[str]:

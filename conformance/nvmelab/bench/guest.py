@@ -74,6 +74,8 @@ class Guest(Closing):
         boot = prepare(kernel)
         self.accelerator = accelerator.choose(boot)
         boot = dataclasses.replace(boot, kernel_options=kernel_options, hardware=hardware)
+        self.kernel_entry, self.root_entry = boot.vmlinux.parent, _root_image(hardware).parent
+        """The directories of the cache that it boots from."""
         self.directory = "/root"
         """Where programs start."""
         self.failed_boot: TargetLost | None = None
@@ -191,6 +193,10 @@ class Guest(Closing):
         self.directory = SHARE
 
 
+def _root_image(hardware: Hardware) -> Path:
+    return hardware.root or rootfs.ROOT.get() / rootfs.IMAGE
+
+
 def _fixtures(boot: Boot, port: int, share: Path | None) -> list[str]:
     """The QEMU arguments for what init.sh expects to find."""
     arguments = [
@@ -200,7 +206,7 @@ def _fixtures(boot: Boot, port: int, share: Path | None) -> list[str]:
         *("-device", "virtserialport,chardev=agent"),
     ]
     images = {
-        "root": boot.hardware.root or rootfs.ROOT.get() / rootfs.IMAGE,
+        "root": _root_image(boot.hardware),
         "modules": boot.vmlinux.with_name(kernel_files.MODULES_IMAGE),
     }
     for name, image in images.items():

@@ -12,12 +12,10 @@ MOUNT_POINTS = ("changes", "dev", "images/modules", "images/root", "proc", "root
 IMAGE = "initramfs.cpio"
 
 
-def get(kernel: cache.Entry) -> Path:
+def get(kernel: cache.Cached) -> Path:
     agent = agent_binary.agent_entry()
     modules, program = kernel.get() / kernel_files.BOOT_DIRECTORY, agent.get() / agent_binary.NAME
-    # A kernel that was deleted and fetched again has the same key, but may be a newer one.
-    fetched = (kernel.path / kernel_files.VMLINUX).stat().st_mtime_ns
-    recipe = (kernel.key, fetched, agent.key, INIT.read_bytes(), MOUNT_POINTS)
+    recipe = (kernel.key, tools.TOOLS.get().name, agent.key, INIT.read_bytes(), MOUNT_POINTS)
     build = functools.partial(_build, modules, program)
     return cache.Entry("initramfs", f"the initramfs of {kernel.title}", recipe, build).get() / IMAGE
 

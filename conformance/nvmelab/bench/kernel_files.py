@@ -43,9 +43,9 @@ def elf_of(image: bytes) -> bytes:
     start = (image[0x1F1] + 1) * 512 + offset
     payload = image[start : start + length]
     if payload.startswith(_GZIP):
-        return _decompress(payload)
+        return decompress(payload)
     # To the others, Linux's build appends the unpacked size.
-    return _decompress(payload[:-4]) if payload.startswith((_XZ, _ZSTD)) else image
+    return decompress(payload[:-4]) if payload.startswith((_XZ, _ZSTD)) else image
 
 
 def pack_modules(modules: Path, output: Path, scratch: Path) -> None:
@@ -68,7 +68,7 @@ def module_name(file: str | Path) -> str:
     return Path(file).name.partition(".")[0].replace("-", "_")
 
 
-def _decompress(data: bytes) -> bytes:
+def decompress(data: bytes) -> bytes:
     if data.startswith(_XZ):
         return lzma.decompress(data)
     if data.startswith(_GZIP):
@@ -77,7 +77,7 @@ def _decompress(data: bytes) -> bytes:
 
 
 def _decompress_module(file: Path) -> None:
-    file.with_suffix("").write_bytes(_decompress(file.read_bytes()))
+    file.with_suffix("").write_bytes(decompress(file.read_bytes()))
     file.unlink()
 
 

@@ -1,8 +1,6 @@
 """The kernels that `--kernel` names: Debian's, or by its path a user's own."""
 
-import functools
 import os
-import re
 from pathlib import Path
 
 from nvmelab.bench import cache, debian, own_kernel, tools
@@ -10,7 +8,7 @@ from nvmelab.bench.kernel_files import BOOT_MODULES, BZIMAGE, CONFIG, VMLINUX, e
 from nvmelab.errors import LabError
 
 KERNELS = {"6.1": "bookworm", "6.12": "trixie", "latest": "trixie-backports"}
-"""The suite whose current kernel each name stands for."""
+"""The suite whose kernel each name stands for."""
 DEFAULT_KERNEL = "latest"
 CHOICES = f"{', '.join(KERNELS)}, or the path of your own build"
 
@@ -25,17 +23,21 @@ def canonical(name: str) -> str:
     return os.path.abspath(path)  # noqa: PTH100
 
 
-def kernel_entry(name: str) -> cache.Entry:
-    if (name := canonical(name)) not in KERNELS:
-        return own_kernel.entry(Path(name))
-    recipe = (KERNELS[name], BOOT_MODULES, BZIMAGE, CONFIG, tools.SQUASHFS_OPTIONS)
-    build = functools.partial(_build, KERNELS[name])
-    return cache.Entry(f"linux-{name}", f"Linux {name}", recipe, build)
+def kernel_entry(name: str) -> cache.Cached:
+    name = canonical(name)
+    return debian_kernel(name) if name in KERNELS else own_kernel.entry(Path(name))
 
 
-def _build(suite: str, output: Path, tree: Path) -> None:
-    with debian.archive(suite) as archive:
-        archive.unpack(_packages(archive), tree)
+def debian_kernel(name: str) -> debian.PinnedEntry:
+    # Newer image packages keep the kernel and its modules in others.
+    parts = "linux-(image|base|binary|modules)-[0-9]"
+    request = debian.Request(KERNELS[name], alone=("linux-image-amd64",), follow=parts)
+    recipe = (BOOT_MODULES, BZIMAGE, CONFIG, tools.SQUASHFS_OPTIONS)
+    return debian.PinnedEntry(f"linux-{name}", f"Linux {name}", request, _build, recipe)
+
+
+def _build(packages: debian.Packages, output: Path, tree: Path) -> None:
+    packages.unpack(tree)
     (modules,) = [*tree.glob("lib/modules/*"), *tree.glob("usr/lib/modules/*")]
     image = next(tree.glob("boot/vmlinuz-*"), modules / "vmlinuz")
     (output / VMLINUX).write_bytes(elf_of(image.read_bytes()))
@@ -43,11 +45,3 @@ def _build(suite: str, output: Path, tree: Path) -> None:
     if not (modules / CONFIG).exists():
         (tree / f"boot/config-{modules.name}").rename(modules / CONFIG)
     pack_modules(modules, output, tree)
-
-
-def _packages(archive: debian.Archive) -> list[str]:
-    """The current image package. Newer ones keep the kernel and its modules in others."""
-    versioned = re.compile(r"linux-(image|base|binary|modules)-\d")
-    images = list(filter(versioned.match, archive.dependencies("linux-image-amd64")))
-    parts = [part for image in images for part in archive.dependencies(image)]
-    return [*images, *filter(versioned.match, parts)]

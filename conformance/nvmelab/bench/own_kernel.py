@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import io
 import lzma
 import re
 import shutil
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nvmelab.bench import cache, kernel_files, tools
-from nvmelab.bench.process import run_tool
+from nvmelab.bench.debian import deb
 from nvmelab.errors import LabError
 
 DRIVERS = {
@@ -30,6 +31,11 @@ BUILT_IN = (
 _BUILT_IMAGE = "arch/x86/boot/bzImage"
 _MODULE_ROOTS = ("lib/modules", "usr/lib/modules")
 _INDEXES = ("modules.builtin", "modules.builtin.modinfo", "modules.order")
+# Ubuntu's dpkg compresses with zstd.
+_DECOMPRESSORS: deb.Decompressors = {
+    **deb.DECOMPRESSORS,
+    ".zst": lambda member: io.BytesIO(kernel_files.decompress(member.read())),
+}
 
 
 @dataclass(frozen=True)
@@ -65,7 +71,7 @@ def _is_package(path: Path) -> bool:
 def _build(name: str, path: Path, output: Path, scratch: Path) -> None:
     tree = path
     if _is_package(path):
-        run_tool(["dpkg-deb", "--extract", path, tree := scratch / "package"])
+        deb.unpack([path], tree := scratch / "package", decompressors=_DECOMPRESSORS)
     try:
         kernel = _examine(tree, path)
         image = kernel.image.read_bytes()
@@ -85,7 +91,8 @@ def _build(name: str, path: Path, output: Path, scratch: Path) -> None:
     except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
         raise LabError(f"cannot read the kernel {path}: {error}") from error
     for earlier in cache.root().glob(f"{name}-*"):
-        shutil.rmtree(earlier, ignore_errors=True)
+        cache.release(earlier)
+        cache.remove(earlier, earlier.name)
 
 
 def _examine(path: Path, shown: Path) -> _Kernel:

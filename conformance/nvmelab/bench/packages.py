@@ -5,21 +5,21 @@ first such root configures the stock packages, and every other starts from that 
 """
 
 import functools
-import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from nvmelab.agent.program import Program, Streams, stream
 from nvmelab.bench import cache, debian, rootfs, tools
+from nvmelab.bench.debian import deb, pinned
 from nvmelab.bench.guest import Guest
 from nvmelab.bench.hardware import MIB, Hardware
 from nvmelab.bench.qemu import virtio_disk
 from nvmelab.errors import LabError
 
-NAME = re.compile(r"[a-z0-9][a-z0-9.+-]+")
-"""Debian Policy 5.6.1."""
 SCRIPT = Path(__file__).with_name("install.sh")
+SET_PREFIX = "root with "
+"""In a lock file, the names of the further packages follow this."""
 _STATUS = "status"
 """A copy of the root's list of installed packages, for the host's apt."""
 _PROGRESS_STEP = 25
@@ -27,32 +27,49 @@ _PROGRESS_STEP = 25
 
 def root_with(packages: Sequence[str], kernel: str) -> Path:
     """The image of a root that has these packages. `kernel` runs dpkg, and leaves no trace."""
-    stock = rootfs.ROOT.get() / rootfs.IMAGE
-    base = _entry("root-configured", "the guest's own packages", stock, rootfs.PACKAGES, kernel)
-    names = sorted(set(packages))
-    if not base.ready:
+    rootfs.ROOT.get()
+    if not (base_entry(kernel).ready or entry(packages, kernel).pinned):
         # A wrong name is refused before the minutes that the base takes.
         with debian.archive(rootfs.SUITE) as archive:
-            archive.steps(names)
-    image = base.get() / rootfs.IMAGE
-    return _entry("root-packages", ", ".join(names), image, names, kernel).get() / rootfs.IMAGE
+            archive.resolve(debian.Request(rootfs.SUITE, tuple(sorted(set(packages)))))
+    base_entry(kernel).get()
+    return entry(packages, kernel).get() / rootfs.IMAGE
 
 
-def _entry(name: str, title: str, below: Path, packages: Sequence[str], kernel: str) -> cache.Entry:
-    recipe = (below.parent.name, tuple(packages), SCRIPT.read_bytes())
-    build = functools.partial(_build, below, packages, kernel)
-    return cache.Entry(name, f"a root with {title} configured", recipe, build)
+def base_entry(kernel: str) -> debian.PinnedEntry:
+    """The stock root, with its packages configured."""
+    return debian.PinnedEntry(
+        "root-configured",
+        "a root with the guest's own packages configured",
+        rootfs.REQUEST,
+        functools.partial(_build, rootfs.ROOT.path, kernel),
+        (rootfs.ROOT.key, SCRIPT.read_bytes()),
+        set_name=rootfs.ROOT.name,
+    )
 
 
-def _build(below: Path, packages: Sequence[str], kernel: str, output: Path, scratch: Path) -> None:
-    debs, status = scratch / "debs", below.with_name(_STATUS)
-    installed = status if status.exists() else None
-    debs.mkdir()
-    with debian.archive(rootfs.SUITE) as archive:
-        steps = archive.steps(packages, installed)
-        archive.download_uncompressed(packages, debs, installed)
-    (debs / "steps").write_text("".join(f"{verb} {' '.join(names)}\n" for verb, names in steps))
-    size = sum(deb.stat().st_size for deb in debs.iterdir())
+def entry(packages: Sequence[str], kernel: str) -> debian.PinnedEntry:
+    """It can be built or resolved once `base_entry` is in the cache."""
+    base, names = base_entry(kernel), tuple(sorted(set(packages)))
+    below = base.current
+    return debian.PinnedEntry(
+        "root-packages",
+        f"a root with {', '.join(names)} configured",
+        debian.Request(rootfs.SUITE, names, for_dpkg=True, over=below.digest if below else ""),
+        functools.partial(_build, base.path, kernel),
+        (base.key, names, SCRIPT.read_bytes()),
+        set_name=SET_PREFIX + " ".join(names),
+        installed=base.path / _STATUS,
+    )
+
+
+def _build(base: Path, kernel: str, packages: debian.Packages, output: Path, scratch: Path) -> None:
+    below, stock = base / rootfs.IMAGE, not (base / _STATUS).exists()
+    shutil.copyfile(base / pinned.CONTENTS, output / pinned.CONTENTS)
+    (debs := scratch / "debs").mkdir()
+    deb.write_uncompressed(packages.files, debs)
+    (debs / "steps").write_text("".join(f"{step}\n" for step in packages.steps))
+    size = cache.bytes_under(debs)
     tools.make_squashfs(debs, packed := scratch / "debs.squashfs")
     shutil.rmtree(debs)
     # What dpkg changes is held in memory, of which it may take half.
@@ -63,7 +80,7 @@ def _build(below: Path, packages: Sequence[str], kernel: str, output: Path, scra
     disks += virtio_disk(archived, "archive", "cache=unsafe")
     hardware = Hardware(memory=memory, root=below)
     with Guest(kernel, disks, hardware=hardware, on_boot=lambda guest: None) as guest:
-        _install(guest, sum(len(names) for _, names in steps), stock=not installed)
+        _install(guest, sum(step.count(" ") for step in packages.steps), stock)
         (output / _STATUS).write_text(guest.run(["cat", "/var/lib/dpkg/status"]).stdout)
     tools.tar_to_squashfs(archived, output / rootfs.IMAGE)
 

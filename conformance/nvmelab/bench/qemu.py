@@ -9,7 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from nvmelab.bench import cache, debian
+from nvmelab.bench import debian
+from nvmelab.bench.debian import lock
 from nvmelab.bench.process import run_tool
 from nvmelab.errors import LabError
 
@@ -31,14 +32,11 @@ class Qemu:
     env: Mapping[str, str]
     """Its whole environment."""
     version: str
+    tree: Path | None = None
+    """Its entry in the cache, if it is Debian's."""
 
 
-def _build(output: Path, scratch: Path) -> None:
-    with debian.archive(SUITE) as archive:
-        archive.unpack_with_dependencies(PACKAGES, output)
-
-
-DEBIAN_QEMU = cache.Entry("qemu", "QEMU", (SUITE, PACKAGES), _build)
+DEBIAN_QEMU = debian.PinnedEntry("qemu", "QEMU", debian.Request(SUITE, PACKAGES))
 
 
 @functools.cache
@@ -48,12 +46,12 @@ def find_qemu() -> Qemu:
 
 
 def host_qemu() -> Qemu | None:
-    """The QEMU that the user named; or that on $PATH, if new enough and with vfio-user-pci."""
+    """The QEMU that the user named. Or that on $PATH, if it will do and the project pins none."""
     if named := os.environ.get("NVMELAB_QEMU"):
         if not (program := shutil.which(Path(named).expanduser().absolute())):
             raise LabError(f"NVMELAB_QEMU is {named}, which is no program: name a {PROGRAM}")
         return _identify([str(program)], dict(os.environ))
-    if not (program := shutil.which(PROGRAM)):
+    if DEBIAN_QEMU.name in lock.project() or not (program := shutil.which(PROGRAM)):
         return None
     try:
         qemu = _identify([program], dict(os.environ))
@@ -95,11 +93,11 @@ def _debian_qemu() -> Qemu:
     for firmware in ("usr/share/qemu", "usr/share/seabios"):
         argv += ["-L", str(tree / firmware)]
     modules = tree / "usr/lib/x86_64-linux-gnu/qemu"
-    return _identify(argv, {**os.environ, "QEMU_MODULE_DIR": str(modules)})
+    return _identify(argv, {**os.environ, "QEMU_MODULE_DIR": str(modules)}, tree)
 
 
-def _identify(argv: list[str], env: Mapping[str, str]) -> Qemu:
+def _identify(argv: list[str], env: Mapping[str, str], tree: Path | None = None) -> Qemu:
     banner = run_tool([*argv, "-version"], env=env).decode(errors="replace")
     if not (version := re.search(r"version (\d+(\.\d+)+)", banner)):
         raise LabError(f"{PROGRAM} does not report its version", {"its output": banner})
-    return Qemu(argv, env, version[1])
+    return Qemu(argv, env, version[1], tree)

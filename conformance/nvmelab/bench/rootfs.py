@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from nvmelab.bench import cache, debian, tools
+from nvmelab.bench import debian, tools
 from nvmelab.bench.process import run_tool
 
 SUITE = "trixie"
@@ -16,7 +16,7 @@ PACKAGES = (
     *("systemd-standalone-sysusers", "libpam-runtime", "login", "passwd", "udev"),
     # The rest of what Debian calls essential, on which any package may rely without saying so.
     *("bsdutils", "debianutils", "dpkg", "hostname", "init-system-helpers", "mawk", "perl-base"),
-    "sysvinit-utils",
+    *("sysvinit-utils", "busybox-static"),
 )
 UNWANTED = ("usr/share/doc", "usr/share/info", "usr/share/locale", "usr/share/man")
 # What the packages' maintainer scripts would have put in place.
@@ -41,13 +41,11 @@ SCRIPTS = dict.fromkeys(
     "#!/bin/sh\nexec busybox poweroff -f\n",
 )
 IMAGE = "root.squashfs"
+REQUEST = debian.Request(SUITE, PACKAGES, for_dpkg=True)
 
 
-def _build(output: Path, tree: Path) -> None:
-    with debian.archive(SUITE) as archive:
-        archive.unpack_with_dependencies(PACKAGES, tree)
-    for directory in UNWANTED:
-        shutil.rmtree(tree / directory)
+def _build(packages: debian.Packages, output: Path, tree: Path) -> None:
+    packages.unpack(tree, UNWANTED)
     for directory in DIRECTORIES:
         (tree / directory).mkdir(parents=True, exist_ok=True)
     for copy, original in COPIES.items():
@@ -73,7 +71,6 @@ def _add_udev_groups(tree: Path) -> None:
 
 def _fill_gaps_with_busybox(tree: Path) -> None:
     """awk, vi, less, hexdump and so on."""
-    shutil.copy(tools.busybox(), tree / "usr/bin")
     present = {file.name for file in tree.glob("usr/*bin/*")}
     for applet in set(run_tool([tools.busybox(), "--list"]).decode().split()) - present:
         (tree / "usr/bin" / applet).symlink_to("busybox")
@@ -86,14 +83,12 @@ def _restore_modes(tree: Path) -> None:
         (tree / directory).chmod(0o1777)
 
 
-ROOT = cache.Entry(
+ROOT = debian.PinnedEntry(
     "root",
     "the guest's root file system",
-    (
-        (SUITE, PACKAGES, UNWANTED, COPIES, FILES, LINKS, UDEV_GROUPS, DIRECTORIES, SCRIPTS),
-        tools.SQUASHFS_OPTIONS,
-    ),
+    REQUEST,
     _build,
+    (UNWANTED, COPIES, FILES, LINKS, UDEV_GROUPS, DIRECTORIES, SCRIPTS, tools.SQUASHFS_OPTIONS),
 )
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nvmelab.bench import cache, debian
+from nvmelab.bench import debian
 from nvmelab.bench.process import run_tool
 
 SUITE = "trixie"
@@ -11,13 +11,9 @@ PACKAGES = ("busybox-static", "kmod", "squashfs-tools", "zstd")
 _LAYOUT = ("-comp", "lz4", "-b", "32K")
 SQUASHFS_OPTIONS = (*_LAYOUT, "-all-root", "-no-xattrs", "-no-duplicates")
 
-
-def _build(output: Path, scratch: Path) -> None:
-    with debian.archive(SUITE) as archive:
-        archive.unpack_with_dependencies(PACKAGES, output)
-
-
-TOOLS = cache.Entry("tools", "the image tools", (SUITE, PACKAGES), _build)
+TOOLS = debian.PinnedEntry("tools", "the image tools", debian.Request(SUITE, PACKAGES))
+SECILC = debian.PinnedEntry("secilc", "SELinux's compiler", debian.Request(SUITE, ("secilc",)))
+"""The kernel tests compile their policy with it."""
 
 
 def busybox() -> Path:

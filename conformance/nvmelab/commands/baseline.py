@@ -8,7 +8,7 @@ from pathlib import Path
 from nvmelab import gate, report
 from nvmelab.errors import LabError
 from nvmelab.harness.options import DEFAULT_OUT
-from nvmelab.report import terminal
+from nvmelab.report import drift, terminal
 from nvmelab.report.results import Results
 from nvmelab.report.text import excerpt, one_line
 
@@ -68,7 +68,7 @@ def update(options: argparse.Namespace, results: Results) -> int:
             f"({excerpt(results['run']['stopped'] or '')}): run it again"
         )
     old = gate.Baseline.read(file) if file.exists() else gate.Baseline(file, {}, {})
-    new = old.updated(results["tests"], options.reason)
+    new = old.updated(results["tests"], options.reason, drift.uniform_software_of(results))
     tested = [key for key, outcome in old.outcomes.items() if outcome != "skipped"]
     dropped = sum(key not in new.outcomes for key in tested)
     if dropped > len(tested) / 2 and not options.shrink:
@@ -86,6 +86,10 @@ def update(options: argparse.Namespace, results: Results) -> int:
     for (before, after), count in changes.items():
         if before != after and old.outcomes:
             print(f"  {count} went from {before} to {after}")
+    for each in drift.between(old.software, new.software, "baseline"):
+        print(excerpt(f"  {each['component']}: {drift.words(each['changes'])}"))
+    for name in sorted(drift.software_of(results).keys() - new.software.keys()):
+        print(excerpt(f"  {name} is not recorded, since it differs between the parts of the run"))
     if unexplained := new.unexplained():
         print("Before it can be used, give each of these a reason under [known], or use --reason:")
         print(*(f"  {one_line(name)}" for name in unexplained), sep="\n")

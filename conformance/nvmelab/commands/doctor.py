@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nvmelab import native
-from nvmelab.bench import accelerator, agent_binary, cache, debian, kernels, qemu, rootfs
+from nvmelab.bench import accelerator, agent_binary, cache, debian, inventory, kernels, qemu, rootfs
+from nvmelab.bench.debian import apt, lock, mirrors
 from nvmelab.bench.process import run_tool
 from nvmelab.errors import LabError
+from nvmelab.report.text import one_line
 
-PROGRAMS = {"apt-get": "apt", "apt-cache": "apt", "apt-config": "apt", "dpkg-deb": "dpkg"}
 SETUP_BYTES = 2 * 10**9
 """Enough for the first set-up with one kernel, at its peak."""
 
@@ -38,29 +39,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    findings = [
-        _architecture(),
-        _emulator(),
-        *_programs(),
-        _keyring(),
-        _compiler(),
-        _cache(),
-        _qemu(),
-        _cached("guest root", rootfs.ROOT),
-        *(_cached(f"Linux {name}", kernels.kernel_entry(name)) for name in kernels.KERNELS),
-        _accelerator(),
-    ]
+    findings = [_architecture(), _emulator(), pins := _lock()]
+    if pins.state is not State.MISSING:
+        findings += _guest()
+    findings += [_cache(), *_mirrors(), _apt(), _accelerator()]
     for state, subject, detail, fix in findings:
-        print(f"{state.value:<8} {subject:<13} {detail}")
+        print(f"{state.value:<8} {subject:<13} {one_line(detail)}")
         if fix:
             print(f"{'':<22} fix: {fix}")
     missing = [finding.subject for finding in findings if finding.state is State.MISSING]
     print(f"\nLacking: {', '.join(missing)}." if missing else "\nNothing required is missing.")
     return 1 if missing else 0
-
-
-def _install(packages: str) -> str:
-    return f"sudo apt-get install {packages}"
 
 
 def _architecture() -> Finding:
@@ -80,24 +69,55 @@ def _emulator() -> Finding:
     return Finding(State.OK, "emulator", program)
 
 
-def _programs() -> Iterator[Finding]:
-    for program, package in PROGRAMS.items():
-        if path := shutil.which(program):
-            yield Finding(State.OK, program, path)
-        else:
-            fix = f"use a Debian or Ubuntu host or container, with the package {package}"
-            yield Finding(State.MISSING, program, "not on PATH", fix)
+def _lock() -> Finding:
+    try:
+        project, file = lock.project(), lock.project_file()
+    except LabError as error:
+        return Finding(State.MISSING, "lock", str(error))
+    stock = inventory.stock_sets()
+    if stale := [e.name for e in stock if e.name in project and project[e.name] != e.pinned]:
+        detail = (
+            f"{file} was made for another nvmelab, so its pins of {', '.join(stale)} are unused"
+        )
+        return Finding(State.NOTE, "lock", detail, "nvmelab cache lock")
+    return Finding(State.OK, "lock", str(file or "the one in the package"))
 
 
-def _keyring() -> Finding:
-    if debian.KEYRING.exists():
-        return Finding(State.OK, "Debian's keys", str(debian.KEYRING))
-    fix = _install("debian-archive-keyring")
-    return Finding(State.MISSING, "Debian's keys", f"{debian.KEYRING} is absent", fix)
+def _mirrors() -> Iterator[Finding]:
+    suites: dict[str, list[str]] = {}
+    try:
+        for suite in dict.fromkeys(each.request.suite for each in inventory.stock_sets()):
+            places = map(mirrors.shown, (mirrors.address(suite), *mirrors.fallbacks(suite)))
+            suites.setdefault(", then ".join(places), []).append(suite)
+    except LabError as error:
+        yield Finding(State.MISSING, "mirror", str(error))
+        return
+    for order, own in suites.items():
+        yield Finding(State.OK, "mirror", order + (f" ({', '.join(own)})" * (len(suites) > 1)))
+
+
+def _apt() -> Finding:
+    if not (reason := apt.lacking()):
+        return Finding(State.OK, "apt", "it can choose versions, for --package and `cache refresh`")
+    detail = f"{reason}; only `cache refresh`, and a --package that is not pinned, need it"
+    return Finding(State.NOTE, "apt", detail)
+
+
+def _guest() -> Iterator[Finding]:
+    """What depends on the lock."""
+    if native.prebuilt("agent") or agent_binary.agent_entry().ready:
+        yield Finding(State.OK, "agent", "it is built, so no compiler is needed")
+    else:
+        yield _compiler()
+    yield _qemu()
+    yield _cached("guest root", rootfs.ROOT)
+    for name in kernels.KERNELS:
+        yield _cached(f"Linux {name}", kernels.debian_kernel(name))
 
 
 def _compiler() -> Finding:
-    compiler, fix = agent_binary.COMPILER, _install("gcc libc6-dev")
+    compiler = agent_binary.COMPILER
+    fix = "install gcc libc6-dev, or nvmelab's wheel, or use `nvmelab cache import`"
     if not (path := shutil.which(compiler)):
         return Finding(State.MISSING, compiler, "not on PATH", fix)
     source = b"#include <errno.h>\nint main(void) { return errno; }\n"
@@ -117,12 +137,15 @@ def _cache() -> Finding:
     existing = next(path for path in (root, *root.parents) if os.access(path, os.F_OK))
     fix = "set NVMELAB_CACHE to a directory of your own, with room"
     if not (existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)):
+        if any(root.glob(f"{rootfs.ROOT.name}-*")):
+            return Finding(State.NOTE, "cache", f"{root} is read-only, so nothing can be added")
         return Finding(State.MISSING, "cache", f"{root} cannot be written", fix)
     if os.statvfs(existing).f_flag & os.ST_NOEXEC:
         return Finding(State.MISSING, "cache", f"{root} is mounted noexec", fix)
     free = shutil.disk_usage(existing).free
     detail = f"{root}, {free / 1e9:.1f} GB free"
     if free < SETUP_BYTES:
+        fix = f"run `nvmelab cache prune`, or {fix}"
         return Finding(State.NOTE, "cache", f"{detail}; set-up needs {SETUP_BYTES / 1e9:g} GB", fix)
     return Finding(State.OK, "cache", detail)
 
@@ -133,10 +156,18 @@ def _qemu() -> Finding:
     return _cached("QEMU", qemu.DEBIAN_QEMU)
 
 
-def _cached(subject: str, entry: cache.Entry) -> Finding:
-    if entry.ready:
-        return Finding(State.OK, subject, str(entry.path))
-    return Finding(State.NOTE, subject, f"will be fetched on first use from {debian.mirror()}")
+def _cached(subject: str, entry: debian.PinnedEntry) -> Finding:
+    if not entry.ready:
+        size = sum(pin.size for pin in entry.pinned.pins) if entry.pinned else 0
+        return Finding(State.NOTE, subject, f"will be fetched on first use ({size / 1e6:.0f} MB)")
+    if entry.current != entry.pinned:
+        fix = (
+            f"`nvmelab cache fetch` asks for them again, also at {mirrors.FALLBACK_VARIABLE}; "
+            "`nvmelab cache lock` pins these instead"
+        )
+        detail = f"{entry.path}, since the pinned versions could not be had"
+        return Finding(State.NOTE, subject, detail, fix)
+    return Finding(State.OK, subject, str(entry.path))
 
 
 def _accelerator() -> Finding:

@@ -74,6 +74,8 @@ def _show(comparison: Comparison, out: Path, console: Console) -> None:
     for label, run in (("First: ", comparison.first), ("Second:", comparison.second)):
         stopped = f"; incomplete: {run['run']['stopped']}" if run["run"]["stopped"] else ""
         console.print(one_line(f"{label} {describe(run)}, {run['run']['started']}{stopped}"))
+    for line in terminal.drift_lines(comparison.drift):
+        console.print(line)
     for kind, pairs in comparison.groups.items():
         style = "bold red" if kind in WORSE else "bold"
         console.print(Text(f"\n{kind.capitalize()}: {len(pairs)}", style))

@@ -48,7 +48,7 @@ def main(options: argparse.Namespace) -> int:
     isolate()
     with contextlib.redirect_stdout(io.StringIO()) as output:
         if workers:
-            status = spreading.run(options, workers, watcher)
+            status = spreading.run(options, chosen, workers, watcher)
         else:
             status = pytest.main(pytest_arguments(options), plugins=[watcher])
     run = watcher.run

@@ -4,6 +4,7 @@ from collections.abc import Container, Iterator
 from typing import Literal
 
 from nvmelab.gate.baseline import WRONG, Baseline, Key, key_of, outcome_of
+from nvmelab.report import drift
 from nvmelab.report.results import Finding, Gate, Result, Results, exit_status, is_short
 
 __all__ = ["Baseline", "apply", "exit_status"]
@@ -27,6 +28,14 @@ def apply(results: Results, baseline: Baseline, elsewhere: Container[Key] = ()) 
     if not is_short(results):
         findings += _missing(results["tests"], baseline, elsewhere)
     results["gate"] = Gate(baseline=str(baseline.file), findings=findings)
+    # The parts of a merged run may each have drifted in their own way.
+    recorded = [part["run"].get("software", {}) for part in results.get("parts", [])]
+    if drifted := drift.distinct(
+        each
+        for software in (drift.software_of(results), *recorded)
+        for each in drift.between(baseline.software, software, "baseline")
+    ):
+        results["gate"]["drift"] = drifted
 
 
 def _difference(test: Result, baseline: Baseline) -> Finding | None:

@@ -1,7 +1,7 @@
 """A baseline: the outcome that each case should have, and why each known failure fails."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
@@ -10,7 +10,15 @@ import tomli_w
 from nvmelab import bounded_toml
 from nvmelab.errors import LabError
 from nvmelab.report import files
-from nvmelab.report.results import Finding, Outcome, Result, is_blocked, name_of
+from nvmelab.report.results import (
+    Component,
+    Finding,
+    Outcome,
+    Result,
+    Software,
+    is_blocked,
+    name_of,
+)
 from nvmelab.report.text import excerpt, one_line
 
 SCHEMA = 1
@@ -90,6 +98,8 @@ class Baseline:
     outcomes: dict[Key, Expected]
     reasons: dict[str, str]
     """By a case's name, or by a test's id for all of its cases."""
+    software: Software = field(default_factory=dict)
+    """What the outcomes were found with."""
 
     @classmethod
     def load(cls, file: Path) -> Self:
@@ -131,7 +141,9 @@ class Baseline:
         """The ids of the tests with a failure that has no reason."""
         return list(dict.fromkeys(key.id for key in self._failures() if not self.reason(key)))
 
-    def updated(self, tests: Iterable[Result], reason: str = "") -> "Baseline":
+    def updated(
+        self, tests: Iterable[Result], reason: str = "", software: Software | None = None
+    ) -> "Baseline":
         """One that these results meet. A failure keeps the reason that it had, or gets this one."""
         outcomes: dict[Key, Expected] = {}
         for test in tests:
@@ -140,7 +152,7 @@ class Baseline:
                     excerpt(f"the results have two outcomes for {key.name} on {key.route}: ")
                     + "keep a baseline for each device"
                 )
-        new = Baseline(self.file, outcomes, {})
+        new = Baseline(self.file, outcomes, {}, software or {})
         for key in new._failures():
             name = key.name if self.reasons.get(key.name) else key.id
             new.reasons[name] = self.reason(key) or reason.strip()
@@ -158,7 +170,13 @@ class Baseline:
             file, _, case = name.partition("::")
             tests.setdefault(file, {})[case] = "".join(row)
         known = dict(sorted(self.reasons.items()))
-        text = tomli_w.dumps({"schema": SCHEMA, "routes": routes, "known": known, "tests": tests})
+        document = {"schema": SCHEMA, "routes": routes, "known": known, "tests": tests}
+        if self.software:
+            document["software"] = {
+                name: {key: value for key, value in component.items() if value}
+                for name, component in self.software.items()
+            }
+        text = tomli_w.dumps(document)
         try:
             files.replace(self.file.resolve(), f"{_HEADER}{text}\n{_END}\n")
         except UnicodeEncodeError as error:
@@ -169,14 +187,14 @@ class Baseline:
         return [key for key, outcome in self.outcomes.items() if outcome in WRONG]
 
 
-def _parse(text: str) -> tuple[dict[Key, Expected], dict[str, str]]:
+def _parse(text: str) -> tuple[dict[Key, Expected], dict[str, str], Software]:
     if _PROMISE in text and _END not in text:
         raise ValueError(f"it is cut short, since the line `{_END}` is missing")
     document = bounded_toml.parse(text)
     if type(schema := document.get("schema")) is not int or schema != SCHEMA:
         raise ValueError(f"this version of nvmelab needs `schema = {SCHEMA}`")
-    if unknown := sorted(document.keys() - {"schema", "routes", "known", "tests"}):
-        raise ValueError(f"{unknown[0]!r} is none of schema, routes, known and tests")
+    if unknown := sorted(document.keys() - {"schema", "routes", "known", "tests", "software"}):
+        raise ValueError(f"{unknown[0]!r} is none of schema, routes, known, tests and software")
     routes, tests = document.get("routes"), document.get("tests")
     if not isinstance(routes, list) or not all(isinstance(route, str) for route in routes):
         raise ValueError("`routes` must be a list of strings")
@@ -184,7 +202,21 @@ def _parse(text: str) -> tuple[dict[Key, Expected], dict[str, str]]:
         raise ValueError("`routes` has the same route twice")
     if not isinstance(tests, dict) or not (outcomes := _outcomes(tests, routes)):
         raise ValueError("it has no tests")
-    return outcomes, _texts(document.get("known", {}), "known")
+    return outcomes, _texts(document.get("known", {}), "known"), _software(document)
+
+
+def _software(document: dict[str, Any]) -> Software:
+    tables = document.get("software", {})
+    if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
+        raise ValueError("`software` must have a table for each component")
+    software = {}
+    for name, table in tables.items():
+        title, version = f'software."{name}"', table.get("version", "")
+        if table.keys() - {"version", "packages"} or not isinstance(version, str):
+            raise ValueError(f"[{title}] may have only `version`, a string, and `packages`")
+        packages = _texts(table.get("packages", {}), f"{title}.packages")
+        software[name] = Component(version=version.strip(), packages=packages)
+    return software
 
 
 def _outcomes(tests: dict[str, Any], routes: list[str]) -> dict[Key, Expected]:

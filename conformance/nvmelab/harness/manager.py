@@ -18,11 +18,13 @@ from nvmelab.harness.sessions import (
     PreloadSession,
     Session,
 )
+from nvmelab.harness.software import Described, of_guest, of_qemu
 from nvmelab.harness.survey import survey
 from nvmelab.report.results import DriveFacts, GuestFacts, RetriedBoot
 from nvmelab.targets.base import GuardedTarget, Target
 from nvmelab.targets.host import HostTarget
 from nvmelab.targets.preload import PreloadTarget
+from nvmelab.targets.qemu import QemuTarget
 
 ATTEMPTS = 2
 """After this many failed starts in a row, a session's remaining tests are errors without a wait."""
@@ -38,6 +40,7 @@ class Findings(TypedDict):
     retried_boots: list[RetriedBoot]
     left_changed: NotRequired[list[str]]
     """All that could not be undone so far. It replaces any earlier list."""
+    software: NotRequired[Described]
 
 
 class SessionManager:
@@ -132,6 +135,8 @@ class SessionManager:
                 session = PreloadSession(target, self._resources)
             else:
                 session = DirectSession(target, self._resources)
+                if isinstance(target, QemuTarget):
+                    findings["software"] = of_qemu()
             if isinstance(session.server, Emulator):
                 limits.current.delay = session.server.faults.longest_delay()
             if not self._started:
@@ -163,6 +168,7 @@ class SessionManager:
             accelerator=session.booted.accelerator,
             qemu=find_qemu().version,
         )
+        findings["software"] = of_guest(kernel, session.booted)
         if loss := session.booted.failed_boot:
             findings["retried_boots"].append(
                 RetriedBoot(guest=title, reason=str(loss), logs=loss.logs)

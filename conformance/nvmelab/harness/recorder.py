@@ -19,6 +19,8 @@ from nvmelab.harness.manager import Findings
 from nvmelab.harness.options import Options
 from nvmelab.harness.routes import Case, Route
 from nvmelab.harness.selection import named_by, normalise
+from nvmelab.harness.software import Described
+from nvmelab.report import drift
 from nvmelab.report.results import (
     NOTHING_RAN,
     SCHEMA,
@@ -61,6 +63,7 @@ class Recorder:
         self._job = job
         self._clues: dict[int, Clues] = {}
         self._found = Findings(device={}, drives={}, guests={}, retried_boots=[])
+        self._software: Described = {}, []
         self._started, self._clock = datetime.now(UTC), time.monotonic()
 
     def found(self, findings: Findings) -> None:
@@ -70,6 +73,8 @@ class Recorder:
         found["drives"] = findings["drives"] | found["drives"]
         found["guests"] = found["guests"] | findings["guests"]
         found["retried_boots"] = found["retried_boots"] + findings["retried_boots"]
+        if "software" in findings:
+            self._software = drift.joined([self._software, findings["software"]])
         if "left_changed" in findings:
             found["left_changed"] = findings["left_changed"]
 
@@ -162,6 +167,8 @@ class Recorder:
             selectors=self._job.selectors,
             own_drives=options.target.is_default,
             retried_boots=self._found["retried_boots"],
+            software=self._software[0],
+            drift=self._software[1],
         )
         if left_changed := self._found.get("left_changed"):
             facts["left_changed"] = left_changed

@@ -12,8 +12,8 @@ from typing import Any, Self
 
 from nvmelab import bounded_toml
 from nvmelab.bench import kernels
+from nvmelab.bench.debian.lock import PACKAGE_NAME
 from nvmelab.bench.hardware import MIB, Hardware
-from nvmelab.bench.packages import NAME as PACKAGE_NAME
 from nvmelab.errors import LabError
 from nvmelab.report.files import read_at_most
 from nvmelab.report.text import excerpt

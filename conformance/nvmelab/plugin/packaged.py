@@ -24,11 +24,10 @@ def isolate() -> None:
     # Thousands of collected tests make each pass of the garbage collector slow.
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     # Rewriting the tests' assertions takes seconds, and the package may be read-only.
-    # A run makes no cache for this alone.
     sys.dont_write_bytecode = True
     with contextlib.suppress(LabError, OSError):
-        if cache.root().is_dir():
-            sys.pycache_prefix = str(cache.root() / "bytecode")
+        if folder := cache.bytecode():
+            sys.pycache_prefix = str(folder)
             sys.dont_write_bytecode = False
 
 

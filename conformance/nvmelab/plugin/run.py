@@ -12,7 +12,7 @@ from nvmelab.harness.progress import Progress
 from nvmelab.harness.recorder import Plan, Recorder
 from nvmelab.plugin import signals
 from nvmelab.plugin.runner import give_up
-from nvmelab.report import terminal
+from nvmelab.report import drift, terminal
 from nvmelab.report.text import printable
 
 
@@ -114,7 +114,8 @@ class Run:
         if self.error:
             terminalreporter.write_line(printable(f"nvmelab: {self.error}"))
         elif results:
-            for line in (*terminal.warnings(results), *terminal.gate_summary(results)):
+            lines = [*terminal.drift_lines(drift.of(results)), *terminal.warnings(results)]
+            for line in (*lines, *terminal.gate_summary(results)):
                 terminalreporter.write_line(line.plain)
             summary = f"nvmelab: {results['verdict']}, see {self.options.out / reports.PAGE}"
             terminalreporter.write_line(summary)

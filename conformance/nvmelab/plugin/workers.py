@@ -13,6 +13,8 @@ from typing import Any
 
 import pytest
 
+from nvmelab.bench.debian import lock
+from nvmelab.errors import LabError
 from nvmelab.harness.manager import Findings
 from nvmelab.harness.recorder import Plan
 from nvmelab.harness.routes import DIRECT, SessionKey
@@ -22,6 +24,8 @@ from nvmelab.plugin.planning import PLANNED
 from nvmelab.plugin.run import Run
 
 _INPUT = "nvmelab"
+_PINS = "nvmelab lock"
+"""The project's lock file, which a worker on another machine could not find."""
 
 
 class Coordinator:
@@ -30,6 +34,10 @@ class Coordinator:
     def __init__(self, config: pytest.Config, run: Run) -> None:
         self._run = run
         self._channels: list[Any] = []
+        try:
+            self._pins = lock.dumps(lock.project())
+        except LabError as error:
+            raise pytest.UsageError(str(error)) from error
         if config.option.dist == "each":
             raise pytest.UsageError("--dist each would give a test two results: leave it out")
         if config.option.dist == "load":
@@ -45,12 +53,14 @@ class Coordinator:
         channel = node.gateway.newchannel()
         channel.setcallback(lambda call: getattr(self._run, call[0])(*call[1:]))
         node.workerinput[_INPUT] = channel, version("nvmelab")
+        node.workerinput[_PINS] = self._pins
         self._channels.append(channel)
 
     def pytest_testnodedown(self, node: Any, error: object) -> None:
         output = getattr(node, "workeroutput", {})
         if self._run.planned and (cause := output.get("shouldstop") or error):
-            lost = f"worker {node.gateway.id} was lost: {cause}"
+            host = (node.gateway.spec.ssh or "").split()[-1:]
+            lost = f"worker {' on '.join([node.gateway.id, *host])} was lost: {cause}"
             self._run.broken = self._run.broken or output.get("shouldstop") or lost
         if self._run.broken or self._run.error:
             self._stop_workers()
@@ -74,6 +84,7 @@ class Worker:
         config.option.loadgroup = True
         if theirs != (ours := version("nvmelab")):
             raise pytest.UsageError(f"a worker has nvmelab {ours}: install {theirs} there")
+        lock.adopt(vars(config)["workerinput"][_PINS])
 
     def plan(self, plan: Plan) -> None:
         self._channel.send(("plan", plan))

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from nvmelab.errors import LabError
-from nvmelab.report.results import Result, Results, name_of, route_of, went_wrong
+from nvmelab.report.drift import between, of, software_of
+from nvmelab.report.results import Drift, Result, Results, name_of, route_of, went_wrong
 
 Kind = Literal[
     "fails only in the second",
@@ -51,6 +52,12 @@ class Comparison:
     """Without empty ones."""
     alike: int
     """How many cases are in no group."""
+
+    @property
+    def drift(self) -> list[Drift]:
+        """Between the two runs, and within either."""
+        within = (d for run in (self.first, self.second) for d in of(run) if d["against"] == "part")
+        return [*between(software_of(self.first), software_of(self.second), "first run"), *within]
 
     @property
     def verdict(self) -> Literal["no worse", "worse", "incomplete"]:

@@ -1,7 +1,7 @@
 """What can be said of a failure: what was expected, what came, and who is at fault."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from nvmelab.report.results import WHOLE_GUEST, Result, name_of, route_of, went_wrong
@@ -13,7 +13,12 @@ _STATUS = re.compile(r"expected (.{1,500}?), got (.+)")
 
 class Fault(NamedTuple):
     who: Literal[
-        "Device", "Device or test", "Probably the device", "Probably Linux", "Cannot be told"
+        "Device",
+        "Device or test",
+        "Probably the device",
+        "Probably Linux",
+        "Perhaps the drift",
+        "Cannot be told",
     ]
     why: str
 
@@ -30,12 +35,32 @@ def expected_and_actual(test: Result) -> tuple[str, str]:
     return test["requirement"].partition("\n\n")[0] or "the test passes", test["reason"]
 
 
-def faults(tests: Sequence[Result]) -> dict[int, Fault]:
-    """For each failure and error, by its place in `tests`."""
+def faults(
+    tests: Sequence[Result], suspects: Callable[[Result], list[str]] = lambda test: []
+) -> dict[int, Fault]:
+    """For each failure and error, by its place in `tests`.
+
+    `suspects` gives the drifted components that took part in a test.
+    """
     cases: dict[tuple[str, str], list[Result]] = {}
     for test in tests:
         cases.setdefault(_case(test), []).append(test)
-    return {n: _fault(test, cases[_case(test)]) for n, test in enumerate(tests) if went_wrong(test)}
+    return {
+        n: _with_drift(test, cases[_case(test)], suspects)
+        for n, test in enumerate(tests)
+        if went_wrong(test)
+    }
+
+
+def _with_drift(
+    test: Result, everywhere: list[Result], suspects: Callable[[Result], list[str]]
+) -> Fault:
+    """Drift is cleared by a failure of the same case in which nothing that drifted took part."""
+    fault, drifted = _fault(test, everywhere), suspects(test)
+    if not drifted or not all(suspects(each) for each in everywhere if went_wrong(each)):
+        return fault
+    why = f"There is drift in {', '.join(drifted)}, which took part."
+    return Fault("Perhaps the drift", f"{why} Otherwise: {fault.who}. {fault.why}")
 
 
 def _case(test: Result) -> tuple[str, str]:

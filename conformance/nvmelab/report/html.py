@@ -3,13 +3,13 @@
 import base64
 import hashlib
 from collections import Counter
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 
 import jinja2
 from markupsafe import Markup
 
-from nvmelab.report import diagnosis, drives, layout
+from nvmelab.report import diagnosis, drift, drives, layout
 from nvmelab.report.compare import Comparison
 from nvmelab.report.features import OPTIONS, overview
 from nvmelab.report.outline import LEVELS, OCP, level_of
@@ -78,7 +78,9 @@ def render(results: Results) -> str:
         problem_numbers={each.id: number for number, each in enumerate(problems, start=1)},
         blocked=blocked_by(tests),
         places={key_of(test): place for place, test in enumerate(tests)},
-        faults=diagnosis.faults(tests),
+        faults=diagnosis.faults(tests, partial(drift.suspects, results)),
+        drifted=drift.of(results),
+        software=drift.software_of(results),
         untested=_untested(requirements),
         chapters=chapters,
         coverage=coverage,
@@ -139,6 +141,8 @@ def _environment() -> jinja2.Environment:
         "formats": drives.formats,
         "level": level_of,
         "mismatch": diagnosis.expected_and_actual,
+        "sentences": drift.sentences,
+        "drift_title": drift.title,
         "number": "{:,}".format,
     }
     script = files(__package__).joinpath("templates/page.js").read_text("utf-8")

@@ -3,6 +3,7 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from nvmelab.errors import logs_as_text
+from nvmelab.report import drift
 from nvmelab.report.diagnosis import expected_and_actual
 from nvmelab.report.results import (
     Finding,
@@ -23,11 +24,12 @@ _TOTALS = {"tests": ".", "failures": "failure", "errors": "error", "skipped": "s
 def render(results: Results) -> str:
     run = results["run"]
     root = Element("testsuites", name="nvmelab", time=str(run["duration"]))
-    properties = {"target": run["target"], **results["device"]}
+    properties = [("target", run["target"]), *results["device"].items()]
+    properties += [("drift", sentence) for sentence in drift.sentences(drift.of(results))]
     for route, tests in by_route(results["tests"]).items():
         suite = _suite(route, list(map(_case, tests)), run["started"])
         suite.insert(0, holder := Element("properties"))
-        for name, value in properties.items():
+        for name, value in properties:
             SubElement(holder, "property", name=one_line(name), value=one_line(value))
         root.append(suite)
     if others := list(map(_finding, findings_besides_failures(results))):

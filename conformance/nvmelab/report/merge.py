@@ -7,6 +7,7 @@ from pathlib import PurePath
 from typing import TypeVar
 
 from nvmelab.errors import LabError
+from nvmelab.report import drift
 from nvmelab.report.results import (
     NOTHING_RAN,
     SCHEMA,
@@ -56,6 +57,9 @@ def merge(runs: Sequence[Results]) -> Results:
     stops = [_stop(run, may_idle=id(run) in idle) for run in runs]
     stopped = "; ".join(_distinct([*gaps, *stops])) or None
     facts = _facts([part["run"] for part in parts], stopped)
+    facts["software"], facts["drift"] = drift.joined(
+        (drift.software_of(run), run["run"].get("drift", [])) for run in runs
+    )
     # A missing shard is taken to hold at least one case, so that the run has not reached its end.
     facts["planned"] += len(gaps)
     ran = {test["id"] for test in tests}
@@ -79,6 +83,9 @@ def merge(runs: Sequence[Results]) -> Results:
             if finding["kind"] != "nothing ran" or id(run) not in idle
         }
         merged["gate"] = Gate(baseline=", ".join(baselines), findings=list(findings.values()))
+        gates = (run["gate"] for run in runs if "gate" in run)
+        if found := drift.distinct(each for gate in gates for each in gate.get("drift", [])):
+            merged["gate"]["drift"] = found
     return merged
 
 
@@ -128,6 +135,7 @@ def _unmerged(results: Results) -> list[Results]:
             findings = [f for f in results["gate"]["findings"] if f.get("part", 0) == index]
             baseline = part["baseline"] or results["gate"]["baseline"]
             run["gate"] = Gate(baseline=baseline, findings=findings)
+            run["gate"]["drift"] = results["gate"].get("drift", [])
     return runs
 
 

@@ -10,6 +10,8 @@ SCHEMA = 1
 Outcome = Literal["passed", "failed", "error", "skipped"]
 Verdict = Literal["passed", "failed", "incomplete"]
 Cause = Literal["answer", "backtrace", "lost", "test"]
+Against = Literal["baseline", "lock", "part", "first run"]
+"""What a component differs from. A part is another worker, or another of the merged runs."""
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 WHOLE_GUEST = "kernel"
 """The path of the kernel tests."""
@@ -111,6 +113,32 @@ class GuestFacts(TypedDict):
     qemu: str
 
 
+class Component(TypedDict):
+    """A piece of the software around the device, such as QEMU or a kernel."""
+
+    version: str
+    packages: dict[str, str]
+    """The version of each Debian package that it is made from, or else a digest of each file."""
+
+
+Software = dict[str, Component]
+
+
+class Change(TypedDict):
+    """An empty version means that the package is absent."""
+
+    package: str
+    """Empty for the component's own version."""
+    expected: str
+    actual: str
+
+
+class Drift(TypedDict):
+    component: str
+    against: Against
+    changes: list[Change]
+
+
 class Shard(TypedDict):
     index: int
     """From 1."""
@@ -139,6 +167,9 @@ class RunFacts(TypedDict):
     retried_boots: NotRequired[list[RetriedBoot]]
     left_changed: NotRequired[list[str]]
     """Changes to somebody's drive that could not be undone. Such a run does not pass."""
+    software: NotRequired[Software]
+    drift: NotRequired[list[Drift]]
+    """From the lock, and between the parts of the run."""
 
 
 class Finding(TypedDict):
@@ -159,6 +190,8 @@ class Gate(TypedDict):
 
     baseline: str
     findings: list[Finding]
+    drift: NotRequired[list[Drift]]
+    """From the baseline's software. It fails nothing, but may be the cause of the findings."""
 
 
 class Part(TypedDict):

@@ -8,10 +8,11 @@ from typing import TextIO
 from rich.console import Console
 from rich.text import Text
 
-from nvmelab.report import PAGE, drives
+from nvmelab.report import PAGE, drift, drives
 from nvmelab.report.features import Overview, overview
 from nvmelab.report.requirements import STATE_WORDS, Requirement, blocked_by, count
 from nvmelab.report.results import (
+    Drift,
     Gate,
     Result,
     Results,
@@ -51,6 +52,7 @@ def headline(test: Result) -> Text:
 def summarise(results: Results, directory: Path | None, out: Console) -> None:
     found = overview(results)
     paragraphs = [
+        list(drift_lines(drift.of(results))),
         *_problems(results, found.requirements),
         list(_advice(found.advised)),
         list(_drives(results)),
@@ -68,6 +70,11 @@ def summarise(results: Results, directory: Path | None, out: Console) -> None:
             out.print(line)
     if directory:
         out.print(f"Report: {one_line(str(directory / PAGE))}")
+
+
+def drift_lines(found: list[Drift]) -> Iterator[Text]:
+    for sentence in drift.sentences(found[:_MOST_LISTED]):
+        yield Text.assemble(("DRIFT", "bold yellow"), excerpt(f" {sentence}"))
 
 
 def warnings(results: Results) -> Iterator[Text]:
@@ -104,6 +111,8 @@ def _problems(results: Results, requirements: list[Requirement]) -> Iterator[lis
     for cases in problems[:_MOST_LISTED]:
         first, *others = sorted(cases, key=lambda test: test["outcome"] != "failed")
         lines = [first["reason"]]
+        if suspects := drift.suspects(results, first):
+            lines.append(f"the cause may be the drift in: {_some(suspects)}")
         if others:
             lines.append(f"also: {_some([_beside(first, other) for other in others])}")
         if victims := blocked.get(first["id"]):
@@ -193,6 +202,8 @@ def _gate_line(gate: Gate, results: Results) -> Text:
     counts["known failure"] = sum("known" in test for test in results["tests"])
     found = ", ".join(f"{kind}: {count}" for kind, count in counts.items() if count)
     against = f" against {gate['baseline']}" + (f" ({found})" if found else "")
+    if gate["findings"] and (drifted := [each["component"] for each in gate.get("drift", [])]):
+        against += f", with drift in: {_some(drifted)}"
     return _led_by(word, against, "GATE ")
 
 

@@ -72,7 +72,7 @@ class Target(ABC):
     usual_kernel = DEFAULT_KERNEL
     kernel_options: Sequence[str] = ()
     """They come before a bench's and the run's."""
-    variables: tuple[str, ...] = ("NVMELAB_QEMU",)
+    variables: tuple[str, ...] = ("NVMELAB_QEMU", "NVMELAB_LOCK")
     """The environment variables that decide what is tested, or how it is reached."""
 
     @property
