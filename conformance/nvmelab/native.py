@@ -1,10 +1,11 @@
-"""Finds the emulator's executable. Imports little, since `nvmelab serve` starts through here."""
+"""Finds the package's programs. Imports little, since `nvmelab serve` starts through here."""
 
 import os
 import sys
 
 NAME = "nvmelab-emulator"
 LIBRARY_VARIABLE = "NVMELAB_PRELOAD_LIBRARY"
+PREBUILT = "prebuilt"
 
 
 def executable() -> str:
@@ -29,3 +30,9 @@ def preload_environment() -> dict[str, str]:
     if os.environ.get(LIBRARY_VARIABLE) or not (library := find_spec("nvmelab._preload")):
         return {}
     return {LIBRARY_VARIABLE: str(library.origin)}
+
+
+def prebuilt(name: str) -> str | None:
+    """The directory with the C program of this name, if the package is from `tools/wheel`."""
+    directory = f"{__file__.rpartition('/')[0]}/{PREBUILT}/{name}"
+    return directory if os.access(directory, os.F_OK) else None
