@@ -8,6 +8,7 @@ use crate::{ControllerConfig, Revision};
 pub enum Choice {
     Threads,
     NoData,
+    DroppedData,
     NoBlocks,
     Version1,
     Paced,
@@ -24,6 +25,13 @@ pub enum Choice {
     ServedFiles,
     /// The drive is one that `nvmelab preload` has started for itself.
     OnlyPreload,
+    RawFile,
+    Pairs,
+    /// A fault rule corrupts data.
+    Corruption,
+    /// These two are options of `nvmelab perf`.
+    Verify,
+    VirtualTime,
 }
 
 use Choice::*;
@@ -44,6 +52,15 @@ const CONFLICTS: &[(Choice, Choice, &str)] = &[
     (Threads, AtomicBlocks, "controller.atomic_blocks needs one thread; leave it at 1"),
     (Threads, NoBlocks, "they only read and write blocks, and no namespace has any; leave it at 1"),
     (Threads, OnlyPreload, "preloaded programs share one queue; leave it at 1"),
+    (Threads, VirtualTime, "virtual time orders every command on one thread; leave it at 1"),
+    (DroppedData, NoData, "controller.move_data is false, so there is no data to keep; remove one"),
+    (DroppedData, NoBlocks, "it is for blocks, and no namespace has any; set it to true"),
+    (DroppedData, Pairs, "a key-value namespace always keeps its values; set it to true"),
+    (DroppedData, Image, "an image would stay empty; set it to true, or leave out --image"),
+    (DroppedData, RawFile, "a namespace's file would not be used; set it to true"),
+    (DroppedData, ServedFiles, "served files always keep their data; set it to true"),
+    (DroppedData, Corruption, "a fault rule corrupts data, and there is none; set it to true"),
+    (DroppedData, Verify, "--verify reads the data back; set it to true"),
     (NoData, Image, "an image would stay empty; set it to true, or leave out --image"),
     (NoData, ServedFiles, "the drive moves no data; set controller.move_data=true"),
     (SlcCache, Fdp, "folding would mix the data of the handles; remove it, or remove [fdp]"),
@@ -69,6 +86,7 @@ impl Choice {
         match self {
             Threads => ("controller.threads", config.threads > 1),
             NoData => ("controller.move_data", !config.move_data),
+            DroppedData => ("controller.keep_data", !config.keep_data),
             NoBlocks => ("namespace", !derived.blocks),
             Version1 => ("controller.version", config.version < Revision::V2_0),
             Paced => ("controller", config.is_paced()),
@@ -80,7 +98,8 @@ impl Choice {
             Fdp => ("fdp", derived.fdp),
             MemoryOrCompute => ("namespace", derived.memory || derived.compute),
             ExtendedFormats => ("controller.formats", derived.extended_formats),
-            Latency | Image | ServedFiles | OnlyPreload => ("", false),
+            Latency | Image | ServedFiles | OnlyPreload | RawFile | Pairs | Corruption | Verify
+            | VirtualTime => ("", false),
         }
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::check::{Checked, ConfigError, check, check_range};
 use crate::names::{Outcome, Pattern, Span, StatusName};
 use crate::units::{Percent, Time};
-use crate::{ControllerConfig, LAST_LENT};
+use crate::{Choice, ControllerConfig, LAST_LENT, check_combination};
 
 pub const MAX_RULES: usize = 256;
 const LONGEST_NAME: usize = 64;
@@ -202,6 +202,7 @@ impl RuleConfig {
         let chance = self.probability.unwrap_or(Percent::whole(100));
         check_range(&key("probability"), chance, Percent::LEAST..=Percent::whole(100))?;
         check_range(&key("flip"), self.flip.unwrap_or(1), 1..=u8::MAX)?;
+        check_combination(controller, Choice::Corruption.only_if(self.corrupt.is_some()))?;
         match self.conflicts().into_iter().find(|(_, applies, _)| *applies) {
             Some((name, _, problem)) => {
                 Err(ConfigError { key: key(name), problem: problem.into() })

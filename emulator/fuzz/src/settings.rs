@@ -40,7 +40,7 @@ const CONTROLLER: &[Group] = &[
          fused verify write_zeroes write_uncorrectable dataset_management copy format sanitize
          namespace_management self_test firmware_update lba_status write_cache deallocated_error
          write_protection timestamp save_features host_behavior telemetry endurance_group
-         subsystem_reset ana reservations lenient",
+         subsystem_reset ana reservations lenient keep_data",
         flag,
     ),
 ];

@@ -1,6 +1,7 @@
 //! Fixed-size blocks with their metadata, and which of them are written or unreadable.
 
 mod atomic;
+mod marks;
 mod raw;
 mod shared;
 mod snapshot;

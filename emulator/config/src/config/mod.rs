@@ -198,7 +198,12 @@ impl Config {
             || "there is no Copy; remove it, or set controller.copy",
         )?;
         self.validate_groups()?;
-        check_combination(&controller, Choice::Latency.only_if(!self.latency.is_off()))?;
+        let choices = [
+            Choice::Latency.only_if(!self.latency.is_off()),
+            Choice::RawFile.only_if(self.namespaces.values().any(|it| it.file.is_some())),
+            Choice::Pairs.only_if(self.of_kinds(&[Kind::Kv]).next().is_some()),
+        ];
+        check_combination(&controller, choices.into_iter().flatten())?;
         self.validate_flash()?;
         self.latency.validate(&controller)?;
         self.condition.validate()?;

@@ -83,7 +83,7 @@ impl ControllerConfig {
         check(
             cache.is_zero() || self.can_lose_writes(),
             "controller.cache_size",
-            || "nothing is cached; remove it, or set controller.write_cache and move_data",
+            || "nothing is cached; remove it, or set controller.write_cache, move_data and keep_data",
         )?;
         if let Some(limit) = self.max_append {
             check_power_of_two(

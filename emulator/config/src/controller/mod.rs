@@ -234,6 +234,10 @@ controller_config! {
     format_extensions: bool = false,
     /// When false, Read and Write are checked and completed, but touch no data.
     move_data: bool = true,
+    /// When false, blocks are written but their data is dropped, so that a drive of terabytes fits
+    /// in memory. They read as zeroes, with protection information of all ones. Zones, the flash
+    /// model and which blocks are in use stay exact.
+    keep_data: bool = true,
 
     /// Enables copy descriptor formats 2 to 4 after a reset. That departs from the specification,
     /// for Linux 6.12 and later, which let no program set the feature.
@@ -396,7 +400,7 @@ impl ControllerConfig {
     }
 
     pub(crate) fn can_lose_writes(&self) -> bool {
-        self.write_cache && self.move_data
+        self.write_cache && self.move_data && self.keep_data
     }
 
     /// How long a sanitize operation of any kind stays in progress.

@@ -78,7 +78,8 @@ impl Drive {
     ) {
         let halves = &mut self.controllers[queue.controller].live.first_halves;
         let mut first = if halves.is_empty() { None } else { halves.remove(&queue.sqid) };
-        let moving = if self.config.move_data && commands.len() > 1 { commands } else { &[] };
+        let has_data = self.config.move_data && self.config.keep_data;
+        let moving = if has_data && commands.len() > 1 { commands } else { &[] };
         self.subsystem.namespaces.look_up_pages(moving);
         self.subsystem.prefetch_flash(commands);
         let mut unfetched = moving.iter();

@@ -79,6 +79,7 @@ pub struct Subsystem {
     pub flash: Vec<Flash>,
     /// Each namespace has a write cache of this size.
     pub cache_size: Size,
+    keeps_data: bool,
     pub clock: Clock,
     /// The latency model is absent while commands take no time.
     pub timing: Option<Box<Timing>>,
@@ -163,6 +164,9 @@ impl Subsystem {
                     (self.create_store(wanted.store, wanted.store_size())?, &[]),
                     self.cache_size,
                 )?;
+                if let Ok(blocks) = new.blocks_mut() {
+                    blocks.keeps_data = self.keeps_data;
+                }
                 old.map_or(Ok(()), |old| new.inherit(old))?;
                 prepare(nsid, &mut new)?;
                 if old.is_none() {

@@ -69,6 +69,7 @@ impl Subsystem {
             meter: Meter::default(),
             flash: Vec::new(),
             cache_size: config.controller.cache_size.unwrap_or_default(),
+            keeps_data: config.controller.keep_data,
             clock,
             timing: Timing::new(&config.latency, &config.controller),
             condition: config.condition.clone(),

@@ -52,16 +52,16 @@ pub trait BlockAccess {
                 Failure::new(Status::UnrecoveredReadError, "by Write Uncorrectable").at(lba)
             );
         }
-        let dulbe = namespace.error_recovery.dulbe();
+        let (dulbe, keeps_data) = (namespace.error_recovery.dulbe(), namespace.keeps_data);
         let outcome = self.read_runs(
             blocks,
             #[inline(always)]
             |layout, run, contents| {
-                if let Some(contents) = contents {
+                if let Some(contents) = contents.filter(|_| keeps_data) {
                     layout.check(expected, slba, run.start - slba, contents)?;
                     return visit(layout, contents);
                 }
-                require(!dulbe, Status::DeallocatedBlock, "DULBE is set")
+                require(!dulbe || contents.is_some(), Status::DeallocatedBlock, "DULBE is set")
                     .map_err(|failure| failure.at(run.start))?;
                 // Their PI is all ones, which escapes every check.
                 let mut left = count(&run);
@@ -107,6 +107,13 @@ impl BlockAccess for BlockNamespace {
 
     #[inline]
     fn write(&mut self, blocks: Range<u64>, incoming: Incoming<'_, '_>) -> Result<()> {
+        if !self.keeps_data {
+            return self.change(&blocks, |this| {
+                // This checks the buffers and any PI. What would move the data is dropped.
+                drop(this.layout.incoming(incoming, &blocks)?);
+                Ok(this.store.mark_written(blocks.clone())?)
+            });
+        }
         self.write_with(blocks, |this, blocks| {
             this.store.write(blocks.clone(), this.layout.incoming(incoming, &blocks)?)
         })
@@ -153,7 +160,7 @@ impl<'a> SharedAccess<'a> {
         let is_uncached = namespace.cache.size() == 0 && namespace.cache.tape.is_none();
         let is_possible = match writes {
             _ if !moves_data => true,
-            _ if namespace.shape.sanitized.is_some() => false,
+            _ if namespace.shape.sanitized.is_some() || !namespace.keeps_data => false,
             true => is_uncached && namespace.zones.is_none() && store.can_write(blocks),
             false => (is_uncached || !fua) && store.can_read(blocks),
         };

@@ -120,6 +120,9 @@ impl BlockNamespace {
             layout.check_command(expected, blocks.start)?;
             layout.check(expected, blocks.start, 0, staged)?;
         }
+        if !self.keeps_data {
+            return Ok(self.store.mark_written(blocks)?);
+        }
         self.store.write(blocks, |mut place| {
             place.copy_from(staged);
             if generates {

@@ -42,6 +42,8 @@ pub struct BlockNamespace {
     pub shape: BlockShape,
     pub blocks: u64,
     pub layout: Layout,
+    /// When false, a write only marks its blocks, and they read as unwritten ones do.
+    pub keeps_data: bool,
     pub store: BlockStore,
     pub error_recovery: ErrorRecovery,
     pub zones: Option<Zones>,
@@ -71,6 +73,7 @@ impl BlockNamespace {
             shape,
             blocks: geometry.blocks,
             layout: Layout::new(shape.format, shape.storage_tag_mask, formats),
+            keeps_data: true,
             store,
             error_recovery: shape.saved_error_recovery.into(),
             zones: zones.transpose()?,
@@ -126,7 +129,7 @@ impl BlockNamespace {
 
     /// Changes some blocks if their zone allows that, and then moves its write pointer.
     #[inline]
-    fn change(
+    pub fn change(
         &mut self,
         blocks: &Range<u64>,
         change: impl FnOnce(&mut Self) -> Result<()>,
