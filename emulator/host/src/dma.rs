@@ -67,6 +67,17 @@ impl Arena {
         Ok(Self { mapping: Arc::new(MmapOptions::new().map_raw(&file)?), used: 0 })
     }
 
+    /// For a device in this process.
+    pub fn private() -> Result<Self> {
+        let mapping = MmapOptions::new().len(ARENA_SIZE).no_reserve_swap().map_anon()?;
+        Ok(Self { mapping: Arc::new(mapping.into()), used: 0 })
+    }
+
+    pub fn whole(&self) -> Dma {
+        let mapping = Arc::clone(&self.mapping);
+        Dma { mapping, offset: 0, length: ARENA_SIZE, address: ARENA_ADDRESS }
+    }
+
     pub fn allocate(&mut self, length: usize) -> Result<Dma> {
         if length > ARENA_SIZE - self.used {
             let problem = "the buffers need more than 4 GiB; use a smaller size or depth";

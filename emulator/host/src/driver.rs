@@ -4,8 +4,9 @@ mod identify;
 
 use std::os::fd::BorrowedFd;
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use memmap2::MmapOptions;
 use nvmelab_spec::admin::Opcode;
@@ -16,9 +17,11 @@ use nvmelab_spec::registers::{Cap, Cc, Csts, DOORBELLS, Register};
 use nvmelab_spec::{Command, PAGE_SIZE};
 use zerocopy::{FromBytes, IntoBytes};
 
-use crate::client::{BAR0, CONFIG_SPACE, Client};
+use crate::client::{CONFIG_SPACE, Client};
+use crate::clock::{Clock, RealClock, nanoseconds};
 use crate::dma::{Arena, Dma};
 use crate::doorbell::Bell;
+use crate::link::{Link, LocalDevice, SharedMemory};
 use crate::queue::{self, Pointers, QueuePair};
 use crate::{Error, PATIENCE, Result};
 
@@ -32,7 +35,8 @@ const PCI_COMMAND: u64 = 4;
 const MEMORY_AND_BUS_MASTER: u16 = 0b110;
 
 pub struct Driver {
-    client: Arc<Client>,
+    link: Link,
+    clock: Rc<dyn Clock>,
     arena: Arena,
     cap: Cap,
     admin: QueuePair,
@@ -44,14 +48,14 @@ pub struct Driver {
     allotted: u16,
 }
 
-fn wait_until_ready_is(client: &Client, wanted: bool) -> Result<()> {
-    let started = Instant::now();
-    while started.elapsed() < PATIENCE {
-        let csts = Csts::from(client.read::<u32>(BAR0, Register::Csts.0)?);
+fn wait_until_ready_is(link: &Link, clock: &dyn Clock, wanted: bool) -> Result<()> {
+    let started = clock.now();
+    while clock.now() - started < nanoseconds(PATIENCE) {
+        let csts = Csts::from(link.read::<u32>(Register::Csts.0)?);
         if csts.rdy() == wanted {
             return Ok(());
         }
-        std::thread::sleep(Duration::from_millis(1));
+        clock.sleep(Duration::from_millis(1))?;
     }
     Err(Error::Unsuitable("the controller does not become ready".into()))
 }
@@ -71,40 +75,65 @@ impl Driver {
     /// Connects, and resets and enables the controller.
     pub fn attach(socket: &Path) -> Result<Self> {
         let client = Arc::new(Client::connect(socket)?);
-        let mut arena = Arena::share_with(&client)?;
+        let arena = Arena::share_with(&client)?;
         client.write(CONFIG_SPACE, PCI_COMMAND, MEMORY_AND_BUS_MASTER)?;
-        let cap = match client.read::<u64>(BAR0, Register::Cap.0)? {
+        let bell = plain_bell(&client)?;
+        Self::enable(Link::Socket(client), Rc::new(RealClock::start()), arena, bell)
+    }
+
+    /// Has `make` make a device in this process, and enables its controller.
+    pub fn plug_in<D: LocalDevice + 'static>(
+        make: impl FnOnce(SharedMemory) -> D,
+    ) -> Result<(Self, Rc<D>)> {
+        let arena = Arena::private()?;
+        let doorbells = Dma::of_device(MmapOptions::new().len(PAGE_SIZE).map_anon()?.into());
+        let bell = Bell::Mapped(doorbells.clone());
+        let device = Rc::new(make(SharedMemory { memory: arena.whole(), doorbells }));
+        Ok((Self::enable(Link::Local(device.clone()), device.clone(), arena, bell)?, device))
+    }
+
+    fn enable(link: Link, clock: Rc<dyn Clock>, mut arena: Arena, bell: Bell) -> Result<Self> {
+        let cap = match link.read::<u64>(Register::Cap.0)? {
             u64::MAX => return Err(Error::Absent),
             cap => Cap::from(cap),
         };
-        let bell = plain_bell(&client)?;
         let admin = QueuePair::new(&mut arena, 0, ADMIN_ENTRIES, bell.clone(), 4 << cap.dstrd())?;
 
-        client.write(BAR0, Register::Cc.0, 0u32)?;
-        wait_until_ready_is(&client, false)?;
+        link.write(Register::Cc.0, 0u32)?;
+        wait_until_ready_is(&link, &*clock, false)?;
         let (aqa, bases) = admin.admin_registers();
-        client.write(BAR0, Register::Aqa.0, u32::from(aqa))?;
+        link.write(Register::Aqa.0, u32::from(aqa))?;
         for (register, address) in bases {
-            client.write(BAR0, register.0, address)?;
+            link.write(register.0, address)?;
         }
         let cc = Cc::new().with_en(true).with_iosqes(Cc::IOSQES).with_iocqes(Cc::IOCQES);
         let css = if cap.iocss() { Cc::CSS_ALL } else { Cc::CSS_NVM };
-        client.write(BAR0, Register::Cc.0, u32::from(cc.with_css(css)))?;
-        wait_until_ready_is(&client, true)?;
+        link.write(Register::Cc.0, u32::from(cc.with_css(css)))?;
+        wait_until_ready_is(&link, &*clock, true)?;
 
         let page = arena.allocate(PAGE_SIZE)?;
         let identity = Controller::default();
-        let mut driver =
-            Self { client, arena, cap, admin, bell, page, identity, io_queues: 0, allotted: 0 };
+        let mut driver = Self {
+            link,
+            clock,
+            arena,
+            cap,
+            admin,
+            bell,
+            page,
+            identity,
+            io_queues: 0,
+            allotted: 0,
+        };
         driver.identity = driver.identify(Cns::Controller, 0, Csi::Nvm)?;
         driver.request_queues()?;
         if driver.has_extended_formats() {
             driver.enable_extended_formats()?;
         }
-        if matches!(driver.bell, Bell::Message(_))
+        if let Bell::Message(client) = &driver.bell
             && Oacs::from(driver.identity.oacs).doorbell_buffer_config()
         {
-            driver.use_shadow_doorbells()?;
+            driver.use_shadow_doorbells(Arc::clone(client))?;
         }
         Ok(driver)
     }
@@ -129,16 +158,16 @@ impl Driver {
         self.admin(Opcode::SetFeatures, Command { dptr, cdw10, ..Default::default() })
     }
 
-    fn use_shadow_doorbells(&mut self) -> Result<()> {
+    fn use_shadow_doorbells(&mut self, client: Arc<Client>) -> Result<()> {
         let (values, event_indexes) = (self.allocate(PAGE_SIZE)?, self.allocate(PAGE_SIZE)?);
         let dptr = [values.address(), event_indexes.address()];
         self.admin(Opcode::DoorbellBufferConfig, Command { dptr, ..Default::default() })?;
-        self.bell = Bell::Shadow { values, event_indexes, client: Arc::clone(&self.client) };
+        self.bell = Bell::Shadow { values, event_indexes, client };
         Ok(())
     }
 
     pub fn admin(&mut self, opcode: Opcode, command: Command) -> Result<u64> {
-        self.admin.run(&Command { opcode: opcode.0, ..command })
+        self.admin.run(&Command { opcode: opcode.0, ..command }, &*self.clock)
     }
 
     fn identify<T: FromBytes + IntoBytes>(&mut self, cns: Cns, nsid: u32, csi: Csi) -> Result<T> {
@@ -154,6 +183,10 @@ impl Driver {
 
     pub fn model(&self) -> String {
         String::from_utf8_lossy(&self.identity.mn).trim_end().into()
+    }
+
+    pub fn has_fdp(&self) -> bool {
+        Ctratt::from(self.identity.ctratt).fdp()
     }
 
     /// The most bytes in one command.
@@ -180,8 +213,13 @@ impl Driver {
     }
 
     /// The connection, for asking who is at its other end.
-    pub fn socket(&self) -> BorrowedFd<'_> {
-        self.client.socket()
+    pub fn socket(&self) -> Option<BorrowedFd<'_>> {
+        self.link.client().map(|client| client.socket())
+    }
+
+    /// The time in which the device works.
+    pub fn clock(&self) -> Rc<dyn Clock> {
+        Rc::clone(&self.clock)
     }
 
     pub fn allocate(&mut self, length: usize) -> Result<Dma> {
@@ -205,7 +243,7 @@ impl Driver {
             4 << self.cap.dstrd(),
         )?;
         for command in pair.creation(id) {
-            self.admin.run(&command)?;
+            self.admin.run(&command, &*self.clock)?;
         }
         Ok(pair)
     }

@@ -1,22 +1,26 @@
-//! A small, polling NVMe driver for any device on a vfio-user socket.
+//! A small, polling NVMe driver for any device on a vfio-user socket, or for one in its own process.
 //!
 //! It rings doorbells the cheapest way that the device offers: through a mapped page, through
 //! shadow doorbells, or else by message.
 //!
-//! Each of these modules uses only those after it: `driver`, `namespace`, `queue`, `doorbell`, `dma`
-//! and `client`.
+//! Each of these modules uses only those after it: `driver`, `namespace`, `queue`, `doorbell`,
+//! `link`, `dma`, `client` and `clock`.
 
 mod client;
+mod clock;
 mod dma;
 mod doorbell;
 mod driver;
+mod link;
 mod namespace;
 mod queue;
 
 use std::io;
 
+pub use clock::{Clock, RealClock, nanoseconds};
 pub use dma::Dma;
 pub use driver::Driver;
+pub use link::{LocalDevice, SharedMemory};
 pub use namespace::{Kind, NamespaceInfo, Protection};
 use nvmelab_spec::Status;
 pub use queue::{Pointers, QueuePair};
@@ -25,6 +29,11 @@ pub use queue::{Pointers, QueuePair};
 pub enum Error {
     #[error("the device does not answer; it may be serving another client")]
     Silent,
+    #[error(
+        "a command will never complete; remove the fault rule that holds or drops it, or that \
+         stops the drive"
+    )]
+    Stalled,
     #[error("the device has closed the connection")]
     Gone,
     #[error("the device refused a vfio-user request: {0}")]

@@ -1,7 +1,6 @@
 //! A submission queue and its completion queue.
 
 use std::sync::atomic::Ordering;
-use std::time::Instant;
 
 use nvmelab_spec::admin::{CreateCqCdw11, CreateSqCdw11, Opcode, QueueCdw10};
 use nvmelab_spec::command::dwords;
@@ -10,9 +9,10 @@ use nvmelab_spec::{Command, Completion, PAGE_SIZE, Status};
 use vm_memory::Bytes;
 use zerocopy::IntoBytes;
 
+use crate::clock::Clock;
 use crate::dma::{Arena, Dma};
 use crate::doorbell::Bell;
-use crate::{Error, PATIENCE, Result};
+use crate::{Error, Result};
 
 /// A command's two PRP entries.
 pub type Pointers = [u64; 2];
@@ -143,11 +143,11 @@ impl QueuePair {
     }
 
     /// Runs one command on a queue that has no other, and returns its result.
-    pub fn run(&mut self, command: &Command) -> Result<u64> {
+    pub fn run(&mut self, command: &Command, clock: &dyn Clock) -> Result<u64> {
         self.push(command)?;
         self.ring()?;
-        let started = Instant::now();
-        while started.elapsed() < PATIENCE {
+        let started = clock.now();
+        while clock.now() - started < clock.patience() {
             if let Some(completion) = self.pop()? {
                 self.ring()?;
                 return match Status(completion.status.code()) {
@@ -155,6 +155,7 @@ impl QueuePair {
                     status => Err(Error::Failed { opcode: command.opcode, status }),
                 };
             }
+            clock.wait(None)?;
             std::thread::yield_now();
         }
         Err(Error::Silent)

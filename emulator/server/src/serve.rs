@@ -4,6 +4,7 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
+use nvmelab_config::Config;
 use nvmelab_vfio::{Doorbells, Port};
 
 use crate::control::Control;
@@ -72,6 +73,17 @@ impl Options {
 /// Whoever starts a drive in order to overwrite it sets this variable.
 pub const SCRATCH_VARIABLE: &str = "NVMELAB_SCRATCH_DRIVE";
 
+/// Refuses a profile that is not fit for a drive which is started in order to be overwritten.
+pub fn check_scratch(config: &Config) -> Result<()> {
+    if let Some((nsid, _)) = config.namespaces.iter().find(|(_, it)| it.file.is_some()) {
+        bail!(
+            "namespace.{nsid}.file holds somebody's data, which this command would overwrite; remove \
+             the key, or start the drive with `nvmelab serve` and name that as the target"
+        );
+    }
+    Ok(())
+}
+
 pub fn run(options: &Options) -> Result<()> {
     let doorbells = match options.doorbells {
         DoorbellMode::Trapped => Doorbells::Trapped,
@@ -79,12 +91,8 @@ pub fn run(options: &Options) -> Result<()> {
     };
     let mut config = profile::load(&options.profile, &options.overrides)?;
     config.expect_power_cuts(options.control.is_some())?;
-    let file = config.namespaces.iter().find(|(_, namespace)| namespace.file.is_some());
-    if let Some((nsid, _)) = file.filter(|_| std::env::var_os(SCRATCH_VARIABLE).is_some()) {
-        bail!(
-            "namespace.{nsid}.file holds somebody's data, which this command would overwrite; remove \
-             the key, or start the drive with `nvmelab serve` and name that as the target"
-        );
+    if std::env::var_os(SCRATCH_VARIABLE).is_some() {
+        check_scratch(&config)?;
     }
     let sockets = options.sockets(config.controller.count)?;
     allow_many_files();

@@ -4,7 +4,7 @@
 //! on every check. On zones, writes are appends. On pairs, a place's number is its key.
 
 use anyhow::Result;
-use nvmelab_host::{Dma, Driver, Kind};
+use nvmelab_host::{Dma, Driver, Kind, NamespaceInfo};
 use nvmelab_spec::command::dwords;
 use nvmelab_spec::nvm::{ApplicationTag, IoCdw12, Opcode, Prinfo};
 use nvmelab_spec::{Command, kv, zoned};
@@ -24,26 +24,46 @@ pub struct Work {
     pub length: usize,
 }
 
+/// How reads, or writes, treat a namespace's metadata.
+#[derive(Clone, Copy)]
+pub struct Transfer {
+    pub cdw12: IoCdw12,
+    pub cdw15: u32,
+    /// The bytes that each block takes in the data buffer, and in the metadata buffer.
+    pub data: usize,
+    pub metadata: usize,
+}
+
+impl Transfer {
+    pub fn new(namespace: &NamespaceInfo, reads: bool) -> Self {
+        let (mut cdw12, mut metadata) = (IoCdw12::new(), namespace.metadata_size);
+        if let Some(protection) = namespace.protection {
+            let checks = Prinfo::new()
+                .with_check_guard(true)
+                .with_check_application(true)
+                .with_check_reference(protection.kind != 3);
+            let appends = !reads && matches!(namespace.kind, Kind::Zones { .. });
+            cdw12 = cdw12
+                .with_prinfo(if reads { checks } else { Prinfo::new().with_pract(true) })
+                .with_stc(reads)
+                // PIREMAP.
+                .with_deac(appends && protection.kind != 3);
+            if !reads && protection.size == namespace.metadata_size {
+                metadata = 0;
+            }
+        }
+        let block = namespace.block_size;
+        let (data, metadata) =
+            if namespace.extended { (block + metadata, 0) } else { (block, metadata) };
+        let cdw15 = ApplicationTag::new().with_tag(1).with_mask(u16::MAX).into();
+        Self { cdw12, cdw15, data, metadata }
+    }
+}
+
 pub fn prepare(driver: &mut Driver, job: Job) -> Result<Work> {
     let (namespace, reads) = (job.namespace, job.pattern.reads());
-    let mut cdw12 = IoCdw12::new();
-    let mut metadata = job.blocks() * namespace.metadata_size;
-    if let Some(protection) = namespace.protection {
-        let checks = Prinfo::new()
-            .with_check_guard(true)
-            .with_check_application(true)
-            .with_check_reference(protection.kind != 3);
-        cdw12 = cdw12
-            .with_prinfo(if reads { checks } else { Prinfo::new().with_pract(true) })
-            .with_stc(reads)
-            // PIREMAP.
-            .with_deac(job.appends() && protection.kind != 3);
-        if !reads && protection.size == namespace.metadata_size {
-            metadata = 0;
-        }
-    }
-    let (length, separate) =
-        if namespace.extended { (job.size + metadata, 0) } else { (job.size, metadata) };
+    let Transfer { cdw12, cdw15, data, metadata } = Transfer::new(&namespace, reads);
+    let (length, separate) = (job.blocks() * data, job.blocks() * metadata);
     // Buffers start on cache lines, so that no two share one.
     let strides = [length, separate].map(|bytes| bytes.next_multiple_of(64));
     let [data, metadata] = strides.map(|stride| driver.allocate(stride * usize::from(job.depth)));
@@ -67,7 +87,7 @@ pub fn prepare(driver: &mut Driver, job: Job) -> Result<Work> {
             },
             nsid: job.nsid,
             cdw12: cdw12.with_nlb(u16::try_from(job.blocks() - 1)?).into(),
-            cdw15: ApplicationTag::new().with_tag(1).with_mask(u16::MAX).into(),
+            cdw15,
             ..Default::default()
         },
     };
@@ -102,10 +122,16 @@ pub fn aim(command: &mut Command, job: &Job, place: usize) -> Option<u64> {
             return None;
         }
     };
+    set_address(command, &job.namespace, lba);
+    to_reset
+}
+
+/// Gives a command its first block, and the reference tag that goes with that.
+#[inline]
+pub fn set_address(command: &mut Command, namespace: &NamespaceInfo, lba: u64) {
     [command.cdw10, command.cdw11] = dwords(lba);
-    if let Some(protection) = job.namespace.protection.filter(|protection| protection.kind != 3) {
+    if let Some(protection) = namespace.protection.filter(|protection| protection.kind != 3) {
         [command.cdw14, command.cdw3] =
             dwords(lba & !u64::MAX.unbounded_shl(protection.reference_bits.into()));
     }
-    to_reset
 }

@@ -10,11 +10,12 @@ use nvmelab_host::Driver;
 use serde::Serialize;
 
 use super::cores::Cores;
-use super::load::Measured;
+use super::memcpy;
+use super::options::Options;
 use super::report::Report;
 use super::server::{Paused, Server};
 use super::subject::Subject;
-use super::{Options, copy_rate};
+use super::tally::Measured;
 
 #[derive(Serialize)]
 struct Spread {
@@ -81,7 +82,9 @@ impl Contender {
         self.paused = None;
         let cpu_time = || other.server.and_then(Server::cpu_time).unwrap_or_default();
         let (started, before) = (Instant::now(), cpu_time());
-        let measured = self.subject.measure(options.seconds).with_context(|| self.name.clone())?;
+        let name = || self.name.clone();
+        let mut measured = self.subject.measure(options.duration()).with_context(name)?;
+        self.subject.read_back(&mut measured).with_context(name)?;
         other.waiting[0] += cpu_time().saturating_sub(before);
         other.waiting[1] += started.elapsed();
         self.pause(options.pause)?;
@@ -90,8 +93,8 @@ impl Contender {
 
     fn into_side(self) -> Side {
         let runs = self.runs;
-        let mean_latency_us = Spread::of(runs.iter().map(|run| run.latency_us.mean));
-        Side { iops: Spread::of(runs.iter().map(|run| run.iops)), mean_latency_us, runs }
+        let mean_latency_us = Spread::of(runs.iter().map(|run| run.all.latency_us.mean));
+        Side { iops: Spread::of(runs.iter().map(|run| run.all.iops)), mean_latency_us, runs }
     }
 }
 
@@ -107,8 +110,7 @@ pub fn run(options: &Options, subject: Subject, other: Driver, against: &Path) -
         "--pause needs a process for each device, in this PID namespace; leave it out"
     );
     second.pause(options.pause)?;
-    let fill = options.fill || options.socket.is_none();
-    first.subject.prepare(options, fill).with_context(|| first.name.clone())?;
+    first.subject.prepare(options, options.fills()).with_context(|| first.name.clone())?;
     first.pause(options.pause)?;
     second.paused = None;
     second.subject.prepare(options, options.fill).with_context(|| second.name.clone())?;
@@ -119,9 +121,10 @@ pub fn run(options: &Options, subject: Subject, other: Driver, against: &Path) -
         let (early, late) =
             if round % 2 == 0 { (&mut first, &mut second) } else { (&mut second, &mut first) };
         let measured = [early.take_turn(options, late)?, late.take_turn(options, early)?];
-        let copies = copy_rate(options, &early.subject.job)?;
+        let copies = memcpy::rate(&early.subject.job, options.duration())?;
         for (contender, measured) in [early, late].into_iter().zip(measured) {
-            contender.runs.push(Report::new(&contender.subject, &measured, copies));
+            let report = Report::new(options, &contender.subject, &measured)?;
+            contender.runs.push(report.with_memcpy(copies));
         }
     }
     for Contender { name, waiting: [busy, all], .. } in [&first, &second] {
@@ -133,8 +136,8 @@ pub fn run(options: &Options, subject: Subject, other: Driver, against: &Path) -
     }
     let (device, against) = (first.into_side(), second.into_side());
     let rounds = device.runs.iter().zip(&against.runs);
-    let ratio = Spread::of(rounds.map(|(own, other)| own.iops / other.iops));
-    let memcpy_per_second = Spread::of(device.runs.iter().map(|run| run.memcpy_per_second));
+    let ratio = Spread::of(rounds.map(|(own, other)| own.all.iops / other.all.iops));
+    let memcpy_per_second = Spread::of(device.runs.iter().filter_map(|run| run.memcpy_per_second));
     Comparison { device, against, ratio, memcpy_per_second }.print(options.json)
 }
 

@@ -2,22 +2,26 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context, Result};
-use hdrhistogram::Histogram;
-use nvmelab_host::{Error, PATIENCE, QueuePair};
+use anyhow::{Context, Result, ensure};
+use nvmelab_host::{Clock, Error, QueuePair, RealClock, nanoseconds};
 use nvmelab_spec::Status;
-use rustix::time::{ClockId, clock_gettime};
 
 use super::commands::{self, Work};
 use super::cores::Cores;
 use super::spinner::Spinner;
+use super::tally::{CoreShare, Measured, Operation};
 use super::verify::Ledger;
 use super::zones;
 
 /// Completions taken before their replacements are rung, so that the device is never left dry.
-const BATCH: usize = 32;
+pub const BATCH: usize = 32;
+pub const UNSENT: &str = "the device completed a command that was not in flight";
+pub const SILENT: &str = "no command has completed for 10 s";
+/// A write buffer may take so many commands in no time. Beyond them, a run that has completed more
+/// than one command in each nanosecond is not going to reach its end.
+const INSTANT_COMMANDS: u64 = 1 << 21;
 
 /// A queue pair, and what goes with it.
 pub struct Lane {
@@ -31,83 +35,80 @@ pub struct Lane {
 #[derive(Clone, Copy)]
 pub enum Until {
     Elapsed(Duration),
-    /// One pass over a span that is a whole number of commands.
-    SpanCovered,
-}
-
-pub struct Measured {
-    pub elapsed: Duration,
-    /// Each command adds its latency, in nanoseconds.
-    pub latencies: Histogram<u64>,
-    /// Reads whose data was checked.
-    pub verified: u64,
-    /// How much of the time the least lucky thread had a core. They all poll.
-    pub core_share: f64,
-}
-
-fn time_on_core() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+    /// So many commands for each place of the span.
+    Passes(u16),
 }
 
 /// Runs each lane's work. The lanes are dealt to the threads, of which the caller's is the first.
+/// Only real time can have more than one.
 pub fn run(
     lanes: &mut [Lane],
     work: &mut [Work],
     until: Until,
-    threads: u16,
-    cores: &Cores,
+    (threads, cores): (u16, &Cores),
+    clock: &dyn Clock,
 ) -> Result<Measured> {
     let mut hands: Vec<Vec<Flow<'_>>> = (0..threads).map(|_| Vec::new()).collect();
     for (index, (lane, work)) in lanes.iter_mut().zip(work).enumerate() {
         hands[index % usize::from(threads)].push(Flow::new(lane, work, until));
     }
-    let duration = if let Until::Elapsed(duration) = until { duration } else { Duration::MAX };
     let failed = &AtomicBool::new(false);
-    let play = &|number, mut flows: Vec<Flow<'_>>| {
-        let measured = cores.pin_load(number).and_then(|()| drive(&mut flows, duration, failed));
+    let play = &|number, mut flows: Vec<Flow<'_>>, clock: &dyn Clock| {
+        let measured =
+            cores.pin_load(number).and_then(|()| drive(&mut flows, until, clock, failed));
         measured.inspect_err(|_| failed.store(true, Ordering::Relaxed))
     };
     let own = hands.swap_remove(0);
     thread::scope(|scope| {
         let others: Vec<_> = (1..)
             .zip(hands)
-            .map(|(number, flows)| scope.spawn(move || play(number, flows)))
+            .map(|(number, flows)| scope.spawn(move || play(number, flows, &RealClock::start())))
             .collect();
-        let mut all = play(0, own)?;
+        let mut all = play(0, own, clock)?;
         for other in others {
-            let measured = other.join().ok().context("a thread of the load has ended")??;
-            all.elapsed = all.elapsed.max(measured.elapsed);
-            all.latencies.add(measured.latencies)?;
-            all.verified += measured.verified;
-            all.core_share = all.core_share.min(measured.core_share);
+            all.add(&other.join().ok().context("a thread of the load has ended")??)?;
         }
         Ok(all)
     })
 }
 
-fn drive(flows: &mut [Flow<'_>], duration: Duration, failed: &AtomicBool) -> Result<Measured> {
-    let mut latencies = Histogram::new_with_max(2 * nanoseconds(PATIENCE), 3)?;
-    let (started, before) = (Instant::now(), time_on_core());
-    let mut now = started;
+fn drive(
+    flows: &mut [Flow<'_>],
+    until: Until,
+    clock: &dyn Clock,
+    failed: &AtomicBool,
+) -> Result<Measured> {
+    let duration = if let Until::Elapsed(time) = until { Some(nanoseconds(time)) } else { None };
+    let (mut measured, core_share, started) = (Measured::new()?, CoreShare::start(), clock.now());
+    let (mut now, mut completed) = (started, 0);
     flows.iter_mut().for_each(|flow| flow.last_completion = started);
     loop {
-        let mut busy = false;
+        let (mut busy, before) = (false, completed);
         for flow in &mut *flows {
-            if now - started >= duration || failed.load(Ordering::Relaxed) {
+            if duration.is_some_and(|it| now - started >= it) || failed.load(Ordering::Relaxed) {
                 flow.budget = 0;
             }
-            flow.submit(now)?;
-            if flow.free.len() < flow.submitted.len() {
-                now = flow.reap(&mut latencies)?;
+            flow.submit(now, clock)?;
+            if let free = flow.free.len()
+                && free < flow.submitted.len()
+            {
+                now = flow.reap(&mut measured, clock)?;
+                completed += (flow.free.len() - free) as u64;
                 busy = true;
             }
         }
         if !busy {
-            let verified = flows.iter().map(|flow| flow.verified).sum();
-            let on_core = time_on_core().saturating_sub(before);
-            let core_share = on_core.div_duration_f64(started.elapsed());
-            return Ok(Measured { elapsed: now - started, latencies, verified, core_share });
+            let elapsed = Duration::from_nanos(now - started);
+            return Ok(Measured { elapsed, core_share: core_share.so_far(), ..measured });
         }
+        if completed == before {
+            clock.wait(None)?;
+        }
+        ensure!(
+            duration.is_none() || completed < INSTANT_COMMANDS + (now - started),
+            "these commands take no time on this drive, so virtual time would never pass; give \
+             them a latency, as with --set latency.default=100us"
+        );
     }
 }
 
@@ -119,25 +120,26 @@ struct Flow<'a> {
     budget: usize,
     free: Vec<u16>,
     /// When each command in flight was submitted, by its identifier.
-    submitted: Vec<Option<Instant>>,
-    last_completion: Instant,
-    verified: u64,
+    submitted: Vec<Option<u64>>,
+    last_completion: u64,
 }
 
 impl<'a> Flow<'a> {
     fn new(lane: &'a mut Lane, work: &'a mut Work, until: Until) -> Self {
         Self {
-            budget: if let Until::SpanCovered = until { work.job.places() } else { usize::MAX },
+            budget: match until {
+                Until::Passes(passes) => work.job.places().saturating_mul(passes.into()),
+                Until::Elapsed(_) => usize::MAX,
+            },
             free: (0..work.job.depth).collect(),
             submitted: vec![None; work.commands.len()],
-            last_completion: Instant::now(),
-            verified: 0,
+            last_completion: 0,
             lane,
             work,
         }
     }
 
-    fn submit(&mut self, now: Instant) -> Result<()> {
+    fn submit(&mut self, now: u64, clock: &dyn Clock) -> Result<()> {
         let (Lane { main, side, spinner, ledger }, work) = (&mut *self.lane, &mut *self.work);
         while self.budget > 0
             && let Some(cid) = self.free.pop().map(usize::from)
@@ -151,7 +153,7 @@ impl<'a> Flow<'a> {
                 (commands::aim(command, &work.job, place), &mut *side)
             {
                 main.ring()?;
-                zones::reset(side, work.job.nsid, zslba)?;
+                zones::reset(side, work.job.nsid, zslba, clock)?;
             }
             main.push(command)?;
             self.submitted[cid] = Some(now);
@@ -162,8 +164,7 @@ impl<'a> Flow<'a> {
     }
 
     /// Takes a batch of completions, and returns the time.
-    fn reap(&mut self, latencies: &mut Histogram<u64>) -> Result<Instant> {
-        const UNSENT: &str = "the device completed a command that was not in flight";
+    fn reap(&mut self, measured: &mut Measured, clock: &dyn Clock) -> Result<u64> {
         let before = self.free.len();
         while self.free.len() < before + BATCH
             && let Some(completion) = self.lane.main.pop()?
@@ -175,23 +176,21 @@ impl<'a> Flow<'a> {
             }
             self.free.push(completion.cid);
         }
-        let now = Instant::now();
+        let (now, job) = (clock.now(), &self.work.job);
+        let (reads, size) = (job.pattern.reads(), job.size as u64);
+        let operation = if reads { Operation::Read } else { Operation::Write };
         for cid in self.free[before..].iter().map(|&cid| usize::from(cid)) {
             let submitted = self.submitted[cid].take().context(UNSENT)?;
-            latencies.saturating_record(nanoseconds(now - submitted));
+            measured.of(operation).record(now - submitted, size)?;
             self.last_completion = now;
             if let Some(ledger) = &mut self.lane.ledger {
                 ledger.complete(self.work, cid)?;
-                self.verified += u64::from(self.work.job.pattern.reads());
+                measured.verified += u64::from(reads);
             }
         }
-        if now - self.last_completion > PATIENCE {
-            return Err(Error::Silent).context("no command has completed for 10 s");
+        if now - self.last_completion > clock.patience() {
+            return Err(Error::Silent).context(SILENT);
         }
         Ok(now)
     }
-}
-
-fn nanoseconds(duration: Duration) -> u64 {
-    u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)
 }

@@ -10,6 +10,7 @@ use super::job::Job;
 
 /// Larger spans miss the caches no more than this one.
 const LARGEST_SPAN: usize = 1 << 30;
+const LONGEST_RUN: Duration = Duration::from_secs(1);
 
 /// Copies a second, between a store on huge pages and one buffer for each command in flight.
 pub fn rate(job: &Job, duration: Duration) -> Result<f64> {
@@ -22,7 +23,7 @@ pub fn rate(job: &Job, duration: Duration) -> Result<f64> {
     buffers.fill(2);
     let mut visits = job.visits(store.len() / job.size);
     let (started, mut copies) = (Instant::now(), 0u64);
-    while started.elapsed() < duration {
+    while started.elapsed() < duration.min(LONGEST_RUN) {
         // The clock is read seldom enough not to count.
         for _ in 0..(256 / job.depth).max(1) {
             for buffer in buffers.chunks_exact_mut(job.size) {

@@ -1,4 +1,5 @@
-//! `nvmelab perf`: a load generator for any NVMe device on a vfio-user socket.
+//! `nvmelab perf`: a load generator for any NVMe device on a vfio-user socket, and for the drive in
+//! virtual time.
 
 mod commands;
 mod comparison;
@@ -7,137 +8,95 @@ mod emulator;
 mod job;
 mod load;
 mod memcpy;
+mod options;
+mod own;
 mod plan;
+mod replay;
 mod report;
 mod server;
+mod simulation;
 mod spinner;
 mod subject;
+mod tally;
+mod trace;
 mod verify;
 mod zones;
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::Path;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use clap::{ArgGroup, value_parser};
-use nvmelab_config::Size;
+use anyhow::{Context, Result};
 use nvmelab_host::Driver;
 
 use self::cores::Cores;
 use self::emulator::Emulator;
-use self::job::{Job, Pattern};
+pub use self::options::Options;
+use self::own::OwnDrive;
+use self::replay::Replay;
 use self::report::Report;
 use self::server::Server;
 use self::subject::Subject;
+use self::tally::FlashBytes;
 pub use self::verify::WrongData;
-use crate::profile::Overrides;
-use crate::serve::DoorbellMode;
-
-const LONGEST_RUN: f64 = 86400.0;
-
-#[derive(clap::Args)]
-#[command(group(ArgGroup::new("others").args(["socket", "against"]).multiple(true)))]
-pub struct Options {
-    /// Measure the device on this socket, instead of an emulator of its own
-    #[arg(long, value_name = "PATH", conflicts_with_all = ["profile", "settings", "doorbells"])]
-    socket: Option<PathBuf>,
-    /// Compare it with the device on this socket, in alternating runs
-    #[arg(long, value_name = "PATH")]
-    against: Option<PathBuf>,
-    /// With --against: how many runs each device gets
-    #[arg(long, requires = "against", default_value_t = 5, value_parser = value_parser!(u16).range(1..=1000))]
-    rounds: u16,
-    /// With --against: stop each server's process while it waits its turn, in case it polls
-    #[arg(long, requires = "against")]
-    pause: bool,
-    /// Overwrite the span on --socket and --against first, so that reads do not meet holes
-    #[arg(long, requires = "others")]
-    fill: bool,
-    /// Check the data of every read, and read writes back; this lowers the rate
-    #[arg(long)]
-    verify: bool,
-    /// The profile of its own emulator, which is always filled
-    #[arg(long, default_value = "nvm")]
-    profile: PathBuf,
-    #[command(flatten)]
-    overrides: Overrides,
-    /// The doorbells of its own emulator
-    #[arg(long, value_enum, ignore_case = true, default_value = "mapped")]
-    doorbells: DoorbellMode,
-    /// What to do; the write patterns destroy the span's contents
-    #[arg(long, value_enum, ignore_case = true, default_value = "randread")]
-    pattern: Pattern,
-    /// Bytes in each command [default: one block, or a 4 KiB value]
-    #[arg(long)]
-    size: Option<Size>,
-    /// Commands in flight in each queue
-    #[arg(long, default_value_t = 128, value_parser = value_parser!(u16).range(1..))]
-    depth: u16,
-    /// Queue pairs, each with an equal share of the span
-    #[arg(long, default_value_t = 1, value_parser = value_parser!(u16).range(1..))]
-    queues: u16,
-    /// Threads of its own that share the queues; each needs a core
-    #[arg(long, default_value_t = 1, value_parser = value_parser!(u16).range(1..))]
-    threads: u16,
-    /// How long to measure
-    #[arg(long, default_value = "3", value_parser = seconds)]
-    seconds: Duration,
-    /// How much of the namespace to use, from its start [default: up to 512 MiB]
-    #[arg(long)]
-    span: Option<Size>,
-    /// The namespace to use
-    #[arg(long, default_value_t = 1)]
-    nsid: u32,
-    /// For the random addresses; vary it between runs that age one drive
-    #[arg(long, default_value_t = 1)]
-    seed: u64,
-    /// Meanwhile, keep an endless program running in slot 4 of this compute namespace
-    #[arg(long, value_name = "NSID")]
-    beside_program: Option<u32>,
-    /// Print JSON instead of text
-    #[arg(long)]
-    json: bool,
-}
-
-fn seconds(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().ok().filter(|seconds| (0.01..=LONGEST_RUN).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or(format!("give a number from 0.01 to {LONGEST_RUN}"))
-}
 
 pub fn run(options: &Options) -> Result<()> {
-    let Options { queues, threads, .. } = *options;
-    ensure!(
-        threads <= queues,
-        "--threads {threads} needs a queue for each; add --queues {threads}"
-    );
-    ensure!(
-        !options.verify || options.fill || (options.socket.is_none() && options.against.is_none()),
-        "--verify must first overwrite the span with data that it knows; add --fill to allow that"
-    );
-    if let (Some(socket), Some(against)) = (&options.socket, &options.against) {
-        ensure!(
-            socket.canonicalize().ok().is_none_or(|path| against.canonicalize().ok() != Some(path)),
-            "--against is the same as --socket; name a second device"
-        );
-    }
-    let (emulator, driver) = match &options.socket {
+    options.check()?;
+    let started = Instant::now();
+    let (own, driver) = match &options.socket {
         Some(socket) => (None, attach(socket)?),
-        None => {
-            let emulator =
-                Emulator::start(&options.profile, &options.overrides, options.doorbells)?;
-            let driver = emulator.attach()?;
-            (Some(emulator), driver)
-        }
+        None => OwnDrive::start(options).map(|(own, driver)| (Some(own), driver))?,
     };
     let other = options.against.as_deref().map(attach).transpose()?;
-    let cores = pin(options, emulator.as_ref(), &driver, other.as_ref())?;
+    let cores = match &own {
+        Some(OwnDrive::Simulated(_)) => Cores::default(),
+        Some(OwnDrive::Process(emulator)) => pin(options, Some(emulator), &driver, other.as_ref())?,
+        None => pin(options, None, &driver, other.as_ref())?,
+    };
     let mut subject = Subject::new(options, driver, cores, None)?;
     if let (Some(other), Some(against)) = (other, &options.against) {
         return comparison::run(options, subject, other, against);
     }
-    subject.prepare(options, options.fill || options.socket.is_none())?;
-    let measured = subject.measure(options.seconds)?;
-    Report::new(&subject, &measured, copy_rate(options, &subject.job)?).print(options.json)
+    let replay = options.replay.as_deref().map(|path| Replay::open(path, options, &mut subject));
+    let replay = replay.transpose()?;
+    let mut prepare = || subject.prepare(options, options.fills());
+    match &own {
+        Some(own) => own.prepare(prepare)?,
+        None => prepare()?,
+    }
+
+    let flash_bytes = || own.as_ref().and_then(OwnDrive::flash_bytes);
+    let (preparation, before) = (started.elapsed(), flash_bytes());
+    let (mut measured, replayed) = match replay {
+        Some(replay) => replay.run(&mut subject, &flash_bytes).map(|(it, how)| (it, Some(how)))?,
+        None => (subject.measure(options.duration())?, None),
+    };
+    measured.flash = FlashBytes::between(before, flash_bytes());
+    let measurement = started.elapsed() - preparation;
+    subject.read_back(&mut measured)?;
+
+    let report = Report::new(options, &subject, &measured)?;
+    let report = match replayed {
+        Some(replayed) => report.with_replay(replayed),
+        None if options.virtual_time => report,
+        None => report.with_memcpy(memcpy::rate(&subject.job, options.duration())?),
+    };
+    report.print(options.json)?;
+    if options.wall_time {
+        print_cost(measured.count(), measurement, preparation);
+    }
+    Ok(())
+}
+
+fn print_cost(commands: u64, measurement: Duration, preparation: Duration) {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let peak = status.split_once("VmHWM:").and_then(|(_, rest)| rest.split_whitespace().next());
+    let peak = peak.and_then(|kibibytes| kibibytes.parse::<u64>().ok());
+    let memory = peak.map(|it| format!("; {} MiB of memory", it >> 10)).unwrap_or_default();
+    let [measurement, preparation] = [measurement, preparation].map(|it| it.as_secs_f64());
+    eprintln!(
+        "wall     {measurement:.2} s for {commands} commands, {:.0} a second, after {preparation:.2} s of preparation{memory}",
+        commands as f64 / measurement
+    );
 }
 
 /// Chooses the cores, and pins the calling thread and any emulator of its own.
@@ -160,8 +119,4 @@ fn pin(
 
 fn attach(socket: &Path) -> Result<Driver> {
     Driver::attach(socket).with_context(|| format!("cannot attach to {}", socket.display()))
-}
-
-fn copy_rate(options: &Options, job: &Job) -> Result<f64> {
-    memcpy::rate(job, options.seconds.min(Duration::from_secs(1)))
 }

@@ -5,14 +5,16 @@ use nvmelab_config::Size;
 use nvmelab_host::{Driver, Kind, NamespaceInfo, QueuePair};
 
 use super::job::{Job, Pattern};
-use super::{Options, verify, zones};
+use super::options::Options;
+use super::{verify, zones};
 
 const DEFAULT_SPAN: Size = Size(512 << 20);
 const FILL_SIZE: usize = 128 << 10;
 pub const FILL_DEPTH: u16 = 8;
+const AGEING_SIZE: usize = 4096;
 
 /// The most blocks that one command can have.
-fn most_blocks(driver: &Driver, namespace: &NamespaceInfo) -> usize {
+pub fn most_blocks(driver: &Driver, namespace: &NamespaceInfo) -> usize {
     let interleaved = if namespace.extended { namespace.metadata_size } else { 0 };
     let most =
         if let Kind::Pairs { longest_value } = namespace.kind { longest_value } else { 1 << 16 };
@@ -26,13 +28,22 @@ pub fn job(
     driver: &mut Driver,
     like: Option<&Job>,
 ) -> Result<(Job, Vec<QueuePair>)> {
-    let Options { nsid, depth, queues, pattern, .. } = *options;
+    let Options { nsid, depth, queues, .. } = *options;
+    let pattern = options.pattern();
     let namespace = driver.namespace(nsid).with_context(|| format!("--nsid {nsid}"))?;
     let block = Size(namespace.block_size as u64);
     let zoned = matches!(namespace.kind, Kind::Zones { .. });
     ensure!(
         pattern.reads() || zoned == (pattern == Pattern::Append),
         "--pattern does not suit NSID {nsid}; zones are written by append, and nothing else is"
+    );
+    ensure!(
+        options.replay.is_none() || namespace.kind == Kind::Blocks,
+        "--replay does not suit NSID {nsid}; a trace needs a namespace of blocks without zones"
+    );
+    ensure!(
+        options.precondition.is_none() || !zoned,
+        "--precondition does not suit NSID {nsid}; zones have no collection, so leave it out"
     );
     let (pairs, whose) = if driver.max_queues() <= driver.ringable_queues() {
         (driver.max_queues(), "the device has room for")
@@ -53,9 +64,11 @@ pub fn job(
     };
     let capacity = Size(blocks.saturating_mul(block.0));
     let largest = Size(most_blocks(driver, &namespace) as u64 * block.0);
+    let takes_all = options.replay.is_some() || options.precondition.is_some();
+    let usual_span = if takes_all { capacity } else { capacity.min(DEFAULT_SPAN) };
     let (size, span) = match like {
         Some(job) => (Size(job.size as u64), Size(job.span as u64)),
-        None => (options.size.unwrap_or(usual), options.span.unwrap_or(capacity.min(DEFAULT_SPAN))),
+        None => (options.size.unwrap_or(usual), options.span.unwrap_or(usual_span)),
     };
     ensure!(
         (block..=largest).contains(&size) && size.0.is_multiple_of(block.0),
@@ -110,4 +123,17 @@ pub fn filling(driver: &Driver, job: &Job, verify: bool) -> Job {
     let depth = if verify && job.zoned() { 1 } else { FILL_DEPTH.min(driver.max_depth()) };
     let first_place = job.first_place * job.size / size;
     Job { pattern: Pattern::Write, size, depth, first_place, ..*job }
+}
+
+/// The job that ages the span with random writes. They are like the job's own if those are random
+/// writes, and otherwise of 4 KiB. Their addresses are not those that the job will use.
+pub fn ageing(job: &Job) -> Job {
+    let page = AGEING_SIZE.max(job.namespace.block_size);
+    let is_like = job.pattern == Pattern::Randwrite
+        || job.namespace.kind != Kind::Blocks
+        || job.span < page
+        || !(job.first_place * job.size).is_multiple_of(page);
+    let size = if is_like { job.size } else { page };
+    let first_place = job.first_place * job.size / size;
+    Job { pattern: Pattern::Randwrite, size, first_place, seed: !job.seed, ..*job }
 }

@@ -18,7 +18,7 @@ impl Server {
     pub fn of(driver: &Driver) -> Option<Self> {
         let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
         let mut length = size_of_val(&peer).try_into().ok()?;
-        let (socket, value) = (driver.socket().as_raw_fd(), (&raw mut peer).cast());
+        let (socket, value) = (driver.socket()?.as_raw_fd(), (&raw mut peer).cast());
         // SAFETY: the kernel writes at most `length` bytes. A failure leaves the PID zero.
         unsafe {
             libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, value, &mut length)

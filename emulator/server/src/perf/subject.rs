@@ -3,15 +3,21 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use nvmelab_host::Driver;
+use nvmelab_config::Size;
+use nvmelab_host::{Driver, QueuePair};
 
 use super::commands::{self, Work};
 use super::cores::Cores;
 use super::job::{Job, Pattern};
-use super::load::{self, Lane, Measured, Until};
+use super::load::{self, Lane, Until};
+use super::options::Options;
+use super::plan;
 use super::spinner::Spinner;
+use super::tally::Measured;
 use super::verify::Ledger;
-use super::{Options, plan};
+
+/// Filling more than this takes long enough to deserve a word.
+const LONG_FILL: Size = Size(64 << 30);
 
 pub struct Subject {
     pub driver: Driver,
@@ -40,7 +46,7 @@ impl Subject {
         let (mut lanes, mut timed, mut reading_back) = (vec![], vec![], vec![]);
         for share in (0..queues).map(|index| job.share(index, queues)) {
             let main = driver.create_queues(job.depth.max(plan::FILL_DEPTH))?;
-            let ledger = verify.then(Ledger::new);
+            let ledger = verify.then(|| Ledger::new(options.virtual_time.then_some(share.seed)));
             lanes.push(Lane { main, side: sides.pop(), spinner: None, ledger });
             timed.push(commands::prepare(&mut driver, share)?);
             if verify && !job.pattern.reads() {
@@ -70,8 +76,18 @@ impl Subject {
         let job = self.job;
         self.is_filled = fill;
         if fill {
+            if let span = Size(job.span as u64)
+                && span > LONG_FILL
+            {
+                log::info!("filling {span} first; --span makes that less");
+            }
             self.fill(options.verify)?;
-        } else if job.pattern.reads() && job.namespace.used_blocks < job.span_blocks() {
+            options.precondition.map_or(Ok(()), |passes| self.age(passes))?;
+        } else if job.pattern.reads()
+            && job.namespace.used_blocks < job.span_blocks()
+            && options.replay.is_none()
+            && !options.no_fill
+        {
             log::warn!(
                 "some of the span was never written, and reading holes proves little; add --fill"
             );
@@ -92,18 +108,38 @@ impl Subject {
         for (lane, timed) in self.lanes.chunks_mut(1).zip(&self.timed) {
             let filling = plan::filling(&self.driver, &timed.job, verify);
             let work = commands::prepare(&mut self.driver, filling)?;
-            load::run(lane, &mut [work], Until::SpanCovered, 1, &self.cores)?;
+            let clock = self.driver.clock();
+            load::run(lane, &mut [work], Until::Passes(1), (1, &self.cores), &*clock)?;
         }
         Ok(())
     }
 
+    fn age(&mut self, passes: u16) -> Result<()> {
+        let Self { driver, lanes, timed, threads, cores, .. } = self;
+        let work = timed.iter().map(|timed| commands::prepare(driver, plan::ageing(&timed.job)));
+        let mut work = work.collect::<Result<Vec<_>>>()?;
+        load::run(lanes, &mut work, Until::Passes(passes), (*threads, cores), &*driver.clock())
+            .map(drop)
+    }
+
     pub fn measure(&mut self, duration: Duration) -> Result<Measured> {
-        let Self { lanes, timed, reading_back, threads, cores, .. } = self;
-        let mut measured = load::run(lanes, timed, Until::Elapsed(duration), *threads, cores)?;
-        if !reading_back.is_empty() {
-            measured.verified =
-                load::run(lanes, reading_back, Until::SpanCovered, *threads, cores)?.verified;
+        let Self { driver, lanes, timed, threads, cores, .. } = self;
+        load::run(lanes, timed, Until::Elapsed(duration), (*threads, cores), &*driver.clock())
+    }
+
+    /// Reads the span back if writes are verified, and adds the count of those reads.
+    pub fn read_back(&mut self, measured: &mut Measured) -> Result<()> {
+        let Self { driver, lanes, reading_back: work, threads, cores, .. } = self;
+        if !work.is_empty() {
+            let clock = driver.clock();
+            measured.verified +=
+                load::run(lanes, work, Until::Passes(1), (*threads, cores), &*clock)?.verified;
         }
-        Ok(measured)
+        Ok(())
+    }
+
+    /// For a load that is not the job's.
+    pub fn first_queue(&mut self) -> (&mut Driver, &mut QueuePair) {
+        (&mut self.driver, &mut self.lanes[0].main)
     }
 }

@@ -61,8 +61,9 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn new() -> Self {
-        let run = fastrand::u64(..);
+    /// Without a seed, the data differs from that of any earlier run on the device.
+    pub fn new(seed: Option<u64>) -> Self {
+        let run = seed.unwrap_or_else(|| fastrand::u64(..));
         Self { run, writes: vec![], places: vec![], expected: vec![], found: vec![] }
     }
 
