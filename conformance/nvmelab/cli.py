@@ -25,25 +25,35 @@ COMMANDS = {
     "repair": "drop the damaged key-value pairs for which an image is refused",
     "cache": "list, fetch, pin, prune, export or import the guests' QEMU, kernels and root",
     "doctor": "say what this machine lacks",
+    "completion": "print the script that completes these commands in a shell",
 }
 NATIVE = {"serve", "preload", "ctl", "perf", "profiles", "repair"}
 COULD_NOT_RUN = 2
 INTERRUPTED = 130
+READER_LEFT = 141
 
 
 def main() -> int:
     """Run the subcommand on the command line and return its exit status."""
     arguments = sys.argv[1:]
     try:
+        if "_ARGCOMPLETE" in os.environ:
+            from nvmelab import completion
+
+            completion.answer(COMMANDS)
         if arguments and arguments[0] in NATIVE:
             program = native.executable()
             if arguments[0] == "preload":
                 os.environ |= native.preload_environment()
             os.execv(program, [program, *arguments])
-        return _run_in_python(arguments)
+        status = _run_in_python(arguments)
+        print(end="", flush=True)  # A reader that has left is noticed here, and not at exit.
+        return status
     except KeyboardInterrupt:
         return INTERRUPTED
     except Exception as error:
+        if isinstance(error, BrokenPipeError) and _discard_unread_output():
+            return READER_LEFT
         from nvmelab.errors import LabError, logs_as_text
         from nvmelab.report.text import printable
 
@@ -54,6 +64,17 @@ def main() -> int:
         logs = logs_as_text(getattr(error, "logs", {}))
         print(printable(f"{logs}nvmelab: {error}"), file=sys.stderr)
         return COULD_NOT_RUN
+
+
+def _discard_unread_output() -> bool:
+    """Whether the standard output has lost its reader, as it does to `head`."""
+    import select
+
+    poller = select.poll()
+    poller.register(sys.stdout, select.POLLERR)
+    if has_left := bool(poller.poll(0)):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return has_left
 
 
 def _run_in_python(arguments: list[str]) -> int:

@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     include.set_defaults(action=_include)
 
     build = actions.add_parser("compile", help="compile C to an object, fetching clang if need be")
-    build.add_argument("source", type=Path, metavar="FILE.c")
+    build.add_argument("source", type=Path, metavar="FILE.c", help="the program's source")
     build.add_argument("-o", "--out", type=Path, help="the object (default: FILE.o)")
     build.set_defaults(action=_compile)
 
