@@ -15,6 +15,7 @@
 //! | `holes`, `space`, `bitmap` | Which parts of a region are in use |
 //! | `region`, `mapped_file` | Mappings |
 //! | `syncer`, `bus_error`, `headroom` | The host's disk and memory |
+//! | `prefetch`, `uncached` | The processor's caches |
 
 mod bitmap;
 mod bus_error;
@@ -26,6 +27,7 @@ mod image;
 mod journal;
 mod mapped_file;
 mod pairs;
+mod prefetch;
 mod region;
 mod space;
 mod store;
@@ -39,10 +41,11 @@ pub use holes::ZEROES;
 pub use image::{Image, ImageError};
 pub use mapped_file::MappedFile;
 pub use pairs::{CHUNK, DamagedPair, Key, PairGeometry, PairStore, Value};
-pub use region::{Region, prefetch};
+pub use prefetch::{Hint, prefetch};
+pub use region::Region;
 pub use store::{BlockStore, Blocks, Fill, Geometry, Mark, SharedBlocks};
 pub use syncer::{SyncEvent, Syncer, Ticket};
-pub use uncached::copy_to_store;
+pub use uncached::{copy_to_store, finish_copies, start_copy_to_store};
 
 /// The host would not give or take a page: its disk is full or failing, a file was cut short, or it
 /// has no memory to spare.

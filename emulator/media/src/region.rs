@@ -17,17 +17,6 @@ use crate::bus_error::Watch;
 use crate::syncer::Syncer;
 use crate::{DiskFault, index};
 
-/// Starts fetching some bytes from memory, so that whatever reads them next waits less.
-#[inline]
-pub fn prefetch(bytes: &[u8]) {
-    #[cfg(target_arch = "x86_64")]
-    for line in bytes.chunks(64) {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: every x86-64 processor has the instruction, and it changes nothing.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(line.as_ptr().cast()) };
-    }
-}
-
 pub const HUGE_PAGE: usize = 2 << 20;
 /// The most that one file holds; ext4 allows a little under twice this.
 pub const PART: usize = 8 << 40;

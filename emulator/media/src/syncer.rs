@@ -109,6 +109,7 @@ impl Syncer {
     }
 
     pub(crate) fn submit(&self, job: Job) -> Ticket {
+        crate::uncached::finish_copies();
         // The thread takes jobs for as long as there is a handle.
         let _ = self.0.thread.as_ref().map(|(jobs, _)| jobs.send(job));
         Ticket(self.0.last.fetch_add(1, Ordering::Relaxed) + 1)

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use nvmelab_drive::Access;
 use nvmelab_drive::error::Failure;
-use nvmelab_media::{copy_to_store, take_truncation};
+use nvmelab_media::{Hint, start_copy_to_store, take_truncation};
 use nvmelab_spec::{Completion, Status};
 use vm_memory::{Bytes, VolatileMemory, VolatileSlice};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -119,8 +119,9 @@ impl dyn Host + '_ {
         self.pieces(address, into.len(), Access::Read, |piece, at| {
             #[expect(unsafe_code)]
             // SAFETY: the piece is the host's memory, and is as long as the part that it fills.
+            // The drive finishes the copies after each burst, and a worker's `Transfer` after each.
             unsafe {
-                copy_to_store(piece.ptr_guard().as_ptr(), &mut into[at..][..piece.len()])
+                start_copy_to_store(piece.ptr_guard().as_ptr(), &mut into[at..][..piece.len()])
             };
         })
     }
@@ -138,6 +139,14 @@ impl dyn Host + '_ {
         let mut value = T::new_zeroed();
         self.read(address, value.as_mut_bytes())?;
         Ok(value)
+    }
+
+    /// Starts to fetch the cache line at an address, if the host has one there.
+    #[inline]
+    pub(crate) fn prefetch(&self, address: u64) {
+        if let Some(memory) = self.memory(address, Access::Read) {
+            Hint::at(memory.ptr_guard().as_ptr(), 1).fetch();
+        }
     }
 
     /// Loads an aligned dword, and with it all that the host stored earlier.

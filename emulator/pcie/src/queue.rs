@@ -122,6 +122,12 @@ impl SubmissionQueue {
         Ok(self.ring.distance(self.head, tail))
     }
 
+    /// The host writes a command before its doorbell, so the two can be fetched side by side.
+    #[inline]
+    pub fn prefetch_next(&self, host: &dyn Host) {
+        host.prefetch(self.ring.address::<Command>(self.head));
+    }
+
     /// Copies out the next commands, which [`Self::waiting`] has counted.
     #[inline]
     pub fn peek(&self, host: &dyn Host, into: &mut [Command]) -> Result<(), Unreachable> {

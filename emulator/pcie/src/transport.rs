@@ -52,7 +52,7 @@ impl Live {
         scratch: &'a mut Scratch,
     ) -> PcieTransport<'a> {
         let (page_size, restricted_cmb) = (self.page_size, self.restricted_cmb);
-        let transfer = Transfer { host, page_size, restricted_cmb, scratch, rechecks: false };
+        let transfer = Transfer { host, page_size, restricted_cmb, scratch, beside_threads: false };
         PcieTransport { transfer, live: self }
     }
 

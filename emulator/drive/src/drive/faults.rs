@@ -10,7 +10,7 @@ use super::power::PowerCut;
 use crate::controller::in_flight::{Pending, Wait};
 use crate::error::Result;
 use crate::faults::corrupt::corrupt;
-use crate::faults::rules::{Rule, Subject, consult};
+use crate::faults::rules::{Rule, Subject};
 use crate::plan::Plan;
 use crate::queues::QueueId;
 use crate::transport::Transport;
@@ -26,12 +26,12 @@ pub struct RuleStatus {
 
 impl Drive {
     pub fn rules(&self) -> Vec<RuleStatus> {
-        let status = |(name, rule): (&String, &Rule)| RuleStatus {
-            name: name.clone(),
+        let status = |rule: &Rule| RuleStatus {
+            name: rule.name.clone(),
             matched: rule.matched,
             fired: rule.fired,
             held: (self.controllers.iter().flat_map(|controller| controller.live.in_flight.iter()))
-                .filter(|pending| pending.is_held_by(Some(name)))
+                .filter(|pending| pending.is_held_by(Some(&rule.name)))
                 .count(),
             rule: rule.config.clone(),
         };
@@ -45,27 +45,27 @@ impl Drive {
     ) -> std::result::Result<(), ConfigError> {
         let refuse = |problem| Err(ConfigError { key: format!("fault.{name}"), problem });
         let rule = Rule::new(name, rule, &self.config)?;
-        if self.rules.contains_key(name) {
+        if self.rules.has(name) {
             return refuse(
                 "there is such a rule already; remove it, or choose another name".into(),
             );
         }
-        if self.rules.len() == MAX_RULES {
+        if self.rules.iter().len() == MAX_RULES {
             return refuse(format!("there are {MAX_RULES} rules already; remove one"));
         }
-        self.rules.insert(name.into(), rule);
+        self.rules.insert(rule);
         Ok(())
     }
 
     /// Removes one rule or all. The commands that they hold must have been released.
     pub fn remove_rules(&mut self, name: Option<&str>) {
-        self.rules.retain(|other, _| name.is_some_and(|name| name != other));
+        self.rules.remove(name);
     }
 
     /// Releases the commands that one rule or any holds, and returns how many there were. They run,
     /// oldest first, in their controllers' next turns.
     pub fn release_held(&mut self, name: Option<&str>) -> std::result::Result<usize, String> {
-        if let Some(name) = name.filter(|name| !self.rules.contains_key(*name)) {
+        if let Some(name) = name.filter(|name| !self.rules.has(name)) {
             return Err(format!("there is no rule {name:?}; `fault list` shows those that exist"));
         }
         let running = self.controllers.iter_mut().filter(|it| it.properties.is_running());
@@ -86,8 +86,15 @@ impl Drive {
         any
     }
 
+    #[inline]
     fn subject<'a>(&self, queue: QueueId, command: &'a Command) -> Subject<'a> {
         Subject { queue, set: self.set_of(queue, command), command }
+    }
+
+    /// Whether a command can pass by the rules. One of them may have stopped its controller.
+    #[inline(never)]
+    pub(super) fn escapes_rules(&self, queue: QueueId, command: &Command) -> bool {
+        self.is_running(queue.controller) && !self.rules.any_matches(self.subject(queue, command))
     }
 
     /// Makes a plan of the rules that fire on a command that has been fetched, and holds the command
@@ -100,7 +107,7 @@ impl Drive {
             return true;
         }
         let (subject, mut plan) = (self.subject(queue, command), None);
-        consult(&mut self.rules, subject, None, &mut plan);
+        self.rules.consult(subject, None, &mut plan);
         match plan {
             Some(plan) if plan.hold.is_some() => {
                 self.note_held(queue);
@@ -152,8 +159,10 @@ impl Drive {
     ) -> bool {
         let status = outcome.map_or_else(|failure| failure.status, |_| Status::Success);
         let subject = self.subject(queue, command);
-        consult(&mut self.rules, subject, Some(status), &mut plan);
-        let plan = plan.map(|plan| *plan).unwrap_or_default();
+        self.rules.consult(subject, Some(status), &mut plan);
+        let Some(plan) = plan else {
+            return self.complete(queue, command, Ending { outcome, due }, None);
+        };
         if plan.delay > 0 {
             let start = self.subsystem.clock.now().max(due.unwrap_or(0));
             due = Some(start.saturating_add(plan.delay));

@@ -19,6 +19,9 @@ const BACK_TO_NORMAL: u8 = 0x88;
 impl Drive {
     /// Logs what a controller has heard of, if that is an event.
     pub(super) fn log_notice(&mut self, id: u16, notice: Notice) {
+        if self.config.event_log.is_none() {
+            return;
+        }
         let mut context = self.context(id);
         match notice {
             Notice::SnapshotDue => {
@@ -39,6 +42,9 @@ impl Drive {
 
     /// A reset ends the hosts' reading of the log, and is an event in it.
     pub(super) fn log_reset(&mut self, id: u16, new_firmware: bool) {
+        if self.config.event_log.is_none() {
+            return;
+        }
         self.subsystem.reporting.context = None;
         let (health, now) = (&self.subsystem.health, self.subsystem.clock.now());
         let information = |id| ResetInformation {
@@ -58,7 +64,7 @@ impl Drive {
 
     /// Logs the loss of power that went before, if the count has risen, and the drive's health.
     pub(super) fn log_power_on(&mut self, was_unsafe: bool) {
-        if was_unsafe {
+        if was_unsafe && self.config.event_log.is_some() {
             let count = u128::from(self.subsystem.health.lifetime(Counter::UnsafeShutdowns));
             let data = [count.as_bytes(), &[0]].concat();
             self.context(0).log_hardware_error(HardwareError::UnexpectedPowerLoss, &data);

@@ -38,6 +38,7 @@ use crate::features::Features;
 use crate::rate_limit::RateLimit;
 use crate::subsystem::Subsystem;
 use crate::subsystem::blocks::layout::Staging;
+use crate::subsystem::blocks::prefetch::Lookahead;
 use crate::subsystem::notices::Notice;
 use crate::subsystem::open::{StartError, Storage};
 use crate::subsystem::sharing::ControllerSet;
@@ -52,6 +53,7 @@ pub struct Drive {
     subsystem: Subsystem,
     controllers: Controllers,
     staging: Staging,
+    lookahead: Lookahead,
     rules: Rules,
     trace: Trace,
     lateness: Lateness,
@@ -77,7 +79,8 @@ impl Drive {
             controllers: Controllers(settings.controllers().map(controller).collect()),
             subsystem,
             staging: Staging::default(),
-            rules: Rules::new(),
+            lookahead: Lookahead::default(),
+            rules: Rules::default(),
             trace: Trace::default(),
             lateness: Lateness::default(),
             warnings: RateLimit::default(),

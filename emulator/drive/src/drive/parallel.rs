@@ -148,7 +148,7 @@ impl SharedDrive<'_> {
         let is_ours = namespace.admits[operation as usize]
             && command.flags.fuse() == 0
             && self.config.allows(PointerKind(command.flags.psdt()))
-            && !self.rules.values().any(|rule| rule.matches(subject));
+            && !self.rules.any_matches(subject);
         let fetched_at = is_ours.then(|| self.traces.then(|| self.clock.now()))?;
 
         let mut request =

@@ -39,7 +39,7 @@ impl Drive {
     /// `output` is the file to which the workload prints.
     pub fn start_recording(&mut self, path: &Path, output: &Path) -> Result<Arc<Recorder>, String> {
         self.require_scratch()?;
-        if self.rules.values().any(|rule| rule.config.corrupt.is_some()) {
+        if self.rules.iter().any(|rule| rule.config.corrupt.is_some()) {
             return Err("a rule corrupts data, which a recording would not show; remove it".into());
         }
         let recorder = Recorder::create(path, output, self.config.clone());

@@ -69,7 +69,7 @@ impl Drive {
     #[inline(always)]
     pub(super) fn execute(&mut self, Fetched { transport, queue, command }: Fetched<'_>) -> bool {
         self.trace_command(queue, command);
-        if self.rules.is_empty() {
+        if self.rules.is_empty() || self.escapes_rules(queue, command) {
             self.carry_out(Fetched { transport, queue, command }, None)
         } else {
             self.apply_rules(Fetched { transport, queue, command })
@@ -242,7 +242,7 @@ impl Drive {
         plan: Option<Box<Plan>>,
         Ending { outcome, due }: Ending,
     ) -> bool {
-        if plan.is_some() || !self.rules.is_empty() {
+        if plan.is_some() || self.rules.awaits_outcomes() {
             return self.amend(queue, command, plan, Ending { outcome, due });
         }
         self.complete(queue, command, Ending { outcome, due }, None)
@@ -344,6 +344,7 @@ impl Drive {
     }
 
     /// The command set that a command belongs to. An admin command has none.
+    #[inline]
     pub(super) fn set_of(&self, queue: QueueId, command: &Command) -> Option<Csi> {
         let namespaces = &self.subsystem.namespaces;
         (queue.sqid != 0).then(|| self.sets.set_of(namespaces, queue.controller, command))

@@ -3,12 +3,12 @@
 
 use std::time::Instant;
 
+use nvmelab_media::finish_copies;
 use nvmelab_spec::Command;
 
 use super::Drive;
 use super::pipeline::Fetched;
 use crate::queues::QueueId;
-use crate::subsystem::blocks::prefetch::LEAD;
 use crate::transport::Transport;
 
 impl Drive {
@@ -64,6 +64,7 @@ impl Drive {
 
     #[inline]
     fn deliver(&mut self, id: u16, transport: &mut impl Transport) {
+        finish_copies();
         let completions = &mut self.controllers[id].live.completions;
         completions.iter().for_each(|answer| transport.complete(*answer));
         completions.clear();
@@ -78,18 +79,11 @@ impl Drive {
     ) {
         let halves = &mut self.controllers[queue.controller].live.first_halves;
         let mut first = if halves.is_empty() { None } else { halves.remove(&queue.sqid) };
-        let has_data = self.config.move_data && self.config.keep_data;
-        let moving = if has_data && commands.len() > 1 { commands } else { &[] };
-        self.subsystem.namespaces.look_up_pages(moving);
+        let moving = if self.config.move_data && self.config.keep_data { commands } else { &[] };
+        self.lookahead.start(&self.subsystem.namespaces, moving);
         self.subsystem.prefetch_flash(commands);
-        let mut unfetched = moving.iter();
-        for command in unfetched.by_ref().take(LEAD) {
-            self.subsystem.namespaces.prefetch(command);
-        }
-        for command in commands {
-            if let Some(later) = unfetched.next() {
-                self.subsystem.namespaces.prefetch(later);
-            }
+        for (number, command) in commands.iter().enumerate() {
+            self.lookahead.advance(number);
             if first.is_some() || command.flags.fuse() != 0 {
                 self.execute_fused(Fetched { transport, queue, command }, &mut first);
             } else {

@@ -1,5 +1,6 @@
 //! Self-tests, formats and sanitize operations, which end at a time and not with a command.
 
+use std::ops::Deref;
 use std::time::Duration;
 
 use nvmelab_config::{Condition, ControllerConfig};
@@ -53,28 +54,48 @@ pub struct Formatting {
     pub namespaces: Vec<u32>,
 }
 
-/// These outlast a reset.
 #[derive(Default)]
-pub struct Background {
+pub struct Operations {
     pub self_test: Option<Operation>,
     pub sanitize: Option<Operation>,
     pub formats: Vec<Formatting>,
     snapshot_due: Option<u64>,
+}
+
+/// The operations that are running, which outlast a reset.
+#[derive(Default)]
+pub struct Background {
+    operations: Operations,
+    /// When the first of them ends. Every turn asks, so the answer is kept.
+    first_end: Option<u64>,
     /// When the flash next collects or folds, unless a command comes first.
     pub idle_work: Option<u64>,
 }
 
+impl Deref for Background {
+    type Target = Operations;
+
+    #[inline]
+    fn deref(&self) -> &Operations {
+        &self.operations
+    }
+}
+
 impl Background {
-    /// When the first of them ends.
+    /// When there is next something to do.
     #[inline]
     pub fn deadline(&self) -> Option<u64> {
+        match (self.first_end, self.idle_work) {
+            (Some(end), Some(work)) => Some(end.min(work)),
+            (end, work) => end.or(work),
+        }
+    }
+
+    pub fn change(&mut self, change: impl FnOnce(&mut Operations)) {
+        change(&mut self.operations);
         let formats = self.formats.iter().map(|format| format.operation);
         let operations = [self.self_test, self.sanitize].into_iter().flatten().chain(formats);
-        operations
-            .map(|operation| operation.ends)
-            .chain(self.snapshot_due)
-            .chain(self.idle_work)
-            .min()
+        self.first_end = operations.map(|operation| operation.ends).chain(self.snapshot_due).min();
     }
 }
 
@@ -99,17 +120,19 @@ impl Subsystem {
         if let Some(test) = due(self.background.self_test)
             && self.end_self_test(self.self_test_verdict(config)).is_err()
         {
-            self.background.self_test = Some(test.extended(&self.clock));
+            self.background.change(|all| all.self_test = Some(test.extended(&self.clock)));
         }
         if let Some(sanitize) = due(self.background.sanitize)
             && self.end_sanitize(config).is_err()
         {
-            self.background.sanitize = Some(sanitize.extended(&self.clock));
+            self.background.change(|all| all.sanitize = Some(sanitize.extended(&self.clock)));
         }
-        for ended in self.background.formats.extract_if(.., |format| format.operation.ends <= now) {
-            let notice = Notice::FormatEnded { nsid: ended.nsid };
-            self.notices.push_back((ControllerSet::only(ended.controller), notice));
-        }
+        self.background.change(|all| {
+            for ended in all.formats.extract_if(.., |format| format.operation.ends <= now) {
+                let notice = Notice::FormatEnded { nsid: ended.nsid };
+                self.notices.push_back((ControllerSet::only(ended.controller), notice));
+            }
+        });
         if self.background.snapshot_due.is_some_and(|due| due <= now) {
             self.ask_for_snapshot();
         }
@@ -117,7 +140,7 @@ impl Subsystem {
 
     /// Has each controller log its health now, and again in a day.
     pub fn ask_for_snapshot(&mut self) {
-        self.background.snapshot_due = Some(self.clock.after(SNAPSHOT_INTERVAL));
+        self.background.change(|all| all.snapshot_due = Some(self.clock.after(SNAPSHOT_INTERVAL)));
         self.notify_all(Notice::SnapshotDue);
     }
 
@@ -146,12 +169,12 @@ impl Subsystem {
     /// Starts the clock of the sanitize operation that the record says is running.
     pub fn resume_sanitize(&mut self, config: &ControllerConfig) {
         let start = || Operation::lasting(config.sanitize_duration(), &self.clock);
-        self.background.sanitize = self.record.sanitize.running.then(start);
+        self.background.change(|all| all.sanitize = self.record.sanitize.running.then(start));
     }
 
     fn end_sanitize(&mut self, config: &ControllerConfig) -> Result<()> {
         self.update(|record| record.sanitize.running = false)?;
-        self.background.sanitize = None;
+        self.background.change(|all| all.sanitize = None);
         let Sanitize { cdw10, controller, .. } = self.record.sanitize;
         let unexpected = SanitizeCdw10::from(cdw10).ndas() && !config.can_keep_allocation();
         let event = if unexpected { Event::SANITIZED_WITH_DEALLOCATION } else { Event::SANITIZED };
@@ -161,13 +184,14 @@ impl Subsystem {
 
     /// Starts the clock of the self-test that the record says is running.
     pub fn resume_self_test(&mut self, config: &ControllerConfig) {
-        self.background.self_test = self.record.self_tests.running.map(|test| {
+        let test = self.record.self_tests.running.map(|test| {
             let duration = match SelfTestCode(test.code) {
                 SelfTestCode::Short => SHORT,
                 _ => Duration::from_mins(config.self_test_minutes.into()),
             };
             Operation::lasting(duration, &self.clock)
         });
+        self.background.change(|all| all.self_test = test);
     }
 
     /// Does nothing if no test is running.
@@ -184,7 +208,7 @@ impl Subsystem {
                 record.self_tests.newest_first.insert(0, result);
             })?;
         }
-        self.background.self_test = None;
+        self.background.change(|all| all.self_test = None);
         Ok(())
     }
 

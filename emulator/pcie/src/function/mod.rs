@@ -276,6 +276,9 @@ impl Function {
     ) -> Result<usize, Unreachable> {
         let (id, Live { queues, shadow, used, .. }) = (self.id, &mut self.live);
         let Some((sq, cq)) = queues.pair(sqid) else { return Ok(0) };
+        if sqid != 0 {
+            sq.prefetch_next(host);
+        }
         let waiting = sq.waiting(host, *shadow)? as usize;
         if waiting == 0 || !drive.is_running(id) {
             return Ok(0);

@@ -6,6 +6,7 @@ mod sgl;
 
 use nvmelab_drive::error::{Result, require, require_field};
 use nvmelab_drive::{Access, BufferKind, Buffers};
+use nvmelab_media::finish_copies;
 use nvmelab_spec::command::PointerKind;
 use nvmelab_spec::{Command, PAGE_SIZE, Status};
 
@@ -25,7 +26,8 @@ pub struct Transfer<'a> {
     pub scratch: &'a mut Scratch,
     /// If the host truncates its memory, only the thread that touches it first gets a fault. So
     /// beside other threads, each copy is followed by a look at whether the memory is still there.
-    pub rechecks: bool,
+    /// Each is also finished before its blocks are unlocked.
+    pub beside_threads: bool,
 }
 
 impl Transfer<'_> {
@@ -99,13 +101,13 @@ impl Transfer<'_> {
             std::ops::Range<usize>,
         ) -> std::result::Result<(), Unreachable>,
     ) -> Result<()> {
-        let (host, rechecks) = (self.host, self.rechecks);
+        let (host, beside_threads) = (self.host, self.beside_threads);
         self.scratch[kind as usize].advance(
             length,
             #[inline(always)]
             |address, part| {
                 copy(host, address, part.clone())?;
-                if rechecks { host.check(address, part.len(), access) } else { Ok(()) }
+                if beside_threads { host.check(address, part.len(), access) } else { Ok(()) }
             },
         )
     }
@@ -151,7 +153,11 @@ impl Buffers for Transfer<'_> {
             return self.receive(BufferKind::Data, place);
         }
         let wanted = (BufferKind::Data, place.len(), Access::Read);
-        self.advance(wanted, |host, at, part| host.stream(at, &mut place[part]))
+        let outcome = self.advance(wanted, |host, at, part| host.stream(at, &mut place[part]));
+        if self.beside_threads {
+            finish_copies();
+        }
+        outcome
     }
 
     fn flip(&mut self, kind: BufferKind, offset: u64, bits: u8) -> Result<()> {

@@ -141,7 +141,7 @@ impl Worker {
                 page_size: *page_size,
                 restricted_cmb: *restricted_cmb,
                 scratch,
-                rechecks: true,
+                beside_threads: true,
             },
             0,
         );

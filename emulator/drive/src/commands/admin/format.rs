@@ -138,6 +138,6 @@ pub fn format(context: &mut Context<'_>, request: &mut Request<'_>) -> Result<Re
     let duration = Duration::from_nanos(config.format_time.unwrap_or_default().0);
     let operation = Operation::lasting(duration, &context.subsystem.clock);
     let format = Formatting { operation, controller: context.id, nsid, namespaces: nsids };
-    context.subsystem.background.formats.push(format);
+    context.subsystem.background.change(|all| all.formats.push(format));
     DONE
 }

@@ -12,7 +12,8 @@ use std::ops::Range;
 use zerocopy::FromBytes;
 use zerocopy::little_endian::U32;
 
-use crate::region::{HUGE_PAGE, Region, prefetch};
+use crate::prefetch::prefetch;
+use crate::region::{HUGE_PAGE, Region};
 use crate::{DiskFault, reserve_pages};
 
 /// The logical pages whose entries share a page of memory.
