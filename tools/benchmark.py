@@ -3,9 +3,22 @@
 import argparse
 from collections.abc import Callable
 
-from benchmarks import command_sets, compute, crash, faults, fitting, flash, latency, plain, preload
+from benchmarks import (
+    command_sets,
+    compute,
+    crash,
+    faults,
+    fitting,
+    flash,
+    latency,
+    plain,
+    preload,
+    shares,
+)
 
 PARTS: dict[str, Callable[[], None]] = {
+    "shares": shares.shares,
+    "versus-qemu": plain.versus_qemu,
     "throughput": plain.throughput,
     "protection": plain.protection,
     "start": plain.start,

@@ -1,13 +1,14 @@
 """What the parts share: load, a process's figures, and tables."""
 
 import json
+import os
 import random
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -67,6 +68,21 @@ def watch_amplification(emulator: Emulator) -> Callable[[], float]:
         return media / host
 
     return since
+
+
+def threads_of(pid: int) -> list[Path]:
+    return list(Path(f"/proc/{pid}/task").iterdir())
+
+
+def pin(pid: int, core: int) -> None:
+    for thread in threads_of(pid):
+        # A thread of the control socket ends with its client.
+        with suppress(ProcessLookupError):
+            os.sched_setaffinity(int(thread.name), {core})
+
+
+def cpu_seconds(pid: int) -> float:
+    return sum(int((it / "schedstat").read_text().split()[0]) for it in threads_of(pid)) / 1e9
 
 
 def resident_mebibytes(pid: int) -> float:

@@ -1,11 +1,13 @@
 """The plain drive: its rates, its start, and what it costs when idle."""
 
 import statistics
+import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.measure import ROUNDS, perf, resident_mebibytes, time_start
+from benchmarks.measure import ROUNDS, cpu_seconds, perf, resident_mebibytes, time_start
 from nvmelab import native
 from nvmelab.bench.emulator import Emulator
 from nvmelab.bench.guest import Guest
@@ -64,18 +66,20 @@ def start() -> None:
         print(f"{Path(program).name} serve listens after {statistics.median(times):.1f} ms")
 
 
-def _cpu_seconds(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
-
-
 def idle() -> None:
     for doorbells in ("trapped", "mapped"):
         with (
             Emulator("nvm", [TEBIBYTE], doorbells) as emulator,
             Guest("latest", vfio_user_device(emulator.socket), companion=emulator),
         ):
-            before = _cpu_seconds(emulator.pid)
+            before = cpu_seconds(emulator.pid)
             time.sleep(IDLE_SECONDS)
-            share = (_cpu_seconds(emulator.pid) - before) / IDLE_SECONDS
+            share = (cpu_seconds(emulator.pid) - before) / IDLE_SECONDS
             resident = resident_mebibytes(emulator.pid)
             print(f"idle guest, {doorbells} doorbells: {share:.2%} of a core, {resident:.1f} MiB")
+
+
+def versus_qemu() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        argv = [sys.executable, "-m", "nvmelab", "experiment", "versus-qemu", "--repeats=9"]
+        subprocess.run(argv, cwd=scratch, check=True)

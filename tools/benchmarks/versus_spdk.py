@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
@@ -22,8 +21,7 @@ from benchmarks.spdk_programs import (
 from nvmelab.errors import LabError
 from nvmelab.paths.direct import DirectPath
 
-IDLE_SECONDS = 5
-IDLE_GOAL = 0.01
+IDLE_SECONDS = 3
 
 
 class Work(NamedTuple):
@@ -31,8 +29,6 @@ class Work(NamedTuple):
     pattern: str
     size: int
     depth: int
-    goal: float
-    """As a multiple of SPDK's rate."""
     disk: str = "malloc"
 
     def options(self) -> list[str]:
@@ -51,12 +47,12 @@ class Sample(NamedTuple):
 
 
 WORK = {
-    "512": Work("512 B random read, depth 128", "randread", 512, 128, 2.0),
-    "read": Work("4 KiB random read, depth 128", "randread", 4096, 128, 1.4),
-    "write": Work("4 KiB random write, depth 128", "randwrite", 4096, 128, 1.3),
-    "null": Work("No data moved, depth 128", "randread", 512, 128, 1.3, "null"),
-    "latency": Work("4 KiB random read, depth 1", "randread", 4096, 1, 1.0),
-    "sequential": Work("128 KiB sequential read, depth 8", "read", 128 << 10, 8, 1.0),
+    "512": Work("512 B random read, depth 128", "randread", 512, 128),
+    "read": Work("4 KiB random read, depth 128", "randread", 4096, 128),
+    "write": Work("4 KiB random write, depth 128", "randwrite", 4096, 128),
+    "null": Work("No data moved, depth 128", "randread", 512, 128, "null"),
+    "latency": Work("4 KiB random read, depth 1", "randread", 4096, 1),
+    "sequential": Work("128 KiB sequential read, depth 8", "read", 128 << 10, 8),
 }
 ROWS = [*WORK, "idle"]
 
@@ -69,14 +65,6 @@ def _awake(server: Server) -> Iterator[None]:
         yield
     finally:
         os.kill(server.pid, signal.SIGSTOP)
-
-
-def _threads(server: Server) -> list[Path]:
-    return list(Path(f"/proc/{server.pid}/task").iterdir())
-
-
-def _cpu_seconds(server: Server) -> float:
-    return sum(int((task / "schedstat").read_text().split()[0]) for task in _threads(server)) / 1e9
 
 
 class Contest:
@@ -103,8 +91,7 @@ class Contest:
 
     def _ready(self, server: Server, disk: str) -> Server:
         """Pins it, and fills it with data that it is seen to return."""
-        for task in _threads(server):
-            os.sched_setaffinity(int(task.name), {self._server_core})
+        measure.pin(server.pid, self._server_core)
         with _awake(server):
             if disk != "null":
                 self._own_perf(f"--socket={server.socket}", "--fill", "--verify", seconds=0.05)
@@ -157,27 +144,21 @@ def _row(work: Work, samples: Sequence[Sample]) -> list[str]:
         work.show(copies, "a second") if copies else "",
         ours,
         f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})",
-        _verdict(f"{work.goal:.1f}", met=median(ratios) >= work.goal),
     ]
 
 
 def _idle_row(servers: Sequence[Server]) -> list[str]:
     theirs, ours = map(_idle_share, servers)
-    goal = _verdict(f"under {IDLE_GOAL:.0%}", met=ours < IDLE_GOAL)
-    return ["Idle with a client", f"{theirs:.0%} of a core", "", f"{ours:.2%}", "", goal]
+    return ["Idle with a client", f"{theirs:.0%} of a core", "", f"{ours:.2%}", ""]
 
 
 def _idle_share(server: Server) -> float:
     with _awake(server), closing(DirectPath(server.socket)) as path:
         path.driver.create_pair()
         time.sleep(1)
-        started, before = time.monotonic(), _cpu_seconds(server)
+        started, before = time.monotonic(), measure.cpu_seconds(server.pid)
         time.sleep(IDLE_SECONDS)
-        return (_cpu_seconds(server) - before) / (time.monotonic() - started)
-
-
-def _verdict(goal: str, *, met: bool) -> str:
-    return f"{goal}: {'met' if met else 'missed'}"
+        return (measure.cpu_seconds(server.pid) - before) / (time.monotonic() - started)
 
 
 def table(spdk: Spdk, rows: Sequence[str], client: str, rounds: int, seconds: int) -> None:
@@ -203,6 +184,6 @@ def table(spdk: Spdk, rows: Sequence[str], client: str, rounds: int, seconds: in
     print(f"{spdk.version()}; the client is `{program}`; {rounds} rounds of {seconds} s.")
     print(f"On 2 MiB pages: {theirs} MiB of SPDK's memory, and {ours} MiB of nvmelab's.\n")
     measure.table(
-        "Work | SPDK | memcpy alone | nvmelab | Times SPDK's rate (least to most) | Goal",
+        "Work | SPDK | memcpy alone | nvmelab | Times SPDK's rate (least to most)",
         [_row(work, taken) for work, taken in samples.items()] + idle,
     )

@@ -98,7 +98,7 @@ def warnings(design: Design, place: Site) -> list[str]:
         )
     if any(case.rival for case in design.cases):
         found.append(
-            "QEMU's model has its default settings, and its data in a scratch file in this "
+            "QEMU's model has ioeventfd=on, and its data in a scratch file in this "
             "machine's page cache. --profile and --set change only the target."
         )
     return found + omissions(design)

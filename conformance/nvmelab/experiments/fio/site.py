@@ -25,6 +25,9 @@ from nvmelab.targets.qemu import SERIAL as QEMU_SERIAL
 from nvmelab.targets.qemu import QemuTarget
 from nvmelab.targets.vfio_user import VfioUserTarget
 
+RIVAL_SETTINGS = ("controller.ioeventfd=on",)
+"""QEMU's model applies this to I/O queues once it has shadow doorbells, which Linux gives it."""
+
 
 @dataclass(frozen=True)
 class Site:
@@ -186,7 +189,7 @@ def _boot(
     target.check_kernel(kernel)
     target.prepare()
     device = target.for_guest(resources)
-    beside = QemuTarget().for_guest(resources).qemu_arguments if rival else ()
+    beside = QemuTarget(settings=RIVAL_SETTINGS).for_guest(resources).qemu_arguments if rival else ()
     guest = Guest(
         kernel,
         [*device.qemu_arguments, *beside],
