@@ -13,7 +13,7 @@ from urllib.parse import quote, urlsplit
 
 import pytest
 from mock_mirror import isolate, publish
-from test_fetch_sources import SCRIPT, fetch
+from test_fetch_sources import NEEDS_CURL, SCRIPT, fetch
 
 from nvmelab.bench import cache, debian
 from nvmelab.bench.debian import download, lock
@@ -129,6 +129,7 @@ def test_a_login_works_and_is_kept_nowhere(
     assert MARK not in str([commands, server.seen_meanwhile, stored(), capfd.readouterr()])
 
 
+@NEEDS_CURL
 @pytest.mark.parametrize(("password", "written"), PASSWORDS.values(), ids=PASSWORDS)
 def test_the_emulators_build_logs_in_and_keeps_the_login_nowhere(server, log_in, password, written):
     server.login = f"{USER}:{password}"

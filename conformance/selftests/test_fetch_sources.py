@@ -1,75 +1,81 @@
-"""`emulator/vfio/fetch-sources.sh`, with real apt and a small mirror in a directory."""
+"""`emulator/vfio/fetch-sources.sh`, with its pins moved to a small mirror of the tests' own."""
 
+import functools
 import hashlib
+import http.server
+import io
+import lzma
+import re
 import shutil
 import subprocess
+import tarfile
+import threading
 from pathlib import Path
 
 import pytest
 
 from nvmelab.bench import cache
-from nvmelab.bench.process import run_tool
 
 SCRIPT = Path(__file__).parents[2] / "emulator/vfio/fetch-sources.sh"
-SUBPROJECT = "qemu-1/subprojects/libvfio-user"
-SOURCE = ["qemu-1/LICENSE", *(f"{SUBPROJECT}/{n}" for n in ("LICENSE", "lib/a.c", "include/a.h"))]
-PACKAGES = {
-    "libjson-c-dev": ["usr/include/json-c/json.h", "usr/lib/x86_64-linux-gnu/libjson-c.a"],
-    "libjson-c5": ["usr/share/doc/libjson-c5/copyright"],
+PINS = re.findall(r"^\w+=\(\S+ (pool/\S+) (\w{64})\)$", SCRIPT.read_text(), re.M)
+QEMU, JSON_C = (path for path, _ in PINS)
+LIBRARY = [f"libvfio-user/{name}" for name in ("LICENSE", "include/a.h", "lib/a.c")]
+JSON = [f"json-c/{name}" for name in ("COPYING", "a.c", "a.h", "json.h.cmakein")]
+MEMBERS = {
+    QEMU: ["qemu/LICENSE", *(f"qemu/subprojects/{name}" for name in LIBRARY)],
+    JSON_C: ["json-c/tests/b.c", *JSON],
 }
+NEEDS_CURL = pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
 
 
-def write(path, text=""):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text)
+def pack(file, names, text=b""):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with tarfile.open(file, "w:xz", preset=0) as archive:
+        for name in names:
+            member = tarfile.TarInfo(name)
+            member.size = len(text)
+            archive.addfile(member, io.BytesIO(text))
 
 
-def digest_and_size(path):
-    return hashlib.sha256(path.read_bytes()).hexdigest(), path.stat().st_size
-
-
-def publish(mirror, suite, index, text):
-    write(listing := mirror / "dists" / suite / index, text)
-    digest, size = digest_and_size(listing)
-    release = f"Codename: {suite}\nComponents: main\nDate: Sat, 01 Jan 2000 00:00:00 UTC\n"
-    write(mirror / "dists" / suite / "Release", f"{release}SHA256:\n {digest} {size} {index}\n")
+def sha256(data):
+    return hashlib.sha256(data).hexdigest()
 
 
 @pytest.fixture
 def mirror(tmp_path, monkeypatch):
-    """It is not signed."""
-    mirror = tmp_path / "mirror"
-    for name in SOURCE:
-        write(mirror / name)
-    run_tool(["tar", "--create", "--gzip", "-f", "qemu_1.orig.tar.gz", "qemu-1"], cwd=mirror)
-    digest, size = digest_and_size(mirror / "qemu_1.orig.tar.gz")
-    source = "Package: qemu\nBinary: qemu\nVersion: 1\nDirectory: .\nChecksums-Sha256:\n"
-    source += f" {digest} {size} qemu_1.orig.tar.gz\n"
-    publish(mirror, "trixie-backports", "main/source/Sources", source)
-
-    listing = ""
-    for package, files in PACKAGES.items():
-        control = f"Package: {package}\nVersion: 1\nArchitecture: amd64\n"
-        write(mirror / package / "DEBIAN/control", control)
-        (mirror / package / "DEBIAN").chmod(0o755)
-        for name in files:
-            write(mirror / package / name)
-        run_tool(["dpkg-deb", "--build", package], cwd=mirror)
-        digest, size = digest_and_size(mirror / f"{package}.deb")
-        listing += f"{control}Filename: {package}.deb\nSize: {size}\nSHA256: {digest}\n\n"
-    publish(mirror, "bookworm", "main/binary-amd64/Packages", listing)
-
-    monkeypatch.setenv("NVMELAB_MIRROR", f"file:{mirror}")
+    for path, names in MEMBERS.items():
+        pack(tmp_path / "my mirror@2" / path, names)
+    for name in ("MIRROR_TRIXIE", "MIRROR_TRIXIE_BACKPORTS", "FALLBACK_MIRRORS"):
+        monkeypatch.delenv(f"NVMELAB_{name}", raising=False)
+    monkeypatch.setenv("NVMELAB_MIRROR", f"file:{tmp_path}/my%20mirror@2")
     monkeypatch.setenv("NVMELAB_CACHE", str(tmp_path / "my cache"))
-    return mirror
+    return tmp_path / "my mirror@2"
 
 
 @pytest.fixture
-def trusting(tmp_path):
-    """A copy of the script, away from the checkout, that asks for no signature."""
-    copy = tmp_path / SCRIPT.name
-    copy.write_text(SCRIPT.read_text().replace("signed-by=$keyring", "trusted=yes"))
+def script(tmp_path, mirror):
+    listing = "".join(f"{sha256(b'')}  ./{name}\n" for name in sorted(LIBRARY + JSON))
+    text = re.sub(r"(?m)^contents=.*", f"contents={sha256(listing.encode())}", SCRIPT.read_text())
+    for path, checksum in PINS:
+        text = text.replace(checksum, sha256((mirror / path).read_bytes()))
+    (copy := tmp_path / SCRIPT.name).write_text(text)
     return copy
+
+
+class Handler(http.server.SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(mirror, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    handler = functools.partial(Handler, directory=mirror)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.host = f"127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
 
 
 def fetch(script):
@@ -80,52 +86,81 @@ def entries():
     return {path.name for path in cache.root().iterdir()} - {"locks"}
 
 
-def test_it_keeps_only_what_the_build_needs(mirror, trusting):
-    done = fetch(trusting)
-
+def assert_fetched(done):
     assert done.returncode == 0, done.stderr
     entry = Path(done.stdout.rstrip("\n"))
     assert entries() == {entry.name}
-    assert {str(file.relative_to(entry)) for file in entry.rglob("*") if file.is_file()} == {
-        *(f"libvfio-user/{name}" for name in ("LICENSE", "lib/a.c", "include/a.h")),
-        *(f"json-c/{name}" for name in ("copyright", "libjson-c.a", "include/json.h")),
-    }
+    files = {str(file.relative_to(entry)) for file in entry.rglob("*") if file.is_file()}
+    assert files == {*LIBRARY, *JSON}
 
 
-def test_builds_at_once_and_afterwards_share_one_download(mirror, trusting):
+def assert_refused(done, *words):
+    assert (done.returncode, done.stdout, entries()) == (1, "", set())
+    assert [word for word in words if word not in done.stderr] == [], done.stderr
+
+
+def test_it_keeps_only_what_the_build_needs(script, server, monkeypatch):
+    monkeypatch.setenv("NVMELAB_MIRROR", f" http://{server.host}/ ")
+
+    assert_fetched(fetch(script))
+
+
+@NEEDS_CURL
+def test_it_needs_no_apt(script, server, monkeypatch):
+    script.write_text(script.read_text().replace("/usr/lib/apt/", "/absent/"))
+    monkeypatch.setenv("NVMELAB_MIRROR", f"http://{server.host}")
+
+    assert_fetched(fetch(script))
+
+
+def test_builds_at_once_and_afterwards_share_one_download(mirror, script):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    builds = [subprocess.Popen(["bash", trusting], **pipes) for _ in range(3)]
+    builds = [subprocess.Popen(["bash", script], **pipes) for _ in range(3)]
     paths, messages = zip(*(build.communicate() for build in builds), strict=True)
     shutil.rmtree(mirror)
-    later = fetch(trusting)
+    later = fetch(script)
 
     assert [build.returncode for build in builds] == [0, 0, 0], messages
     assert "".join(messages).count("setting up") == 1
     assert (set(paths), later.stderr) == ({later.stdout}, "")
 
 
-def test_an_unsigned_mirror_is_refused(mirror):
-    done = fetch(SCRIPT)
+def test_a_changed_tarball_is_refused(mirror, script):
+    pack(mirror / QEMU, MEMBERS[QEMU], b"changed")
 
-    assert (done.returncode, done.stdout, entries()) == (1, "", set())
-    assert "not signed" in done.stderr
-    assert "NVMELAB_MIRROR" in done.stderr
+    assert_refused(fetch(script), "wrong checksum", "NVMELAB_MIRROR")
 
 
-def test_a_changed_tarball_is_refused(mirror, trusting):
-    tarball = mirror / "qemu_1.orig.tar.gz"
-    tarball.write_bytes(tarball.read_bytes()[::-1])
+@pytest.mark.parametrize(
+    "variable", ["NVMELAB_MIRROR_TRIXIE_BACKPORTS", "NVMELAB_FALLBACK_MIRRORS"]
+)
+def test_a_suite_that_has_left_the_mirror_comes_from_another(mirror, script, variable, monkeypatch):
+    date = re.search(r"^date=(\w+)", script.read_text(), re.M)[1]
+    pack(mirror.with_name(date) / QEMU, MEMBERS[QEMU])
+    (mirror / QEMU).unlink()
+    assert_refused(fetch(script), QEMU, "NVMELAB_FALLBACK_MIRRORS")
 
-    done = fetch(trusting)
-
-    assert (done.returncode, done.stdout, entries()) == (1, "", set())
-    assert "Hash Sum mismatch" in done.stderr
+    monkeypatch.setenv(variable, f"file:{mirror.parent}/{{date}}")
+    assert_fetched(fetch(script))
 
 
-def test_a_cache_that_cannot_be_written_is_explained(mirror, monkeypatch):
-    monkeypatch.setenv("NVMELAB_CACHE", str(mirror / SOURCE[0]))
+def test_a_later_qemu_will_do_if_it_has_the_same_library(mirror, script):
+    (mirror / QEMU).unlink()
+    later = (mirror / QEMU).with_name("qemu_99+ds.orig.tar.xz")
+    (index := mirror / "dists/trixie-backports/main/source").mkdir(parents=True)
+    (index / "Sources.xz").write_bytes(lzma.compress(f" 0 0 {later.name}\n".encode(), preset=0))
 
-    done = fetch(SCRIPT)
+    pack(later, MEMBERS[QEMU], b"changed")
+    assert_refused(fetch(script), "other sources", "snapshot")
+
+    pack(later, [*MEMBERS[QEMU], "qemu/new"])
+    assert_fetched(fetch(script))
+
+
+def test_a_cache_that_cannot_be_written_is_explained(mirror, script, monkeypatch):
+    monkeypatch.setenv("NVMELAB_CACHE", str(mirror / QEMU))
+
+    done = fetch(script)
 
     assert done.returncode == 1
     assert "set NVMELAB_CACHE" in done.stderr

@@ -1,25 +1,29 @@
 #!/bin/bash
-# Prints the directory of nvmelab's cache that holds libvfio-user/{lib,include,LICENSE} and
-# json-c/{include,libjson-c.a,copyright}, after fetching them if this is its first use.
+# Prints the directory of nvmelab's cache that holds the sources of libvfio-user and json-c, after
+# fetching them if this is its first use. docs/reference/install.md has the variables.
 #
-# Debian has no package of libvfio-user, but its source package of QEMU carries a copy. json-c comes
-# from the oldest supported release, so that it links with any newer C library. apt fetches both as
-# any user, with a private state, and checks the signatures. docs/reference/bench.md has the variables.
+# Debian has no package of libvfio-user, but its source package of QEMU carries a copy.
 set -euo pipefail
 export LC_ALL=C
 
-# The name has to change whenever the contents do.
-entry=libvfio-user-b88deecad7d0
-qemu_suite=trixie-backports
-json_c_suite=bookworm
-keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+# Each tarball's suite, its place in Debian's archive, and its SHA-256.
+qemu=(trixie-backports pool/main/q/qemu/qemu_11.1.4+ds.orig.tar.xz 7997a86f528bfe016c4f6446a2a991e86ac66d5e7d45824109b561c4a18e997a)
+json_c=(trixie pool/main/j/json-c/json-c_0.18+ds.orig.tar.xz f6439962c9622c1f9f4746d5b3daf5e0800c335281b048fab00159f2a29d7daa)
+# A time at which the archive had both.
+date=20261230T120000Z
+# What `digest` prints of the files that are kept.
+contents=b913f861ce7f168d3b93e9ee291f9bd5eb08b79f8f4a0391a36d48ca84329410
+
+entry=libvfio-user-${contents::12}
+apt_helper=/usr/lib/apt/apt-helper
+is_local='^(file|copy):/'
 
 say() { echo "nvmelab: $*" >&2; }
 fail() { say "$@" && exit 1; }
 
-# Percent-encodes an address's login, so that apt cannot take a part of it for a host and print it.
+# Percent-encodes an address's login, so that no program takes a part of it for a host and prints it.
 encoded() {
-    [[ $1 =~ ^([[:alnum:]+.-]+://)?(.*)@(.*)$ ]] || { printf %s "$1" && return; }
+    [[ ! $1 =~ $is_local && $1 =~ ^([[:alnum:]+.-]+://)?(.*)@(.*)$ ]] || { printf %s "$1" && return; }
     local login=${BASH_REMATCH[2]} rest=${BASH_REMATCH[3]}
     printf %s "${BASH_REMATCH[1]:-http://}"
     while [[ $login ]]; do
@@ -34,82 +38,96 @@ encoded() {
 
 without_logins() { sed -E 's|([[:alnum:]+.-]+://)?[^[:space:]]*@|\1|g'; }
 
-# Prints how this machine reaches a mirror. Its hooks, sources and pins are left behind.
-host_settings() {
-    local inherited='^Acquire::(https?::|Retries|ForceIPv|Check-Valid-Until|Check-Date)'
-    local proxy='^(Acquire::https?::Proxy(::[^ ]+)? ")(.*)";$'
-    shopt -s nocasematch
-    while read -r line; do
-        if [[ $line =~ $proxy ]]; then
-            echo "${BASH_REMATCH[1]}$(encoded "${BASH_REMATCH[3]}")\";"
-        elif [[ $line =~ $inherited ]]; then
-            echo "$line"
-        fi
+# Sets `mirrors` to the suite's own mirror, and then those that keep what it has dropped.
+choose_mirrors() {
+    local own=NVMELAB_MIRROR_${1^^} named usual fallbacks mirror
+    own=${own//-/_}
+    read -r named <<<"${!own:-${NVMELAB_MIRROR:-}}"
+    usual="http://archive.debian.org/debian http://snapshot.debian.org/archive/debian/{date}"
+    [[ -z $named ]] || usual=none
+    read -r -a fallbacks <<<"${NVMELAB_FALLBACK_MIRRORS:-$usual}"
+    mirrors=()
+    for mirror in "${named:-http://deb.debian.org/debian}" "${fallbacks[@]}"; do
+        [[ $mirror =~ $is_local || ${mirror#*://} != */*@* ]] ||
+            fail "a mirror's address has an @ after a /, so its host is in doubt: write a / in" \
+                "its password as %2F, and an @ in its path as %40"
+        mirror=${mirror//"{date}"/$date}
+        [[ ${mirror,,} == none ]] || mirrors+=("$(encoded "${mirror%/}")")
     done
 }
 
-# Sets apt up to keep its state in the current directory.
-configure_apt() {
-    read -r mirror < <(echo "${NVMELAB_MIRROR:-}")
-    mirror=${mirror:-http://deb.debian.org/debian}
-    if [[ ! $mirror =~ ^(mirror\+)?(file|copy):/ ]]; then
-        [[ ${mirror#*://} != */*@* ]] || fail "NVMELAB_MIRROR has an @ after a /, so its host is in" \
-            "doubt: write a / in its password as %2F, and an @ in its path as %40"
-        mirror=$(encoded "$mirror")
+# Saves an address as the file `download`, and adds any complaint to the file `log`.
+download() {
+    rm -f download
+    # apt's helper knows the host's proxy, but would have a login on its command line.
+    if [[ $1 =~ $is_local ]]; then
+        local path=${1#*:}
+        cp -- "$(printf %b "${path//%/\\x}")" download
+    elif [[ -x $apt_helper && $1 != *@* ]]; then
+        "$apt_helper" -o APT::Sandbox::User=root download-file "$1" download
+    elif command -v curl >/dev/null; then
+        curl --fail --silent --show-error --location --globoff --retry 3 --connect-timeout 30 \
+            --speed-limit 1 --speed-time 120 --output download --config <(echo "url = \"$1\"")
+    else
+        echo "curl is missing, which a mirror with a login or a host without apt needs: install it" && false
+    fi 2>&1 </dev/null 9>&- | without_logins >>log
+}
+
+decompressed() {
+    if command -v xz >/dev/null; then
+        xz --decompress --stdout download
+    elif [[ -x $apt_helper ]]; then
+        ln -f download download.xz && "$apt_helper" cat-file download.xz
+    else
+        fail "xz is missing: install it"
     fi
-    for name in http_proxy https_proxy; do
-        [[ -z ${!name:-} ]] || export "$name=$(encoded "${!name}")"
+}
+
+# Leaves a pinned tarball in the file `download`.
+download_pinned() {
+    local suite=$1 path=$2 checksum=$3 mirror
+    choose_mirrors "$suite"
+    : >log
+    for mirror in "${mirrors[@]}"; do
+        download "$mirror/$path" || continue
+        [[ $(sha256sum <download) != "$checksum  -" ]] || return 0
+        echo "$mirror/$path has the wrong checksum" | without_logins >>log
     done
-
-    # The settings and the sources may hold passwords, so their files lose their names while empty.
-    exec 3<>settings 4<>sources
-    rm settings sources
-    mkdir -p lists/partial archives/partial none
-    touch status
-    cat >&3 <<'END'
-Dir::State "./"; Dir::State::status "./status"; Dir::Cache "./"; Dir::Log "./";
-Dir::Etc::main "/dev/null"; Dir::Etc::parts "./none";
-Dir::Etc::sourcelist "/proc/self/fd/4"; Dir::Etc::sourceparts "./none";
-Dir::Etc::preferences "./none/none"; Dir::Etc::preferencesparts "./none";
-APT::Architecture "amd64"; APT::Architectures { "amd64"; }; APT::Update::Error-Mode "any";
-Acquire::Languages "none"; Acquire::Retries "3"; Debug::NoLocking "true";
-APT::Sandbox::User "root"; // Or root would download as a user who cannot reach the cache.
-END
-    apt-config dump | host_settings >&3
-    export APT_CONFIG=/proc/self/fd/3
-    # apt decodes a line of its sources once, and then the login in it once more.
-    local login=${mirror%"${mirror##*@}"}
-    local origin="[signed-by=$keyring] ${login//%/%25}${mirror##*@}"
-    printf '%s\n' "deb-src $origin $qemu_suite main" "deb $origin $json_c_suite main" >&4
+    # A later tarball will do if the files that are kept are the same, which `fetch` checks.
+    local package=${path##*/}
+    download "${mirrors[0]}/dists/$suite/main/source/Sources.xz" &&
+        package=$(decompressed | grep -Eo " ${package%%_*}_[[:alnum:].+~-]+\.orig\.tar\.xz$" | tail -n 1) &&
+        [[ ${path%/*}/${package# } != "$path" ]] &&
+        download "${mirrors[0]}/${path%/*}/${package# }" && return
+    cat log >&2
+    fail "cannot fetch $path from $(without_logins <<<"${mirrors[0]}"): check the network and the" \
+        "proxy settings, or set NVMELAB_MIRROR or NVMELAB_FALLBACK_MIRRORS to a mirror that has it"
 }
 
-apt_get() {
-    local log
-    log=$(apt-get "$@" 2>&1 </dev/null 9>&- | without_logins) && return
-    echo "$log" >&2
-    fail "cannot fetch libvfio-user from $(echo "$mirror" | without_logins): check the network and" \
-        "apt's proxy settings, update the package debian-archive-keyring, or set NVMELAB_MIRROR" \
-        "to another mirror"
+# Unpacks the members of `download` that match, less some leading directories, in a new directory.
+unpack() {
+    mkdir -p "$1"
+    decompressed | tar --extract --no-same-owner --directory "$1" --strip-components="$2" \
+        --wildcards --no-wildcards-match-slash "${@:3}" ||
+        fail "cannot unpack ${1##*/}: free some space, or set NVMELAB_MIRROR to another mirror"
 }
+
+digest() { (cd "$1" && find . ! -type d -print0 | sort -z | xargs -0 sha256sum | sha256sum); }
 
 # Fills the directory `output`, with the current directory as scratch space.
 fetch() {
-    command -v apt-get >/dev/null || fail "apt-get is missing: use a Debian or Ubuntu host"
-    [[ -e $keyring ]] || fail "$keyring is missing: install the package debian-archive-keyring"
-    configure_apt
-    apt_get update
-    apt_get source --download-only --only-source qemu
-    apt_get download libjson-c-dev libjson-c5
-
-    mkdir -p output/libvfio-user output/json-c
-    # apt can decompress where xz is not installed.
-    /usr/lib/apt/apt-helper cat-file qemu_*.orig.tar.?? |
-        tar --extract --no-same-owner --directory output/libvfio-user --strip-components=3 \
-            --wildcards --no-wildcards-match-slash \*/subprojects/libvfio-user/{lib,include,LICENSE} ||
-        fail "cannot unpack libvfio-user from QEMU's source: free some space, or update nvmelab"
-    for package in ./*.deb; do dpkg-deb --extract "$package" .; done
-    mv usr/include/json-c output/json-c/include
-    mv usr/lib/x86_64-linux-gnu/libjson-c.a usr/share/doc/libjson-c5/copyright output/json-c
+    for name in http_proxy https_proxy; do
+        [[ -z ${!name:-} ]] || export "$name=$(encoded "${!name}")"
+    done
+    download_pinned "${qemu[@]}"
+    unpack output/libvfio-user 3 \*/subprojects/libvfio-user/{lib,include,LICENSE}
+    download_pinned "${json_c[@]}"
+    unpack output/json-c 1 \*/{\*.c,\*.h,json.h.cmakein,COPYING}
+    local found
+    found=$(digest output)
+    [[ $found == "$contents  -" ]] ||
+        fail "the mirror has other sources of libvfio-user or json-c than the pinned ones" \
+            "(${found%% *}): set NVMELAB_FALLBACK_MIRRORS to a snapshot of Debian at $date"
 }
 
 home=~
