@@ -11,17 +11,24 @@ use std::{mem, ptr};
 
 use libc::{c_int, sigaction, siginfo_t, sigset_t, ucontext_t};
 
-use crate::{kernel, session};
+use crate::{kernel, real, session};
+
+type SetAction = extern "C" fn(c_int, Option<&sigaction>, Option<&mut sigaction>) -> c_int;
 
 unsafe extern "C" {
-    /// This is libc's own `sigaction`. A sanitizer's would wrap the handler, and block every signal
-    /// for it.
-    #[link_name = "__sigaction"]
-    safe fn real_sigaction(
-        signal: c_int,
-        new: Option<&sigaction>,
-        old: Option<&mut sigaction>,
-    ) -> c_int;
+    fn __sigaction();
+}
+
+/// This is libc's own `sigaction`. A sanitizer's would wrap the handler, and block every signal for
+/// it. libpthread's would have the handler return by a system call that may itself be trapped.
+fn real_sigaction(signal: c_int, new: Option<&sigaction>, old: Option<&mut sigaction>) {
+    static FUNCTION: OnceLock<SetAction> = OnceLock::new();
+    let function = FUNCTION.get_or_init(|| {
+        let address = real::in_libc(c"__sigaction", __sigaction as *const c_void);
+        // SAFETY: that is the function's type.
+        unsafe { mem::transmute::<*const c_void, SetAction>(address) }
+    });
+    function(signal, new, old);
 }
 
 type Handler = unsafe extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
@@ -134,7 +141,7 @@ pub fn exchange(signal: c_int, new: Option<sigaction>) -> sigaction {
     match new {
         Some(new) if session::owns_memory() => stand_in_for(signal, new),
         // A child of `vfork` must leave its parent's table alone.
-        Some(new) => _ = real_sigaction(signal, Some(&new), None),
+        Some(new) => real_sigaction(signal, Some(&new), None),
         None => {}
     }
     old

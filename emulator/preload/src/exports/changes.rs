@@ -59,6 +59,11 @@ take_over! {
         real => taken(name(AT_FDCWD, path), real);
     mkdirat | mkfifoat | mknodat (at: c_int, path: Text, mode: u32, device: u64) -> c_int,
         real => taken(name(at, path), real);
+    // What programs that were built before glibc 2.33 call.
+    __xmknod (version: c_int, path: Text, mode: u32, device: u64) -> c_int,
+        real => taken(name(AT_FDCWD, path), real);
+    __xmknodat (version: c_int, at: c_int, path: Text, mode: u32, device: u64) -> c_int,
+        real => taken(name(at, path), real);
     symlink (to: Text, path: Text) -> c_int,
         real => taken(name(AT_FDCWD, path), real);
     symlinkat (to: Text, at: c_int, path: Text) -> c_int,
