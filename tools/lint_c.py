@@ -31,7 +31,7 @@ if __name__ == "__main__":
             agent_binary.compile_agent(Path(scratch, "agent"), "-Werror")
             compile_load(Path(scratch, "load"), "-Werror", linking="static")
             compile_glue(Path(scratch, "glue.o"))
-            compile_ioctl_library(Path(scratch, "ioctl.so"), 1, 512, "-Werror")
+            compile_ioctl_library(Path(scratch, "ioctl.so"), "-Werror")
         for source in sorted(clang.PROGRAMS.glob("*.c")) + sorted(TEST_PROGRAMS.glob("*.c")):
             clang.compile_program(source, "-Wall", "-Wextra", "-Werror")
     except LabError as error:

@@ -209,9 +209,9 @@ def test_a_real_drive_is_written_only_given_its_serial_number_and_needs_fio(tmp_
 
 @pytest.fixture(scope="module")
 def booted(tmp_path_factory):
-    """With every kind of namespace, no poll queue, and the ioctl library for namespace 1."""
+    """With every kind of namespace, no poll queue, and the ioctl library."""
     share = tmp_path_factory.mktemp("share")
-    compile_ioctl_library(share / "ioctl.so", nsid=1, block_size=512)
+    compile_ioctl_library(share / "ioctl.so")
     with Emulator("all") as emulator:
         device = vfio_user_device(emulator.socket)
         with Guest("latest", device, share, emulator, ["nvme.poll_queues=0"]) as guest:
@@ -242,6 +242,7 @@ def test_the_ioctl_library_reads_what_fio_wrote_to_the_block_node(booted):
     fio = "fio --name=job --thread --bs=2k --offset=3k --size=64k --verify=crc32c"
     booted.output(f"{fio} --filename={nodes.block} --rw=write --direct=1 --do_verify=0")
     verify = f"{fio} --filename={nodes.generic} --rw=read"
+    preloading = "LD_PRELOAD=/share/ioctl.so NVMELAB_NSID=1 NVMELAB_BLOCK_SIZE=512"
 
-    assert "io=64.0KiB" in booted.output(f"LD_PRELOAD=/share/ioctl.so {verify}")
+    assert "io=64.0KiB" in booted.output(f"{preloading} {verify}")
     assert booted.run(verify).status != 0

@@ -1,4 +1,4 @@
-"""Builds the agent with the host's compiler and Debian's liburing."""
+"""The agent: a wheel's own, or else one built with the host's compiler and Debian's liburing."""
 
 import os
 import platform
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 import nvmelab
+from nvmelab import native
 from nvmelab.bench import cache, debian
 from nvmelab.bench.process import Arguments, run_tool
 from nvmelab.errors import LabError
@@ -58,6 +59,8 @@ def compile_program(
     elif linking == "shared":
         library = shutil.copy(SHARED_LIBURING.get() / _SHARED, program.parent)
         libraries = [library, "-Wl,-rpath,$ORIGIN"]
+    # Before glibc 2.34, the functions for terminals are in a library of their own.
+    libraries.append("-lutil")
     headers = ("-isystem", liburing / "include")
     run_tool([COMPILER, *flags, *headers, *inputs, *libraries, "-o", program])
 
@@ -68,13 +71,21 @@ def compile_agent(program: Path, *extra_flags: str, linking: Linking = "static")
 
 def agent_entry(shared: bool = False) -> cache.Entry:
     """Holds the program, under NAME."""
-    recipe = (LIBURING.key, FLAGS, [file.read_bytes() for file in sorted(SOURCES.glob("*.[ch]"))])
-    return cache.Entry(
-        "agent-shared" if shared else "agent",
-        "the agent",
-        recipe,
-        lambda output, _: compile_agent(output / NAME, linking="shared" if shared else "static"),
-    )
+    name = "agent-shared" if shared else "agent"
+    prebuilt = native.prebuilt(name)
+
+    def build(output: Path, _: Path) -> None:
+        if prebuilt:
+            for file in Path(prebuilt).iterdir():
+                shutil.copyfile(file, output / file.name)
+            (output / NAME).chmod(0o755)
+        else:
+            compile_agent(output / NAME, linking="shared" if shared else "static")
+
+    inputs = Path(prebuilt).iterdir() if prebuilt else SOURCES.glob("*.[ch]")
+    texts = [file.read_bytes() for file in sorted(inputs)]
+    recipe = texts if prebuilt else (LIBURING.key, FLAGS, texts)
+    return cache.Entry(name, "the agent", recipe, build)
 
 
 def _require_x86() -> None:

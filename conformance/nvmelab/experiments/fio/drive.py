@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from nvmelab import native
 from nvmelab.agent import program
 from nvmelab.agent.client import Agent
 from nvmelab.agent.nodes import Namespace, Nodes
@@ -23,6 +24,7 @@ SLOWEST_FILL = 10 * MIB
 """In bytes a second."""
 RAMP_MS = 100
 IOCTL_SOURCE = Path(__file__).with_name("pread_by_ioctl.c")
+IOCTL_LIBRARY = "pread_by_ioctl.so"
 _NOT_FOUND = 127
 _QUEUE = "queue/logical_block_size,queue/zoned,queue/io_poll"
 
@@ -84,7 +86,8 @@ class Drive:
         node = self.nodes.block if job.engine.on_block_node else self.nodes.generic
         argv = self._command(str(node), options)
         if job.engine is Engine.IOCTL:
-            argv = ["env", f"LD_PRELOAD={self._ioctl_library()}", *argv]
+            namespace = [f"NVMELAB_NSID={self.nsid}", f"NVMELAB_BLOCK_SIZE={self.block_size}"]
+            argv = ["env", f"LD_PRELOAD={self._ioctl_library()}", *namespace, *argv]
         before = self._interrupts()
         reading = Reading.parse(self._fio(argv, PATIENCE + seconds))
         after = self._interrupts()
@@ -159,8 +162,9 @@ class Drive:
             path = self._run(["mktemp", "--tmpdir", "nvmelab-XXXXXXXX.so"]).strip()
             self._resources.callback(self._remove, path)
             with tempfile.TemporaryDirectory() as scratch:
-                built = Path(scratch, "library")
-                compile_ioctl_library(built, self.nsid, self.block_size)
+                built = Path(native.prebuilt("ioctl") or scratch, IOCTL_LIBRARY)
+                if not built.exists():
+                    compile_ioctl_library(built)
                 with built.open("rb") as contents:
                     self._run(["cp", "/dev/stdin", path], contents.fileno())
             self._library = path
@@ -179,8 +183,7 @@ class Drive:
         return output.decode(errors="replace")
 
 
-def compile_ioctl_library(output: Path, nsid: int, block_size: int, *extra_flags: str) -> None:
+def compile_ioctl_library(output: Path, *extra_flags: str) -> None:
     # Linked with nothing, it takes whichever C library fio has.
     flags = ["-shared", "-fPIC", "-nostdlib", "-O2", "-Wall", "-Wextra", "-D_GNU_SOURCE"]
-    values = [f"-DNSID={nsid}u", f"-DBLOCK_SIZE={block_size}"]
-    run_tool([COMPILER, *flags, *values, *extra_flags, IOCTL_SOURCE, "-o", output])
+    run_tool([COMPILER, *flags, *extra_flags, IOCTL_SOURCE, "-o", output])

@@ -189,7 +189,9 @@ def _boot(
     target.check_kernel(kernel)
     target.prepare()
     device = target.for_guest(resources)
-    beside = QemuTarget(settings=RIVAL_SETTINGS).for_guest(resources).qemu_arguments if rival else ()
+    beside = (
+        QemuTarget(settings=RIVAL_SETTINGS).for_guest(resources).qemu_arguments if rival else ()
+    )
     guest = Guest(
         kernel,
         [*device.qemu_arguments, *beside],
