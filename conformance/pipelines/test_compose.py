@@ -8,52 +8,24 @@ import json
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import pytest
-
-from nvmelab.bench import debian
+from containers import base_image, output, succeeds
 
 DOCKER = Path(__file__).parents[2] / "docker"
-BASE = "nvmelab-test-base"
-CERTIFICATES = "/usr/local/share/ca-certificates"
 DEFECT = {"defect": "append-returns-zero", "select": "zns/test_append.py", "path": "direct"}
 QUICK = {"select": "test_flush", "path": "direct"}
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 
 
-def succeeds(*argv):
-    return subprocess.run(argv, capture_output=True, check=False).returncode == 0
-
-
-def output(*argv):
-    return subprocess.run(argv, stdout=subprocess.PIPE, text=True, check=True).stdout
-
-
 @pytest.fixture(scope="module")
 def base(tmp_path_factory):
-    """Debian 13, which reaches its mirrors as this machine does, but holds no password."""
-    if chosen := os.environ.get("NVMELAB_BASE"):
-        return chosen
-    if not succeeds("docker", "image", "inspect", BASE):
-        if not shutil.which("mmdebstrap"):
-            assert os.getuid() == 0, "run: sudo apt-get install mmdebstrap"
-            output("sh", "-c", "apt-get update && apt-get install --yes mmdebstrap")
-        options = ["--variant=minbase"]
-        settings = re.findall(r"^Acquire::(?:http|Check).*", output("apt-config", "dump"), re.M)
-        options += [f"--aptopt={setting}" for setting in settings if "@" not in setting]
-        if Path(CERTIFICATES).is_dir():
-            options += [f"--customize-hook=copy-in {CERTIFICATES} /usr/local/share"]
-        tree = tmp_path_factory.mktemp("base") / "tree.tar"
-        output("mmdebstrap", *options, "trixie", tree, debian.mirror())
-        output("docker", "import", tree, BASE)
-        tree.unlink()
-    return BASE
+    return base_image(tmp_path_factory.mktemp("base"))
 
 
 class Project:

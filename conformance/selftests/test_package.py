@@ -6,16 +6,16 @@ import sys
 from pathlib import Path
 
 import pytest
+from installing import CHECKOUT, install
 from running import finish
-
-CHECKOUT = Path(__file__).parents[2]
 
 pytestmark = [pytest.mark.package, pytest.mark.timeout(900)]
 
 
 def wheel(scratch):
     """Built from a source archive, so that both are shown to be complete."""
-    subprocess.run([sys.executable, "-m", "build", "--outdir", scratch, CHECKOUT], check=True)
+    build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", scratch, CHECKOUT]
+    subprocess.run(build, check=True)
     return str(next(scratch.glob("*.whl")))
 
 
@@ -49,9 +49,9 @@ def test_an_installed_package_runs_all_four_paths(
     monkeypatch.setenv("CARGO_TARGET_DIR", str(cargo_target))
     monkeypatch.setenv("RUSTC_WORKSPACE_WRAPPER", str(unoptimised))
     monkeypatch.delenv("NVMELAB_EMULATOR", raising=False)
+    monkeypatch.delenv("NVMELAB_PRELOAD_LIBRARY", raising=False)
     programs, elsewhere = tmp_path / "venv/bin", tmp_path / "elsewhere"
-    subprocess.run([sys.executable, "-m", "venv", programs.parent], check=True)
-    subprocess.run([programs / "pip", "install", "-q", source(tmp_path / "dist")], check=True)
+    install(programs.parent, source(tmp_path / "dist"), "--no-compile")
     shutil.rmtree(tmp_path / "dist", ignore_errors=True)
     elsewhere.mkdir()
 
