@@ -2,50 +2,48 @@
 # BASE is any image of Debian 13. A site's mirrors and certificates belong in it.
 ARG BASE=debian:13-slim
 
-# What the emulator is built with is also what the bench builds its agent with.
-FROM ${BASE} AS tools
+FROM ${BASE} AS python
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-        ca-certificates debian-archive-keyring gcc libc6-dev python3 python3-venv \
-    && rm -rf /var/lib/apt/lists/* /var/cache/apt/* \
-    && python3 -m venv /opt/nvmelab
-ENV PATH=/opt/nvmelab/bin:$PATH PIP_NO_CACHE_DIR=1
-
-FROM tools AS emulator
-RUN apt-get update \
-    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-        cargo-web rustc-web \
+        ca-certificates curl debian-archive-keyring python3 python3-venv \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/*
-WORKDIR /source
-# The fetch has a layer of its own, so that a change to the Rust does not repeat it.
-COPY emulator/vfio/fetch-sources.sh emulator/vfio/
-# The mirror's address may hold a password, and an ARG would be kept in the image's history. Docker
-# leaves only its proxy arguments out of that, so the address comes in the one that nothing here uses.
-RUN NVMELAB_MIRROR="${ftp_proxy:-}" bash emulator/vfio/fetch-sources.sh
-COPY fixtures/profiles/*.toml fixtures/profiles/
-COPY emulator emulator
-RUN cargo build --release --locked --manifest-path emulator/Cargo.toml --package nvmelab-server
+ENV PIP_NO_CACHE_DIR=1
 
-FROM emulator AS wheel
-COPY LICENSE MANIFEST.in README.md pyproject.toml ./
+FROM python AS wheel
+WORKDIR /source
+# The compilers have a layer of their own, so that a change to the code does not fetch them again.
+COPY pyproject.toml ./
+COPY tools/constraints.txt tools/toolchain.lock tools/toolchain.py tools/venv tools/wheel tools/
+RUN tools/wheel --tools
+COPY LICENSE MANIFEST.in README.md ./
+COPY tools/build_wheel.py tools/licences.py tools/
 COPY fixtures/defects fixtures/defects
+COPY fixtures/profiles/*.toml fixtures/profiles/
 COPY fixtures/profiles/tests fixtures/profiles/tests
 COPY fixtures/programs fixtures/programs
 COPY kernel-tests kernel-tests
+COPY emulator emulator
 COPY conformance/nvmelab conformance/nvmelab
-RUN pip wheel --no-deps --wheel-dir /wheel .
+# A mirror's address may hold a password, and an ARG would be kept in the image's history. Docker
+# leaves only its proxy arguments out of that, so the addresses come in the one that nothing here
+# uses, with a | between them.
+RUN printf '%s\n' "${ftp_proxy:-}" | { \
+        IFS='|' read -r any trixie backports fallbacks \
+        && NVMELAB_MIRROR=$any NVMELAB_MIRROR_TRIXIE=$trixie \
+            NVMELAB_MIRROR_TRIXIE_BACKPORTS=$backports NVMELAB_FALLBACK_MIRRORS=$fallbacks \
+            tools/wheel /wheel; \
+    }
 
-FROM tools
+# The wheel has every program, so this stage has no compiler.
+FROM python
 # A new volume takes the owner of the directory that it covers.
 RUN useradd --uid 10001 --user-group --create-home nvmelab \
-    && install --directory --owner nvmelab --group nvmelab /run/nvmelab /var/cache/nvmelab
-COPY pyproject.toml /tmp/
-RUN python -c 'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["project"]["dependencies"], sep="\n")' \
-        </tmp/pyproject.toml >/tmp/requirements.txt \
-    && pip install --requirement /tmp/requirements.txt
-COPY --from=wheel /wheel /tmp/wheel
+    && install --directory --owner nvmelab --group nvmelab /run/nvmelab /var/cache/nvmelab \
+    && python3 -m venv /opt/nvmelab
+ENV PATH=/opt/nvmelab/bin:$PATH
+COPY --from=wheel /wheel /source/tools/constraints.txt /tmp/wheel/
 COPY docker/emulator.sh docker/bench.py /opt/nvmelab/
-RUN pip install --no-deps /tmp/wheel/*.whl \
+RUN pip install --constraint /tmp/wheel/constraints.txt "$(echo /tmp/wheel/*.whl)[plots]" \
     && chmod a+rx /opt/nvmelab/emulator.sh /opt/nvmelab/bench.py \
     && rm -r /tmp/*
 ENV HOME=/home/nvmelab NVMELAB_CACHE=/var/cache/nvmelab

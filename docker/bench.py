@@ -32,6 +32,8 @@ SIGNALLED = 128
 
 def main() -> int:
     chosen = arguments()
+    if (lock := PROJECT / "nvmelab.lock").exists():
+        os.environ["NVMELAB_LOCK"] = str(lock)
     courier = start_courier()
     give_up_root()
     try:

@@ -8,8 +8,8 @@ x-common: &common
     dockerfile: docker/Dockerfile
     args:
       - BASE=${NVMELAB_BASE:-debian:13-slim}
-      # The Dockerfile says why the mirror has this name.
-      - ftp_proxy=${NVMELAB_MIRROR:-}
+      # The Dockerfile says why the mirrors have this name.
+      - ftp_proxy=${NVMELAB_MIRROR:-}|${NVMELAB_MIRROR_TRIXIE:-}|${NVMELAB_MIRROR_TRIXIE_BACKPORTS:-}|${NVMELAB_FALLBACK_MIRRORS:-}
       - http_proxy
       - https_proxy
       - no_proxy
@@ -61,6 +61,10 @@ services:
       - NVMELAB_SHARD
       - NVMELAB_ACCEL
       - NVMELAB_MIRROR
+      - NVMELAB_MIRROR_BOOKWORM
+      - NVMELAB_MIRROR_TRIXIE
+      - NVMELAB_MIRROR_TRIXIE_BACKPORTS
+      - NVMELAB_FALLBACK_MIRRORS
       - http_proxy
       - https_proxy
       - no_proxy

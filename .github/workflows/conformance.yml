@@ -79,6 +79,7 @@ jobs:
       bench: ${{ steps.plan.outputs.bench }}
     steps:
       - &packages
+        # gcc is for the caller's `setup`.
         name: Install packages
         run: |
           apt-get update
@@ -102,13 +103,13 @@ jobs:
             echo "::error::shards must be a whole number from 1 to 256"
             exit 2
           fi
-          # A bench is never refreshed, so its key has the month: that brings the new kernels.
-          bench=$(cat conformance/nvmelab/bench/*.py - <<<"$NEEDS" | sha256sum | cut -c -16)
+          code=(conformance/nvmelab/bench/*.py conformance/nvmelab/bench/debian/*.*)
+          bench=$(cat "${code[@]}" - <<<"$NEEDS" | sha256sum | cut -c -16)
           {
             # All the calls of a run share its artifacts, and two may even have the same inputs.
             echo "call=$(od -An -N6 -tx1 /dev/urandom | tr -d ' ')"
             echo "shards=[$(seq --separator , "$SHARDS")]"
-            echo "bench=nvmelab-bench-$(date +%Y-%m)-$bench"
+            echo "bench=nvmelab-bench-$bench"
           } >>"$GITHUB_OUTPUT"
       - name: Cache the wheel
         id: wheel
@@ -119,8 +120,8 @@ jobs:
       - name: Build the wheel
         if: steps.wheel.outputs.cache-hit != 'true'
         run: |
-          apt-get install --yes --no-install-recommends cargo-web rustc-web
-          pip wheel --no-deps --wheel-dir dist .
+          tools/wheel dist
+          cp tools/constraints.txt dist
       - uses: actions/upload-artifact@v6
         with:
           name: nvmelab.${{ steps.plan.outputs.call }}.wheel
@@ -150,12 +151,12 @@ jobs:
           path: /tmp/nvmelab/wheel
       - &install
         name: Install nvmelab
-        run: pip install /tmp/nvmelab/wheel/*.whl
+        run: pip install --constraint /tmp/nvmelab/wheel/constraints.txt /tmp/nvmelab/wheel/*.whl
       - name: Cache the bench
         uses: actions/cache@v5
         with:
           path: ${{ env.NVMELAB_CACHE }}
-          key: ${{ needs.build.outputs.bench }}
+          key: ${{ needs.build.outputs.bench }}-${{ hashFiles('nvmelab.lock') }}
       - name: Set up your device
         if: inputs.setup != ''
         env:
