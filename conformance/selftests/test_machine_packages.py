@@ -25,6 +25,7 @@ def storage():
         yield testbed
 
 
+@pytest.mark.slow
 def test_maintainer_scripts_have_run(storage):
     statuses = storage.run("dpkg-query --show --showformat '${Status}\\n' | sort -u")
 
@@ -34,6 +35,7 @@ def test_maintainer_scripts_have_run(storage):
     assert storage.run("su nobody -s /bin/sh -c 'id -u'") == "65534\n"
 
 
+@pytest.mark.slow
 def test_raid_1_survives_pulling_a_drive_in_the_middle_of_writes(storage):
     data = os.urandom(4 << 20)
     (storage.share / "data").write_bytes(data)
@@ -57,6 +59,7 @@ def test_raid_1_survives_pulling_a_drive_in_the_middle_of_writes(storage):
     assert "timeout" not in storage.run("dmesg | grep nvme")
 
 
+@pytest.mark.slow
 def test_f2fs_spans_a_conventional_drive_and_a_zoned_one(storage):
     conventional, zoned = (drive.block_device() for drive in storage.drives[2:])
     mount = f"mkdir -p /f2fs && mount {conventional} /f2fs"
