@@ -18,6 +18,7 @@ COMMANDS = {
     "shell": "boot a guest with the device attached",
     "ctl": "show or change a running emulator: counters, trace, latency, faults and power",
     "perf": "measure IOPS and latency of a vfio-user NVMe device",
+    "record": "record a running emulator while any job uses it, and plot the result",
     "experiment": "reproduce a published experiment, and plot it",
     "program": "compile a program for a compute namespace, or run the example",
     "clone": "print a profile like a real drive, from its Identify data",
@@ -27,7 +28,7 @@ COMMANDS = {
     "doctor": "say what this machine lacks",
     "completion": "print the script that completes these commands in a shell",
 }
-NATIVE = {"serve", "preload", "ctl", "perf", "profiles", "repair"}
+NATIVE = {"serve", "preload", "ctl", "perf", "record", "profiles", "repair"}
 COULD_NOT_RUN = 2
 INTERRUPTED = 130
 READER_LEFT = 141
@@ -45,6 +46,7 @@ def main() -> int:
             program = native.executable()
             if arguments[0] == "preload":
                 os.environ |= native.preload_environment()
+            os.environ |= native.plotting_environment()
             os.execv(program, [program, *arguments])
         status = _run_in_python(arguments)
         print(end="", flush=True)  # A reader that has left is noticed here, and not at exit.

@@ -36,3 +36,8 @@ def prebuilt(name: str) -> str | None:
     """The directory with the C program of this name, if the package is from `tools/wheel`."""
     directory = f"{__file__.rpartition('/')[0]}/{PREBUILT}/{name}"
     return directory if os.access(directory, os.F_OK) else None
+
+
+def plotting_environment() -> dict[str, str]:
+    """What tells the emulator which Python draws the page of a recording."""
+    return {"NVMELAB_PYTHON": sys.executable}

@@ -5,13 +5,15 @@ import signal
 
 from nvmelab.agent.program import Program
 from nvmelab.bench.guest import SHARE, Guest
-from nvmelab.machine import terminal
+from nvmelab.errors import COULD_NOT_RUN
+from nvmelab.machine import recorders, terminal
 from nvmelab.machine.options import add_options, chosen_machine
 from nvmelab.machine.running import RunningMachine
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_options(parser)
+    recorders.add_options(parser)
     parser.add_argument(
         "command",
         nargs=argparse.REMAINDER,
@@ -25,7 +27,12 @@ def main(options: argparse.Namespace) -> int:
     description = chosen_machine(options)
     terminal.unwind_on_signals()
 
-    with RunningMachine(description) as machine, machine.boot() as guest:
+    with (
+        RunningMachine(description) as machine,
+        recorders.Recorders(options, machine.drives, command) as recording,
+        machine.boot() as guest,
+    ):
+        recording.start()
         try:
             status = _run(command, machine, guest)
         except BrokenPipeError:
@@ -35,7 +42,7 @@ def main(options: argparse.Namespace) -> int:
             machine.shut_down()
             raise
         machine.shut_down()
-        return status
+    return status or (COULD_NOT_RUN if recording.failed else 0)
 
 
 def _run(command: list[str], machine: RunningMachine, guest: Guest) -> int:

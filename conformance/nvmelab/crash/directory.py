@@ -60,7 +60,7 @@ class DirectorySite(Site):
         options = [f"--dir={self._directory}", "--grant=none"]
         options += [f"--profile={drive.profile}"] if drive.profile else []
         options += [f"--set={setting}" for setting in drive.settings]
-        options += ["--record", str(directory / EVENTS), str(output)]
+        options += ["--crash-log", str(directory / EVENTS), str(output)]
         argv = [native.executable(), "preload", *options, "--", *arguments(self.job.workload)]
         outcome = self._runner.run(argv, out=output)
         outcome.require_success("workload")

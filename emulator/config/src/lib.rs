@@ -51,5 +51,5 @@ pub use self::namespace::{Kind, NamespaceConfig};
 pub use self::power::{PowerState, Watts};
 pub use self::revision::Revision;
 pub use self::size::Size;
-pub use self::units::Percent;
+pub use self::units::{Percent, Time};
 pub use self::zoning::Zoning;

@@ -9,6 +9,8 @@ pub mod perf;
 pub mod preload;
 mod preload_socket;
 pub mod profile;
+pub mod record;
+mod relay;
 pub mod repair;
 pub mod serve;
 mod signals;

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-use nvmelab_server::{COULD_NOT_RUN, ctl, describe, perf, preload, profile, repair, serve};
+use nvmelab_server::{COULD_NOT_RUN, ctl, describe, perf, preload, profile, record, repair, serve};
 
 #[derive(Parser)]
 #[command(name = "nvmelab", bin_name = "nvmelab", version)]
@@ -17,6 +17,8 @@ enum Subcommand {
     Perf(perf::Options),
     /// Run a program on the emulator, with no VM and no root
     Preload(preload::Options),
+    /// Record a running emulator while any job uses it, and plot the result
+    Record(record::CommandOptions),
     /// List the stock profiles, or check one profile and show all of its settings
     Profiles(profile::ShowOptions),
     /// Drop the damaged key-value pairs for which an image is refused
@@ -37,6 +39,10 @@ fn main() -> ExitCode {
         Subcommand::Ctl(options) => ctl::run(&options),
         Subcommand::Perf(options) => perf::run(&options),
         Subcommand::Preload(options) => match preload::run(&options) {
+            Ok(status) => return status,
+            Err(error) => Err(error),
+        },
+        Subcommand::Record(options) => match record::run(&options) {
             Ok(status) => return status,
             Err(error) => Err(error),
         },

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use nvmelab_config::Config;
 use nvmelab_vfio::{Doorbells, Port};
 
-use crate::control::Control;
+use crate::control::{Control, Scope};
 use crate::event_loop::{self, Sources};
 use crate::file_limit::allow_many_files;
 use crate::preload_socket::PreloadSocket;
@@ -38,6 +38,9 @@ pub struct Options {
     /// Also listen here, for requests that change or inspect the running drive
     #[arg(long, value_name = "PATH")]
     control: Option<PathBuf>,
+    /// Listen here for `nvmelab record` alone; unlike --control, this does not slow writes
+    #[arg(long, value_name = "PATH", conflicts_with = "control")]
+    samples: Option<PathBuf>,
     /// How the client reaches the doorbell registers
     #[arg(long, value_enum, ignore_case = true, default_value = "trapped")]
     doorbells: DoorbellMode,
@@ -62,11 +65,18 @@ impl Options {
             paths.iter().filter(|path| Some(*path) == self.second_socket.as_ref()).count() <= 1,
             "--second-socket: it is the same as --socket, or as one beside that; give each controller its own"
         );
-        ensure!(
-            self.control.as_ref().is_none_or(|control| !paths.contains(control)),
-            "--control: a controller listens there, at --socket or beside it; choose another path"
-        );
+        if let Some((option, ..)) = self.control().filter(|(_, path, _)| paths.contains(path)) {
+            bail!(
+                "{option}: a controller listens there, at --socket or beside it; choose another path"
+            );
+        }
         Ok(paths)
+    }
+
+    /// The option that has asked for a control socket, with the socket's path and scope.
+    fn control(&self) -> Option<(&'static str, &PathBuf, Scope)> {
+        let control = self.control.as_ref().map(|path| ("--control", path, Scope::Everything));
+        control.or(self.samples.as_ref().map(|path| ("--samples", path, Scope::Samples)))
     }
 }
 
@@ -99,7 +109,8 @@ pub fn run(options: &Options) -> Result<()> {
     let stop = Stop::on_signals()?;
     let mut drive = options.storage.open(&config)?;
     let control =
-        options.control.as_deref().map(Control::listen).transpose().context("--control")?;
+        options.control().map(|(option, path, scope)| Control::listen(path, scope).context(option));
+    let control = control.transpose()?;
     // The others come first, so that whoever waits for --socket finds them all.
     let preload = PreloadSocket::bind_beside(&options.socket);
     let listen = |id: u16| {
@@ -117,10 +128,11 @@ pub fn run(options: &Options) -> Result<()> {
     }
     let preload =
         preload.inspect_err(|error| log::warn!("nvmelab preload cannot attach: {error}")).ok();
-    let (control, applications) = (control.as_ref(), preload.as_ref().map(AsFd::as_fd));
+    let (applications, stop) = (preload.as_ref().map(AsFd::as_fd), Some(stop));
     let sources =
-        Sources { ports, doorbells, control, applications, stop: Some(stop), finished: None };
+        Sources { ports, doorbells, control: control.as_ref(), applications, stop, finished: None };
     let outcome = event_loop::run(&mut drive, sources);
+    control.into_iter().for_each(|control| control.finish(&mut drive));
     let closed = options.storage.close(&mut drive);
     outcome?;
     closed

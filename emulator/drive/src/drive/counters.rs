@@ -3,7 +3,7 @@
 
 use nvmelab_config::LAST_LENT;
 use nvmelab_media::flash::{PAGE, Wear};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Drive;
@@ -21,16 +21,17 @@ struct NamespaceRow {
     usage: Usage,
 }
 
-#[derive(Serialize)]
-struct HandleRow {
-    endurance_group: u16,
+/// What has been written through one reclaim unit handle or stream resource.
+#[derive(Clone, Copy, Deserialize, Serialize)]
+pub struct HandleRow {
+    pub endurance_group: u16,
     #[serde(flatten)]
-    destination: Destination,
+    pub destination: Destination,
     #[serde(flatten)]
-    usage: PointUsage,
+    pub usage: PointUsage,
 }
 
-fn handles(flash: &Flash) -> impl Iterator<Item = HandleRow> {
+pub(super) fn handles(flash: &Flash) -> impl Iterator<Item = HandleRow> {
     let row = |(point, usage): (u32, &PointUsage)| {
         let destination = flash.points.destination(point)?;
         Some(HandleRow { endurance_group: flash.group, destination, usage: *usage })

@@ -13,6 +13,8 @@ pub mod past;
 pub mod pipeline;
 pub mod power;
 pub mod properties;
+pub mod sample;
+pub mod stopwatch;
 pub mod submission;
 pub mod trace;
 pub mod waiting;
@@ -25,6 +27,7 @@ use nvmelab_config::{
 use nvmelab_media::{SyncEvent, Syncer};
 use nvmelab_spec::admin::Event;
 
+use self::stopwatch::Stopwatch;
 use self::trace::Trace;
 use self::waiting::Lateness;
 use crate::clock::Clock;
@@ -56,6 +59,7 @@ pub struct Drive {
     lookahead: Lookahead,
     rules: Rules,
     trace: Trace,
+    stopwatch: Option<Box<Stopwatch>>,
     lateness: Lateness,
     warnings: RateLimit,
     powered: bool,
@@ -82,6 +86,7 @@ impl Drive {
             lookahead: Lookahead::default(),
             rules: Rules::default(),
             trace: Trace::default(),
+            stopwatch: None,
             lateness: Lateness::default(),
             warnings: RateLimit::default(),
             powered: true,
@@ -211,5 +216,6 @@ impl Drive {
         }
         controller.properties.reset(kind, new_firmware);
         subsystem.forget_host(id);
+        self.stopwatch.iter_mut().for_each(|stopwatch| stopwatch.forget(id));
     }
 }

@@ -16,6 +16,7 @@ use nvmelab_spec::identify::Csi;
 use nvmelab_spec::{Command, Completion, nvm, zoned};
 
 use super::Drive;
+use super::stopwatch::Tally;
 use super::trace::Event;
 use crate::clock::Clock;
 use crate::commands::context::Io;
@@ -43,12 +44,15 @@ pub struct WorkerState {
     health: Health,
     /// Each event is kept with its time.
     traced: Vec<(u64, Event)>,
+    /// Each burst's latency, while commands are being timed.
+    timed: Vec<(u64, Tally)>,
 }
 
 impl WorkerState {
     pub fn new(drive: &Drive) -> Self {
-        let (staging, meter, traced) = Default::default();
-        Self { staging, meter, health: Health::new(Counters::default(), drive.clock()), traced }
+        let (staging, meter, traced, timed) = Default::default();
+        let health = Health::new(Counters::default(), drive.clock());
+        Self { staging, meter, health, traced, timed }
     }
 }
 
@@ -81,6 +85,7 @@ pub struct SharedDrive<'a> {
     config: &'a ControllerConfig,
     rules: &'a Rules,
     traces: bool,
+    times: bool,
     pub features: &'a Features,
     pub clock: &'a Clock,
 }
@@ -110,6 +115,7 @@ impl Drive {
             config: &self.config,
             rules: &self.rules,
             traces: self.trace.is_on(),
+            times: self.stopwatch.is_some(),
             features: &live.features,
             clock: &self.subsystem.clock,
         })
@@ -125,6 +131,9 @@ impl Drive {
                 self.subsystem.health.take_from(&mut worker.health, owner);
             }
             traced.append(&mut worker.traced);
+            for (latency, tally) in worker.timed.drain(..) {
+                self.stopwatch.iter_mut().for_each(|it| it.completed.add(latency, tally));
+            }
         }
         traced.sort_by_key(|(time, _)| *time);
         traced.into_iter().for_each(|(time, event)| self.trace.push(time, id, event));
@@ -132,6 +141,19 @@ impl Drive {
 }
 
 impl SharedDrive<'_> {
+    /// The time, if commands are being timed.
+    #[inline]
+    pub fn burst_starts(&self) -> Option<u64> {
+        self.times.then(|| self.clock.now())
+    }
+
+    /// Times the commands of a burst that [`Self::run`] has run.
+    pub fn time_burst(&self, worker: &mut WorkerState, commands: &[Command], fetched: u64) {
+        let reads = commands.iter().filter(|it| it.opcode == nvm::Opcode::Read.0).count() as u64;
+        let tally = Tally { reads, writes: commands.len() as u64 - reads, ..Default::default() };
+        worker.timed.push((self.clock.now() - fetched, tally));
+    }
+
     /// Runs a command that succeeds, and returns its completion and the bytes that it has moved.
     /// None declines it. So are commands that a fault rule matches, or that wait for an image's disk.
     pub fn run(

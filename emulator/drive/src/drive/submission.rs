@@ -34,7 +34,11 @@ impl Drive {
         more: bool,
         transport: &mut impl Transport,
     ) {
+        let fetched = self.burst_starts();
         self.run_burst(queue, commands, more, transport);
+        if let Some(fetched) = fetched {
+            self.time_burst(queue, commands, fetched);
+        }
         self.deliver(queue.controller, transport);
     }
 
@@ -43,6 +47,9 @@ impl Drive {
     #[inline]
     pub fn advance(&mut self, id: u16, transport: &mut impl Transport) -> bool {
         let worked = self.end_waits(id, transport);
+        if self.stopwatch.is_some() {
+            self.time_waits(id);
+        }
         self.deliver(id, transport);
         worked
     }

@@ -18,7 +18,7 @@ const UNSYNCED: &str = "the image's disk failed a sync";
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Lateness {
     delayed: u64,
-    late: u64,
+    pub late: u64,
     total_lateness_ns: u64,
     worst_lateness_ns: u64,
 }

@@ -29,7 +29,7 @@ pub struct Usage {
     pub bytes_read: u64,
     pub writes: u64,
     pub bytes_written: u64,
-    bytes_deallocated: u64,
+    pub bytes_deallocated: u64,
 }
 
 impl Usage {
@@ -47,11 +47,20 @@ impl Usage {
         };
         (*count, *total) = (*count + commands, total.wrapping_add(length));
     }
+
+    fn plus(mut self, more: &Self) -> Self {
+        self.add(Work::Read, more.reads, more.bytes_read);
+        self.add(Work::Write, more.writes, more.bytes_written);
+        self.add(Work::Deallocate, 0, more.bytes_deallocated);
+        self
+    }
 }
 
 pub struct Meter {
     /// Each namespace's usage, by NSID.
     usage: Vec<Usage>,
+    /// The usage of the namespaces that are gone.
+    forgotten: Usage,
     /// What the command in hand has done so far.
     pub touches: Vec<Touch>,
 }
@@ -59,7 +68,7 @@ pub struct Meter {
 impl Default for Meter {
     fn default() -> Self {
         let usage = vec![Usage::default(); LAST_LENT as usize + 1];
-        Self { usage, touches: Vec::new() }
+        Self { usage, forgotten: Usage::default(), touches: Vec::new() }
     }
 }
 
@@ -74,9 +83,7 @@ impl Meter {
     pub fn take_from(&mut self, worker: &mut Self) {
         for (usage, more) in self.usage.iter_mut().zip(&mut worker.usage) {
             if more.reads | more.writes != 0 {
-                let more = std::mem::take(more);
-                usage.add(Work::Read, more.reads, more.bytes_read);
-                usage.add(Work::Write, more.writes, more.bytes_written);
+                *usage = usage.plus(&std::mem::take(more));
             }
         }
     }
@@ -108,14 +115,30 @@ impl Meter {
         self.usage[nsid as usize]
     }
 
+    /// What the whole drive has done since the emulator started.
+    pub fn total(&self) -> Usage {
+        self.usage.iter().fold(self.forgotten, Usage::plus)
+    }
+
     pub fn forget(&mut self, nsid: u32) {
-        self.usage[nsid as usize] = Usage::default();
+        self.forgotten = self.forgotten.plus(&std::mem::take(&mut self.usage[nsid as usize]));
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_total_keeps_what_a_deleted_namespace_has_done() {
+        let mut meter = Meter::default();
+        meter.count(1, Work::Write, 4096);
+        meter.count(2, Work::Write, 512);
+
+        meter.forget(1);
+
+        assert_eq!((meter.usage(1).bytes_written, meter.total().bytes_written), (0, 4608));
+    }
 
     #[test]
     fn a_workers_counts_move_whatever_their_mix() {

@@ -13,6 +13,7 @@ const HEALING: &str = r#"{"command": "fault-remove"}
 
 pub fn examples() -> Vec<String> {
     let lines = r#"{"command": "counters"}
+{"command": "sample"}
 {"command": "latency", "replace": {"read": {"median": "1us", "p99": "2us"}}, "set": ["iops=900"]}
 {"command": "trace", "enable": true, "after": 0}
 {"command": "zone", "nsid": 2, "zone": 5, "become": "offline"}
@@ -79,7 +80,7 @@ fn request(choices: &mut Choices<'_>) -> Value {
         }
         14 => settings::ana(choices),
         _ => {
-            json!({ "command": choices.word("counters faults power-on fatal power remove insert") })
+            json!({ "command": choices.word("counters sample faults power-on fatal power remove insert") })
         }
     }
 }

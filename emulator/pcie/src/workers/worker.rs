@@ -145,6 +145,7 @@ impl Worker {
             },
             0,
         );
+        let (fetched, before) = (slice.drive.burst_starts(), self.done);
         for command in &*commands {
             let Some((mut completion, bytes)) =
                 slice.drive.run(&mut self.state, queue, command, &mut buffers)
@@ -162,6 +163,9 @@ impl Worker {
             if moved >= LONGEST_BURST {
                 break;
             }
+        }
+        if let Some(fetched) = fetched {
+            slice.drive.time_burst(&mut self.state, &commands[..self.done - before], fetched);
         }
         Ok(())
     }

@@ -8,5 +8,6 @@ mod flash;
 mod hostile;
 mod in_flight;
 mod options;
+mod samples;
 mod sleep;
 mod time;

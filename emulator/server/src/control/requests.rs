@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 #[serde(tag = "command", rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Request {
     Counters {},
+    Sample {},
     Latency {
         replace: Option<toml::Table>,
         #[serde(default)]
@@ -102,6 +103,7 @@ impl Request {
                 let transports = count(drive);
                 drive.counters(&transports)
             }
+            Self::Sample {} => json!(drive.sample()),
             Self::Latency { replace, set } => {
                 if replace.is_some() || !set.is_empty() {
                     let base =

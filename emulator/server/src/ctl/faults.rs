@@ -8,8 +8,8 @@ use nvmelab_config::{Condition, Percent};
 use nvmelab_drive::{PowerCut, RuleStatus};
 use serde_json::{Value, json};
 
-use super::{Client, tables};
-use crate::control::Request;
+use super::tables;
+use crate::control::{Client, Request};
 
 #[derive(clap::Subcommand)]
 pub enum Action {
@@ -51,6 +51,7 @@ pub enum Action {
     Lost,
     /// Remember what the namespaces hold now
     Snapshot {
+        /// What `restore` can call it
         name: Option<String>,
         /// Take none, but drop all snapshots and free their memory
         #[arg(long, conflicts_with = "name")]
@@ -58,7 +59,7 @@ pub enum Action {
     },
     /// Go back to a snapshot, by way of a power cycle
     Restore {
-        /// [default: the newest]
+        /// The snapshot to go back to [default: the newest]
         name: Option<String>,
     },
 }
@@ -77,6 +78,7 @@ pub struct Loss {
 pub enum RuleAction {
     /// Add a rule
     Add {
+        /// What the other commands call the rule
         #[arg(value_parser = name)]
         name: String,
         /// Keys of a profile's [fault.NAME] table, as in command=read status=internal-error
@@ -86,9 +88,15 @@ pub enum RuleAction {
     /// Show the rules, and how often each has matched and fired
     List,
     /// Run the commands that a rule holds, or that any does
-    Release { name: Option<String> },
+    Release {
+        /// The rule [default: every rule]
+        name: Option<String>,
+    },
     /// Remove a rule, and run the commands that it holds
-    Remove { name: String },
+    Remove {
+        /// The rule
+        name: String,
+    },
     /// Remove every rule
     Clear,
 }

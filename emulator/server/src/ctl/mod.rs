@@ -3,21 +3,19 @@
 mod faults;
 mod tables;
 
-use std::io::{self, BufRead, BufReader, Write};
-use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use nvmelab_config::LatencyConfig;
 use nvmelab_drive::{AnaState, TraceEntry, TracePage, ZoneFate};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::control::Request;
+use crate::control::{Client, Request};
 use crate::profile::{self, Overrides};
 
-const PATIENCE: Duration = Duration::from_secs(30);
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(clap::Args)]
@@ -50,11 +48,13 @@ enum Action {
     },
     /// Record commands and completions, and show them decoded
     Trace {
+        /// What to do with the trace
         #[arg(value_enum, ignore_case = true)]
         mode: TraceMode,
     },
     /// Change a zone as failing media might
     Zone {
+        /// The zoned namespace
         nsid: u32,
         /// The zone's number, from 0
         zone: usize,
@@ -92,35 +92,6 @@ enum TraceMode {
 
 fn word<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
     serde_json::from_value(text.to_lowercase().replace('_', "-").into())
-}
-
-struct Client(BufReader<UnixStream>);
-
-impl Client {
-    fn connect(path: &Path) -> Result<Self> {
-        let stream = UnixStream::connect(path).map_err(|error| {
-            let path = path.display();
-            anyhow!(
-                "cannot connect to {path}: {error}; start `nvmelab serve` with --control {path}"
-            )
-        })?;
-        stream.set_read_timeout(Some(PATIENCE))?;
-        Ok(Self(BufReader::new(stream)))
-    }
-
-    fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {
-        let mut line = String::new();
-        let sent = self.0.get_ref().write_all(format!("{}\n", json!(request)).as_bytes());
-        let answer =
-            sent.and_then(|()| self.0.read_line(&mut line)).ok().and_then(|_| line.parse().ok());
-        let mut answer: Value = answer.context(
-            "no answer; check that the emulator is running, and that this is its --control",
-        )?;
-        if let Some(error) = answer["error"].as_str() {
-            bail!("{error}");
-        }
-        Ok(serde_json::from_value(answer.get_mut("result").context("no result")?.take())?)
-    }
 }
 
 pub fn run(options: &Options) -> Result<()> {

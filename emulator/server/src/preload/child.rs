@@ -95,7 +95,7 @@ impl Child {
             nvmelab_files::serve(selection, drive, descriptors, is_shared != 0)?;
             let _ = tell("served");
         }
-        program.stand_for(self.pid)
+        Ok(program.relay.stand_for(self.pid)?)
     }
 }
 

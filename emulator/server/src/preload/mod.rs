@@ -11,7 +11,7 @@ use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Context, Error, Result, ensure};
 use nvmelab_broker::{Grant, Terms};
 use nvmelab_config::{Choice, check_combination};
 use nvmelab_files::{Kind, Recording, Selection, SharedOutputs};
@@ -22,11 +22,12 @@ use zerocopy::IntoBytes;
 
 use self::child::Child;
 use self::program::Program;
-use crate::control::Control;
+use crate::control::{Control, Scope};
 use crate::event_loop::{self, Sources};
 use crate::file_limit::allow_many_files;
 use crate::preload_socket::PreloadSocket;
 use crate::profile::{self, Overrides};
+use crate::record;
 use crate::storage::StorageOptions;
 
 #[derive(clap::Args)]
@@ -61,9 +62,11 @@ pub struct Options {
     /// Serve every file under a directory, those made later too; repeatable
     #[arg(long = "dir", value_name = "DIR")]
     directories: Vec<PathBuf>,
+    #[command(flatten)]
+    recording: record::Options,
     /// For `nvmelab crash`: record the run in a new file, with the size of the program's output
     #[arg(long, hide = true, num_args = 2, value_names = ["FILE", "OUTPUT"], conflicts_with = "socket")]
-    record: Vec<PathBuf>,
+    crash_log: Vec<PathBuf>,
     /// A program and its arguments. To see the drive's nodes it has to be dynamically linked
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -85,8 +88,14 @@ impl Options {
 
 /// Returns the program's exit status.
 pub fn run(options: &Options) -> Result<ExitCode> {
+    ensure!(
+        options.socket.is_none() || !options.recording.is_wanted(),
+        "--record is for a drive that preload starts; record this one with \
+         `nvmelab record --control PATH -- nvmelab preload --socket ...`"
+    );
     let selection = options.selection()?;
     let program = Program::find(&options.command, !selection.is_empty())?;
+    let recorder = options.recording.prepare(&options.command)?;
     let sockets: Vec<_> = options.control.iter().chain(&options.socket).map(|it| &**it).collect();
     let child = Child::fork(&program, &selection, &sockets)?;
     let _outputs = SharedOutputs::take(&selection)?;
@@ -99,14 +108,18 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     }
     let profile = options.profile.as_deref().unwrap_or(Path::new("nvm"));
     let mut config = profile::load(profile, &options.overrides)?;
-    config.expect_power_cuts(options.control.is_some() || !options.record.is_empty())?;
+    config.expect_power_cuts(options.control.is_some() || !options.crash_log.is_empty())?;
     check_combination(&config.of_controller(), [Choice::OnlyPreload])?;
     let mut drive = options.storage.open(&config)?;
-    let control =
-        options.control.as_deref().map(Control::listen).transpose().context("--control")?;
+    let control = match &options.control {
+        Some(path) => Some(Control::listen(path, Scope::Everything).context("--control")?),
+        None => recorder.is_some().then(Control::private).transpose()?,
+    };
+    let client =
+        control.as_ref().filter(|_| recorder.is_some()).map(Control::connect).transpose()?;
     drive.power_on();
     let mut recording: Option<Recording> = None;
-    if let [path, output] = &options.record[..] {
+    if let [path, output] = &options.crash_log[..] {
         let recorder = drive.start_recording(path, output).map_err(Error::msg)?;
         drive.end_set_up().map_err(Error::msg)?;
         recording = Some(Box::new(move |event| {
@@ -115,9 +128,13 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     }
     let (inside, outside) = UnixDatagram::pair()?;
     let (ended, running) = std::io::pipe()?;
+    let mut following = None;
     let outcome = std::thread::scope(|scope| {
         let session = scope.spawn(|| {
             let _running = running;
+            if let Some((recorder, client)) = recorder.zip(client) {
+                following = Some(recorder.follow(client)?);
+            }
             session(outside.as_fd(), recording)
         });
         let (applications, finished) = (Some(inside.as_fd()), Some(ended.as_fd()));
@@ -126,8 +143,11 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         event_loop::run(&mut drive, sources)?;
         session.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     });
-    let recorded = drive.stop_recording().map_err(Error::msg);
-    options.storage.close(&mut drive).and(recorded).and(outcome)
+    control.into_iter().for_each(|control| control.finish(&mut drive));
+    let logged = drive.stop_recording().map_err(Error::msg);
+    let outcome = options.storage.close(&mut drive).and(logged).and(outcome);
+    drop(drive);
+    record::status_after(outcome, following.map_or(Ok(()), record::Following::finish))
 }
 
 fn run_session(

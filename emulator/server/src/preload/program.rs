@@ -1,28 +1,25 @@
-//! Starting the program with the library in it, and standing for it until it ends.
-
-#![expect(unsafe_code)]
+//! Starting the program with the library in it.
 
 use std::convert::Infallible;
+use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
-use std::{env, mem};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use nvmelab_link::Ticket;
 use object::elf::{ELFMAG, FileHeader64, PT_INTERP};
 use object::read::elf::{FileHeader, ProgramHeader};
 use rustix::fs::Access;
-use rustix::process::{Pid, WaitOptions};
 use tempfile::TempDir;
 
+use crate::relay::Relay;
+
 const LIBRARY_VARIABLE: &str = "NVMELAB_PRELOAD_LIBRARY";
-const FORWARDED: [libc::c_int; 6] =
-    [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2];
 
 pub struct Program {
     path: PathBuf,
@@ -30,9 +27,7 @@ pub struct Program {
     pub library: PathBuf,
     /// Holds a link to the library, if that has a path which `LD_PRELOAD` cannot take.
     _detour: Option<TempDir>,
-    /// The signals that this process waits for, and its mask before it blocked them.
-    awaited: libc::sigset_t,
-    mask: libc::sigset_t,
+    pub relay: Relay,
 }
 
 fn locate(name: &OsStr) -> Option<PathBuf> {
@@ -87,18 +82,7 @@ impl Program {
             std::os::unix::fs::symlink(&library, &link)?;
             library = link;
         }
-        // SAFETY: the sets are initialised before they are used.
-        unsafe {
-            let (mut awaited, mut mask) = (mem::zeroed(), mem::zeroed());
-            libc::sigemptyset(&raw mut awaited);
-            // With SIGXFSZ blocked, `ulimit -f` gives an error, not death.
-            for signal in FORWARDED.into_iter().chain([libc::SIGCHLD, libc::SIGXFSZ]) {
-                libc::sigaddset(&raw mut awaited, signal);
-            }
-            libc::signal(libc::SIGCHLD, libc::SIG_DFL);
-            libc::pthread_sigmask(libc::SIG_BLOCK, &raw const awaited, &raw mut mask);
-            Ok(Self { path, command: command.into(), library, _detour: detour, awaited, mask })
-        }
+        Ok(Self { path, command: command.into(), library, _detour: detour, relay: Relay::new() })
     }
 
     pub fn exec(&self, ticket: &Ticket) -> Result<Infallible> {
@@ -110,28 +94,7 @@ impl Program {
         let mut command = Command::new(&self.path);
         command.arg0(&self.command[0]).args(&self.command[1..]).env("LD_PRELOAD", libraries);
         command.env(OsStr::from_bytes(nvmelab_link::VARIABLE.to_bytes()), ticket.to_string());
-        // SAFETY: the mask has been initialised.
-        unsafe { libc::sigprocmask(libc::SIG_SETMASK, &raw const self.mask, std::ptr::null_mut()) };
-        Err(command.exec()).with_context(|| format!("cannot run {}", self.path.display()))
-    }
-
-    /// Passes signals on to its process. Returns its exit status, or 128 plus the signal that ended it.
-    pub fn stand_for(&self, child: Pid) -> Result<ExitCode> {
-        loop {
-            if let Some((_, status)) = rustix::process::waitpid(Some(child), WaitOptions::NOHANG)? {
-                let code = status.exit_status().or(status.terminating_signal().map(|it| 128 + it));
-                return Ok(code.and_then(|code| u8::try_from(code).ok()).unwrap_or(1).into());
-            }
-            // SAFETY: zeroes are a valid `siginfo_t`, and the child has not been reaped.
-            unsafe {
-                let mut details: libc::siginfo_t = mem::zeroed();
-                let signal = libc::sigwaitinfo(&raw const self.awaited, &raw mut details);
-                // The terminal sends its keys' signals to the program too.
-                let typed = details.si_code == libc::SI_KERNEL && signal != libc::SIGHUP;
-                if FORWARDED.contains(&signal) && !typed {
-                    libc::kill(child.as_raw_pid(), signal);
-                }
-            }
-        }
+        Err(self.relay.unblock_in(&mut command).exec())
+            .with_context(|| format!("cannot run {}", self.path.display()))
     }
 }

@@ -18,7 +18,7 @@ use std::ops::Range;
 use nvmelab_config::{Config, FdpConfig, FlashConfig, Handles, WhenFull};
 use nvmelab_media::flash::{Cells, FlashLayout, PAGE, Translation};
 use nvmelab_media::{DiskFault, Region};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use self::events::Events;
 use self::points::Points;
@@ -57,7 +57,7 @@ impl Extent {
 }
 
 /// What one of the host's write points has done since the emulator started.
-#[derive(Clone, Copy, Default, Serialize)]
+#[derive(Clone, Copy, Default, Deserialize, Serialize)]
 pub struct PointUsage {
     pub host_bytes: u64,
     /// Collection has moved these out of units that hold only its pages.

@@ -1,7 +1,7 @@
 //! The write points: which of them a host writes at, and where collection moves each one's pages.
 
 use nvmelab_config::Handles;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The host's points are numbered from 0, and collection's follow.
 #[derive(Clone, Copy)]
@@ -13,7 +13,7 @@ pub enum Points {
 }
 
 /// Where the pages of a host's point go.
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Deserialize, PartialEq, Eq, Hash, Serialize)]
 #[serde(untagged)]
 pub enum Destination {
     Fdp {

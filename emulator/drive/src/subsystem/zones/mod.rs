@@ -102,6 +102,10 @@ pub struct Zones {
     pub active: u32,
     pub zrwas: u32,
     pub offline: u32,
+    /// How many zones are in each state, by its number.
+    pub in_state: [u64; 7],
+    /// How many times a zone has become Empty.
+    pub emptied: u64,
     /// The implicitly opened zones, oldest first. Kept only where there is a limit on open zones.
     pub closable: VecDeque<usize>,
     /// How many zones have been wiped since someone last took this.
@@ -133,6 +137,8 @@ impl Zones {
             active: 0,
             zrwas: 0,
             offline: 0,
+            in_state: [count as u64, 0, 0, 0, 0, 0, 0],
+            emptied: 0,
             closable: VecDeque::new(),
             wiped: 0,
             changed: BTreeSet::new(),
@@ -258,7 +264,13 @@ impl Zones {
         adjust(&mut self.active, |zone| zone.state().is_active());
         adjust(&mut self.zrwas, Zone::has_zrwa);
         adjust(&mut self.offline, |zone| zone.state() == State::Offline);
-        if self.zoning.max_open > 0 && old.state() != new.state() {
+        if old.state() == new.state() {
+            return;
+        }
+        self.in_state[old.state() as usize] -= 1;
+        self.in_state[new.state() as usize] += 1;
+        self.emptied += u64::from(new.state() == State::Empty);
+        if self.zoning.max_open > 0 {
             if new.state() == State::ImplicitlyOpened {
                 self.closable.push_back(number);
             } else if old.state() == State::ImplicitlyOpened {

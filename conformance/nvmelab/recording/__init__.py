@@ -1,0 +1,1 @@
+"""The pages of `nvmelab record`, whose samples the emulator takes and writes."""
