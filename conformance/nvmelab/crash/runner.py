@@ -79,7 +79,7 @@ def _run(request: dict[str, Any], variables: dict[bytes, bytes]) -> tuple[int | 
             )
         except OSError as error:
             return NOT_FOUND, os.fsencode(f"{error.filename}: {error.strerror}")
-        stack.callback(os.close, watch := os.pidfd_open(child))
+        stack.callback(os.close, watch := linux.pidfd_open(child))
         text = b""
         while not deadline or time.monotonic() < deadline:
             ready = select.select(

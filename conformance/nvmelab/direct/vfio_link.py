@@ -5,6 +5,7 @@ import os
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
+from nvmelab import linux
 from nvmelab.direct.link import InterruptKind, Link
 from nvmelab.direct.memory import store_dword
 from nvmelab.direct.msix import Msix
@@ -119,7 +120,7 @@ class VfioUserLink(Link):
             return False
 
     def _share_memory(self) -> mmap.mmap:
-        fd = os.memfd_create("nvmelab-dma")
+        fd = linux.memfd_create("nvmelab-dma")
         try:
             os.ftruncate(fd, _MEMORY_SIZE)
             self._client.map_dma(fd, self.base, _MEMORY_SIZE)

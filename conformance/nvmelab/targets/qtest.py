@@ -11,7 +11,7 @@ import socket
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
-from nvmelab import limits
+from nvmelab import limits, linux
 from nvmelab.bench.process import Process
 from nvmelab.bench.qemu import find_qemu
 from nvmelab.direct.link import InterruptKind, Link
@@ -144,8 +144,8 @@ class QtestLink(Link):
         self._replies = stack.enter_context(self._socket.makefile("rb"))
         with (
             theirs,
-            os.fdopen(os.memfd_create("nvmelab-ram"), "r+b") as ram,
-            os.fdopen(os.memfd_create("nvmelab-firmware"), "r+b", buffering=0) as firmware,
+            os.fdopen(linux.memfd_create("nvmelab-ram"), "r+b") as ram,
+            os.fdopen(linux.memfd_create("nvmelab-firmware"), "r+b", buffering=0) as firmware,
         ):
             ram.truncate(size)
             firmware.write(_HALTING_FIRMWARE)

@@ -17,6 +17,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from nvmelab import linux
 from nvmelab.bench import cache
 from nvmelab.bench.debian import credentials, deb, mirrors
 from nvmelab.bench.debian.lock import Pin, PinSet, Request
@@ -287,7 +288,7 @@ def _host_settings() -> list[str]:
 @contextlib.contextmanager
 def _in_memory(lines: Sequence[str]) -> Iterator[int]:
     """The descriptor of a file that is in no directory, and so cannot be left behind."""
-    with os.fdopen(os.memfd_create("apt"), "wb") as file:
+    with os.fdopen(linux.memfd_create("apt"), "wb") as file:
         file.write(os.fsencode("\n".join([*lines, ""])))
         file.flush()
         yield file.fileno()
