@@ -20,6 +20,7 @@ from typing import Any
 _CLONE_NEWNS, _CLONE_NEWUSER = 0x20000, 0x10000000
 _MS_BIND, _MS_REC, _MS_SLAVE = 0x1000, 0x4000, 0x80000
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_SYS_PIDFD_OPEN = 434
 _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 _IGNORED = signal.SIGPIPE, signal.SIGXFSZ
 """Python ignores these, which other programs do not expect."""
@@ -31,6 +32,13 @@ _libc = ctypes.CDLL(None, use_errno=True)
 def _require(result: int) -> None:
     if result:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def _pidfd_open(pid: int) -> int:
+    """`os` lacks this in a Python that was built for an old glibc."""
+    descriptor: int = _libc.syscall(*map(ctypes.c_long, (_SYS_PIDFD_OPEN, pid, 0)))
+    _require(descriptor < 0)
+    return descriptor
 
 
 def _cover(directory: str, replacement: str) -> None:
@@ -79,7 +87,7 @@ def _run(request: dict[str, Any], variables: dict[bytes, bytes]) -> tuple[int | 
             )
         except OSError as error:
             return NOT_FOUND, os.fsencode(f"{error.filename}: {error.strerror}")
-        stack.callback(os.close, watch := linux.pidfd_open(child))
+        stack.callback(os.close, watch := _pidfd_open(child))
         text = b""
         while not deadline or time.monotonic() < deadline:
             ready = select.select(
