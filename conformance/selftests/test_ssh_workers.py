@@ -23,7 +23,11 @@ from nvmelab import native
 from nvmelab.bench import cache, debian, inventory
 from nvmelab.bench.debian import lock
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.timeout(900),
+    pytest.mark.skipif(not shutil.which("docker"), reason="the workers are containers"),
+]
 
 CHECKOUT = Path(__file__).parents[2]
 TESTS = ("nvm/test_flush.py", "pcie/test_prp.py", "--path=direct,uring")
@@ -87,7 +91,7 @@ def spread(tmp_path_factory):
     keygen = debian.program(SSHD.get(), "usr/bin/ssh-keygen")
     subprocess.run([*keygen, "-q", "-ted25519", "-N", "", "-f", keys / "key"], check=True)
     (keys / "hosts").write_text(f"one,two {(keys / 'key.pub').read_text()}")
-    # sshd wants the key to be root's or another user's, and ssh one that only its user can read.
+    # ssh and sshd refuse a key that others can read only if it is their own user's.
     if os.getuid() == 0:
         os.chown(keys / "key", 1234, 1234)
     else:
@@ -172,7 +176,7 @@ def test_the_projects_lock_reaches_the_workers(spread, tmp_path):
     ("worker", "complaint"),
     [
         ("ssh=one//python=/absent", "python= names a Python there"),
-        ("ssh=root@one//python=/opt/bin/python", "ssh could not log in"),
+        ("ssh=stranger@one//python=/opt/bin/python", "ssh could not log in"),
         (f"ssh=one//python={sys.executable} -S", "No module named 'nvmelab'. Install"),
     ],
 )

@@ -114,7 +114,7 @@ def _reading(file: Path) -> Iterator[None]:
     except OSError as error:
         raise LabError(f"cannot import {file}: {error}") from error
     except (
-        *(ValueError, EOFError, NotImplementedError, RecursionError),
+        *(ValueError, EOFError, NotImplementedError, OverflowError, RecursionError),
         *(zipfile.BadZipFile, zlib.error, msgspec.DecodeError),
     ) as error:
         raise LabError(

@@ -6,6 +6,7 @@ a `Runner` tells its `Listener` travels by a channel of ours, which can also sto
 
 import os
 import signal
+import time
 from collections.abc import Generator
 from dataclasses import replace
 from importlib.metadata import version
@@ -55,6 +56,10 @@ class Coordinator:
         node.workerinput[_INPUT] = channel, version("nvmelab")
         node.workerinput[_PINS] = self._pins
         self._channels.append(channel)
+        # A socket server whose main thread is still busy would run the tests in another thread,
+        # which can have neither signals nor time limits.
+        while node.gateway.spec.socket and node.gateway.remote_status().numexecuting:
+            time.sleep(0.01)
 
     def pytest_testnodedown(self, node: Any, error: object) -> None:
         output = getattr(node, "workeroutput", {})
