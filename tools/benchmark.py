@@ -13,6 +13,7 @@ from benchmarks import (
     latency,
     plain,
     preload,
+    record,
     shares,
 )
 
@@ -33,6 +34,7 @@ PARTS: dict[str, Callable[[], None]] = {
     "amplification": flash.amplification,
     "flash-cost": flash.flash_cost,
     "fault-cost": faults.fault_cost,
+    "record-cost": record.record_cost,
     "beside-program": compute.beside_program,
     "preload-guest": preload.versus_guest,
     "preload-fio": preload.fio,

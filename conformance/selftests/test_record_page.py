@@ -76,6 +76,16 @@ def test_the_busiest_handles_are_shown_apart_and_the_rest_together(tmp_path):
     assert shown == {f"Handle {number}": number for number in range(56, 64)} | {"Others": rest}
 
 
+def test_collection_by_handle_adds_up_to_all_of_it(tmp_path):
+    row = {"moved_bytes_per_s": 900, "handle_1_host_bytes_per_s": 1}
+    row |= {"handle_1_moved_bytes_per_s": 200}
+
+    *_, chart = charts_for(read(saved(tmp_path / "a", [row])))
+
+    shown = {series.name: series.value(row) for series in chart.series}
+    assert shown == {"Handle 1": 200, "From mixed units": 700}
+
+
 def test_text_stays_text_and_the_page_fetches_nothing(tmp_path):
     hostile = "<script>$\\frac{$ \x1b 漢"
     said = {"label": hostile, "model": hostile, "job": [hostile], "ending": "drive-lost"}
@@ -112,7 +122,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
     [
         (b"", "no samples"),
         (CLEAN.encode("utf-16"), "UTF-8"),
-        (CLEAN.replace(",", ";").encode(), "with commas"),
+        (CLEAN.replace(",", ";").encode(), "commas between"),
         (CLEAN.replace("300", "many").encode(), "line 3: .*'many'"),
         (CLEAN.replace("300", "nan").encode(), "line 3: .*not a number"),
         (CLEAN.replace("300", "-3").encode(), "line 3: .*negative"),

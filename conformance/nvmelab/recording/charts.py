@@ -12,6 +12,7 @@ from nvmelab.recording.rows import Row, amount, write_amplification
 
 BLUE, ORANGE, GREEN, PURPLE = "#2a76c6", "#e07b1a", "#2a9d6f", "#9463c9"
 RED, TEAL, OLIVE, PINK, GREY = "#d6453d", "#2bb0c4", "#b3a125", "#d876b3", "#9aa4b0"
+_SLATE = "#667085"
 _HANDLE_COLOURS = (BLUE, ORANGE, GREEN, PURPLE, RED, TEAL, OLIVE, PINK)
 _HANDLE = re.compile(r"(\w+)_host_bytes_per_s")
 _OTHER_HANDLES = "other_handles"
@@ -103,6 +104,14 @@ def _zone_charts() -> Iterator[Chart]:
     yield Chart("Zone resets a second", units.number, [resets])
 
 
+def _unattributed(row: Row) -> float:
+    """What collection has moved out of units that held the data of several handles."""
+    rates = [rate for column, rate in row.items() if column.endswith("_moved_bytes_per_s")]
+    rest = row.get("moved_bytes_per_s", 0) - sum(rates)
+    # Each rate has been rounded to a whole byte.
+    return rest if rest > len(rates) else 0
+
+
 def _handle_charts(wholes: Sequence[Row]) -> Iterator[Chart]:
     """The busiest handles of all the recordings have a colour each, and the rest share one."""
     written: Counter[str] = Counter()
@@ -125,6 +134,8 @@ def _handle_charts(wholes: Sequence[Row]) -> Iterator[Chart]:
             for name, colour in zip(busiest, _HANDLE_COLOURS, strict=False)
         ]
         series.append(Series("Others", GREY, together(rest, what)))
+        if what == "moved" and written:
+            series.append(Series("From mixed units", _SLATE, _unattributed))
         yield Chart(title, units.bandwidth, series, is_stacked=True)
     if rest:
         in_use = _column("Written in the interval", BLUE, "handles_written")

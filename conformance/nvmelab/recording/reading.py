@@ -102,7 +102,7 @@ def _rows(file: Path) -> Iterator[Row]:
     if missing := [name for name in _NEEDED if name not in columns]:
         raise LabError(
             f"{file} has no column {missing[0]}: name a CSV file of `nvmelab record`, "
-            "with commas between its cells"
+            "with the names in its first line and commas between its cells"
         )
     if len(columns) > _MOST_COLUMNS:
         raise LabError(f"{file} has more than {_MOST_COLUMNS} columns, as no recording does")

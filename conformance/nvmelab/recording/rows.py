@@ -64,5 +64,5 @@ def in_groups(rows: Iterator[Row], size: int) -> Iterator[Row]:
 
 
 def write_amplification(row: Row) -> float | None:
-    host = row.get("host_bytes_per_s")
-    return row.get("media_bytes_per_s", 0) / host if host else None
+    host, media = row.get("host_bytes_per_s"), row.get("media_bytes_per_s")
+    return media / host if host and media is not None else None
