@@ -96,7 +96,7 @@ def test_text_stays_text_and_the_page_fetches_nothing(tmp_path):
     assert ("<script" in text, "\x1b" in text) == (False, False)
     assert "&lt;script&gt;$\\frac{$ \\x1b 漢</text>" in text
     assert not re.search(r"""(src|href)=["'](?!#)|url\((?!#)""", text)
-    assert ("stopped answering" in text, "power was cut 1 time" in text) == (True, True)
+    assert ("stopped answering" in text, "had 1 power cut" in text) == (True, True)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """What the emulator runs to draw a page. Users reach it through `nvmelab record`."""
 
 import argparse
+import signal
 import sys
 from pathlib import Path
 
@@ -27,6 +28,8 @@ def main() -> int:
 
         print(printable(f"nvmelab: {error}"), file=sys.stderr)
         return COULD_NOT_RUN
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
     return 0
 
 

@@ -96,10 +96,10 @@ def _zone_charts() -> Iterator[Chart]:
     states = {"offline": RED, "read_only": PURPLE, "full": BLUE, "closed": GREEN, "open": ORANGE}
     series = [
         _column(state.replace("_", " ").title(), colour, f"zones_{state}")
-        for state, colour in (states | {"empty": GREY}).items()
+        for state, colour in states.items()
     ]
-    yield Chart("Zones", units.number, series, is_stacked=True)
-    yield Chart("Active zones", units.number, series[3:5], is_stacked=True)
+    yield Chart("Zones that are not Empty", units.number, series, is_stacked=True)
+    yield Chart("Active zones", units.number, series[-2:], is_stacked=True)
     resets = _column("Zones that became Empty", GREEN, "zone_resets_per_s")
     yield Chart("Zone resets a second", units.number, [resets])
 

@@ -134,6 +134,6 @@ def _plot(panel: Axes, chart: Chart, recording: Recording, scale: float) -> None
             values = steps(series, math.nan)
             panel.stairs(values[:-1], edges, baseline=None, color=series.colour, linewidth=1.3)
             panel.plot([], [], color=series.colour, label=series.name, linewidth=2)
-    if cuts := [row["time_s"] / scale for row in rows if row.get("power_cuts")]:
+    if cuts := [(edges[n] + edges[n + 1]) / 2 for n, it in enumerate(rows) if it.get("power_cuts")]:
         across = panel.get_xaxis_transform()
         panel.vlines(cuts, 0, 1, transform=across, colors=RED, linestyles="dashed", linewidth=1)

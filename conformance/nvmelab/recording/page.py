@@ -120,7 +120,7 @@ def _notices(recording: Recording) -> Iterator[str]:
     elif recording.details.ending is None:
         yield "The recorder was still running, or had been killed."
     if cuts := int(whole.get("power_cuts", 0)):
-        yield f"The power was cut {counted(cuts, 'time')}, at the dashed lines."
+        yield f"The drive had {counted(cuts, 'power cut')}. A dashed line marks each."
     if errors := int(whole.get("errors", 0)):
         yield f"{counted(errors, 'command')} failed."
     commands = sum(amount([whole], f"{kind}_iops") for kind in ("read", "write", "other"))
