@@ -36,6 +36,12 @@ pub fn block_in_this_thread() {
     }
 }
 
+/// This is never so before [`Stop::on_signals`].
+#[inline]
+pub fn is_stop_requested() -> bool {
+    REQUESTED.load(Ordering::Relaxed)
+}
+
 #[derive(Clone, Copy)]
 pub struct Stop(BorrowedFd<'static>);
 
@@ -63,7 +69,7 @@ impl Stop {
     }
 
     pub fn is_requested(self) -> bool {
-        REQUESTED.load(Ordering::Relaxed)
+        is_stop_requested()
     }
 
     /// Becomes readable when a stop is requested.

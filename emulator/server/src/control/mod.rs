@@ -172,8 +172,8 @@ fn parse(line: &[u8], scope: Scope) -> Result<Request> {
     let request = serde_json::from_slice(line)
         .context("send one JSON object a line, with a \"command\" and that command's fields")?;
     ensure!(
-        scope == Scope::Everything || matches!(request, Request::Sample {}),
-        "this socket is only for `nvmelab record`; start the drive with --control, not --samples"
+        scope == Scope::Everything || matches!(request, Request::Sample {} | Request::Counters {}),
+        "this socket is only for `nvmelab record` and the counters; start the drive with --control, not --samples"
     );
     Ok(request)
 }

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -11,8 +11,10 @@ use nvmelab_host::Driver;
 use rustix::process::{Pid, Signal, set_parent_process_death_signal};
 use tempfile::TempDir;
 
-use crate::profile::Overrides;
-use crate::serve::DoorbellMode;
+use super::options::Options;
+use crate::control::Client;
+
+const SAMPLES: &str = "samples";
 
 pub struct Emulator {
     process: Child,
@@ -20,14 +22,21 @@ pub struct Emulator {
 }
 
 impl Emulator {
+    /// If it `is_watched`, it gives counters and samples to [`Self::watch`].
     #[expect(unsafe_code)]
-    pub fn start(profile: &Path, overrides: &Overrides, doorbells: DoorbellMode) -> Result<Self> {
+    pub fn start(options: &Options, is_watched: bool) -> Result<Self> {
+        let (Options { profile, overrides, .. }, doorbells) = (options, options.doorbells());
         let directory = tempfile::Builder::new().prefix("nvmelab-perf-").tempdir()?;
         let doorbells = doorbells.to_possible_value().context("an unnamed doorbell mode")?;
         let mut command = Command::new(std::env::current_exe()?);
         command
             .args(["serve", "--doorbells", doorbells.get_name(), "--socket"])
             .arg(socket_in(&directory));
+        if is_watched {
+            command.arg("--samples").arg(directory.path().join(SAMPLES));
+        }
+        // Ctrl-C must not reach it before a recording has its last sample.
+        command.process_group(0);
         command.args(overrides.settings.iter().map(|setting| format!("--set={setting}")));
         command.arg("--").arg(profile).env("NVMELAB_LOG", "info").stderr(Stdio::piped());
         command.env(crate::serve::SCRATCH_VARIABLE, "1");
@@ -45,6 +54,11 @@ impl Emulator {
         };
         ensure!(socket_in(&emulator.directory).exists(), problem());
         Ok(emulator)
+    }
+
+    /// This must come before [`Self::attach`].
+    pub fn watch(&self) -> Result<Client> {
+        Client::connect(&self.directory.path().join(SAMPLES))
     }
 
     /// Connects, and then removes the socket's name, so that not even a kill leaves it behind.

@@ -14,6 +14,7 @@ use super::spinner::Spinner;
 use super::tally::{CoreShare, Measured, Operation};
 use super::verify::Ledger;
 use super::zones;
+use crate::signals::is_stop_requested;
 
 /// Completions taken before their replacements are rung, so that the device is never left dry.
 pub const BATCH: usize = 32;
@@ -85,7 +86,8 @@ fn drive(
     loop {
         let (mut busy, before) = (false, completed);
         for flow in &mut *flows {
-            if duration.is_some_and(|it| now - started >= it) || failed.load(Ordering::Relaxed) {
+            let is_over = duration.is_some_and(|it| now - started >= it || is_stop_requested());
+            if is_over || failed.load(Ordering::Relaxed) {
                 flow.budget = 0;
             }
             flow.submit(now, clock)?;

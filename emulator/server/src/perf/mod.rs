@@ -38,10 +38,13 @@ use self::server::Server;
 use self::subject::Subject;
 use self::tally::FlashBytes;
 pub use self::verify::WrongData;
+use crate::signals::Stop;
 
 pub fn run(options: &Options) -> Result<()> {
     options.check()?;
     let started = Instant::now();
+    let job = std::iter::once("nvmelab".into()).chain(std::env::args_os().skip(1));
+    let recorder = options.record.prepare(&job.collect::<Vec<_>>())?;
     let (own, driver) = match &options.socket {
         Some(socket) => (None, attach(socket)?),
         None => OwnDrive::start(options).map(|(own, driver)| (Some(own), driver))?,
@@ -49,7 +52,9 @@ pub fn run(options: &Options) -> Result<()> {
     let other = options.against.as_deref().map(attach).transpose()?;
     let cores = match &own {
         Some(OwnDrive::Simulated(_)) => Cores::default(),
-        Some(OwnDrive::Process(emulator)) => pin(options, Some(emulator), &driver, other.as_ref())?,
+        Some(OwnDrive::Process { emulator, .. }) => {
+            pin(options, Some(emulator), &driver, other.as_ref())?
+        }
         None => pin(options, None, &driver, other.as_ref())?,
     };
     let mut subject = Subject::new(options, driver, cores, None)?;
@@ -64,14 +69,26 @@ pub fn run(options: &Options) -> Result<()> {
         None => prepare()?,
     }
 
-    let flash_bytes = || own.as_ref().and_then(OwnDrive::flash_bytes);
-    let (preparation, before) = (started.elapsed(), flash_bytes());
-    let (mut measured, replayed) = match replay {
-        Some(replay) => replay.run(&mut subject, &flash_bytes).map(|(it, how)| (it, Some(how)))?,
-        None => (subject.measure(options.duration())?, None),
+    let flash_bytes = || own.as_ref().map_or(Ok(None), OwnDrive::flash_bytes);
+    let (preparation, before) = (started.elapsed(), flash_bytes()?);
+    let measure = || {
+        let (measured, replayed) = match replay {
+            Some(replay) => {
+                replay.run(&mut subject, &flash_bytes).map(|(it, how)| (it, Some(how)))?
+            }
+            None => (subject.measure(options.duration())?, None),
+        };
+        Ok((measured, replayed, started.elapsed() - preparation))
     };
-    measured.flash = FlashBytes::between(before, flash_bytes());
-    let measurement = started.elapsed() - preparation;
+    let (mut measured, replayed, measurement) = match own.as_ref().zip(recorder) {
+        Some((own, recorder)) => {
+            // A signal then ends the measurement early, and the recording is kept.
+            Stop::on_signals()?;
+            own.record(recorder, measure)?
+        }
+        None => measure()?,
+    };
+    measured.flash = FlashBytes::between(before, flash_bytes()?);
     subject.read_back(&mut measured)?;
 
     let report = Report::new(options, &subject, &measured)?;

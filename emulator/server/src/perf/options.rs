@@ -103,6 +103,8 @@ pub struct Options {
     /// With --replay: ignore the trace's placement identifiers
     #[arg(long, requires = "replay")]
     pub(super) no_placement: bool,
+    #[command(flatten)]
+    pub(super) record: crate::record::Options,
 }
 
 fn seconds(text: &str) -> Result<Duration, String> {
@@ -147,6 +149,11 @@ impl Options {
         if self.replay.is_some() {
             self.check_replay()?;
         }
+        ensure!(
+            !self.record.is_wanted() || (self.socket.is_none() && self.against.is_none()),
+            "--record is for a run on perf's own emulator alone; for another, use `nvmelab record \
+             --control PATH -- nvmelab perf --socket ...`"
+        );
         ensure!(
             threads <= queues,
             "--threads {threads} needs a queue for each; add --queues {threads}"

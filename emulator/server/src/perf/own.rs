@@ -1,19 +1,29 @@
 //! The drive that `perf` starts when it is given no socket.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use nvmelab_config::{Choice, check_combination};
 use nvmelab_host::Driver;
+use serde_json::Value;
 
 use super::emulator::Emulator;
 use super::options::Options;
 use super::simulation::Simulation;
 use super::tally::FlashBytes;
+use crate::control::{Client, Request};
+use crate::record::Recorder;
 use crate::{profile, serve};
 
 pub enum OwnDrive {
-    Process(Emulator),
+    Process {
+        emulator: Emulator,
+        /// It is there if the drive has the flash model.
+        counters: Option<RefCell<Client>>,
+        /// It is there until a recording takes it.
+        samples: RefCell<Option<Client>>,
+    },
     Simulated(Rc<Simulation>),
 }
 
@@ -26,24 +36,47 @@ impl OwnDrive {
             let (driver, simulation) = Simulation::start(options, config)?;
             return Ok((Self::Simulated(simulation), driver));
         }
-        let emulator = Emulator::start(&options.profile, &options.overrides, options.doorbells())?;
+        let needs = [config.flash.is_some(), options.record.is_wanted()];
+        let emulator = Emulator::start(options, needs.contains(&true))?;
+        let [counters, samples] = needs.map(|it| it.then(|| emulator.watch()).transpose());
+        let (counters, samples) = (counters?.map(RefCell::new), RefCell::new(samples?));
         let driver = emulator.attach()?;
-        Ok((Self::Process(emulator), driver))
+        Ok((Self::Process { emulator, counters, samples }, driver))
     }
 
     /// Does the work that comes before the measurement, in no time if that is possible.
     pub fn prepare(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
         match self {
-            Self::Process(_) => work(),
+            Self::Process { .. } => work(),
             Self::Simulated(simulation) => simulation.untimed(work),
         }
     }
 
+    /// Records the drive while `work` runs, and finishes the recording even if that fails.
+    pub fn record<T>(&self, recorder: Recorder, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let (outcome, recorded) = match self {
+            Self::Process { samples, .. } => {
+                let following =
+                    recorder.follow(samples.take().context("nothing gives samples")?)?;
+                (work(), following.finish())
+            }
+            Self::Simulated(simulation) => {
+                simulation.start_recording(recorder)?;
+                (work(), simulation.finish_recording())
+            }
+        };
+        outcome.and_then(|outcome| recorded.map(|()| outcome))
+    }
+
     /// None without the flash model.
-    pub fn flash_bytes(&self) -> Option<FlashBytes> {
-        match self {
-            Self::Process(_) => None,
-            Self::Simulated(simulation) => simulation.flash_bytes(),
-        }
+    pub fn flash_bytes(&self) -> Result<Option<FlashBytes>> {
+        let mut counters: Value = match self {
+            Self::Process { counters: None, .. } => return Ok(None),
+            Self::Process { counters: Some(client), .. } => {
+                client.borrow_mut().ask(&Request::Counters {})?
+            }
+            Self::Simulated(simulation) => simulation.counters(),
+        };
+        Ok(serde_json::from_value(counters["flash"].take())?)
     }
 }

@@ -211,7 +211,7 @@ impl Report {
             let [media, host] = [flash.media_bytes, flash.host_bytes].map(|it| it as f64 / MIB);
             writeln!(
                 out,
-                "flash    write amplification {amplification:.2}: {media:.0} MiB programmed for {host:.0} MiB written"
+                "flash    write amplification {amplification:.2}: {media:.1} MiB programmed for {host:.1} MiB written"
             )?;
         }
         let parts = self.replay.iter().map(|it| &it.parts).filter(|parts| parts.len() > 1);

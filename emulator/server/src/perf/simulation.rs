@@ -13,10 +13,11 @@ use nvmelab_config::{Choice, Config, LatencyConfig, check_combination};
 use nvmelab_drive::{Access, Drive, QueueCounters, Storage, VirtualClock};
 use nvmelab_host::{Clock, Driver, Error, LocalDevice, SharedMemory, nanoseconds};
 use nvmelab_pcie::{Function, Host, Space, Trouble, Workspace};
+use serde_json::Value;
 use vm_memory::VolatileSlice;
 
 use super::options::Options;
-use super::tally::FlashBytes;
+use crate::record::Recorder;
 
 const CONTROLLER: u16 = 0;
 
@@ -52,6 +53,8 @@ struct Device {
     drive: Drive,
     function: Function,
     workspace: Workspace,
+    /// A recording in progress, or why it could not go on.
+    recording: Option<Result<Recorder>>,
 }
 
 pub struct Simulation {
@@ -88,7 +91,8 @@ impl Simulation {
         let mut drive = Drive::new(&config, &Storage::Memory, device_time)?;
         drive.power_on();
         let function = Function::new(CONTROLLER, drive.config());
-        let device = RefCell::new(Device { drive, function, workspace: Workspace::default() });
+        let (workspace, recording) = (Workspace::default(), None);
+        let device = RefCell::new(Device { drive, function, workspace, recording });
         let (origin, now) = (clock.now(), Cell::new(0));
         Driver::plug_in(|memory| Self { device, host: PollingHost(memory), clock, origin, now })
             .context("cannot enable the simulated drive")
@@ -102,10 +106,22 @@ impl Simulation {
         Ok(self.device.borrow_mut().drive.set_latency(&latency)?)
     }
 
-    /// None without the flash model.
-    pub fn flash_bytes(&self) -> Option<FlashBytes> {
-        let mut counters = self.device.borrow().drive.counters(&QueueCounters::default());
-        serde_json::from_value(counters["flash"].take()).ok()
+    pub fn counters(&self) -> Value {
+        self.device.borrow().drive.counters(&QueueCounters::default())
+    }
+
+    pub fn start_recording(&self, mut recorder: Recorder) -> Result<()> {
+        let Device { drive, recording, .. } = &mut *self.device.borrow_mut();
+        recorder.add(drive.sample())?;
+        *recording = Some(Ok(recorder));
+        Ok(())
+    }
+
+    pub fn finish_recording(&self) -> Result<()> {
+        let Device { drive, recording, .. } = &mut *self.device.borrow_mut();
+        let mut recorder = recording.take().context("nothing is being recorded")??;
+        recorder.add(drive.sample())?;
+        recorder.finish()
     }
 
     /// This is the one place where time passes.
@@ -121,13 +137,22 @@ impl Clock for Simulation {
     }
 
     fn wait(&self, deadline: Option<u64>) -> nvmelab_host::Result<()> {
-        let Device { drive, function, workspace } = &mut *self.device.borrow_mut();
+        let Device { drive, function, workspace, recording } = &mut *self.device.borrow_mut();
         if function.poll(drive, &self.host, workspace) {
             return Ok(());
         }
         let events = [drive.next_completion(CONTROLLER), drive.deadline(CONTROLLER)];
         let event = events.into_iter().flatten().min().map(|at| nanoseconds(at - self.origin));
         let next = [event, deadline].into_iter().flatten().min().ok_or(Error::Stalled)?;
+        // A sample is taken once all that happens in its instant is over.
+        while let Some(Ok(recorder)) = recording
+            && recorder.due() < next
+        {
+            self.advance_to(recorder.due());
+            if let Err(error) = recorder.add(drive.sample()) {
+                *recording = Some(Err(error));
+            }
+        }
         self.advance_to(next);
         if Some(next) == event {
             function.poll(drive, &self.host, workspace);

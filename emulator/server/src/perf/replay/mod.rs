@@ -27,6 +27,7 @@ use super::options::Options;
 use super::subject::Subject;
 use super::tally::{CoreShare, FlashBytes, Measured, Operation};
 use super::trace::{Entry, Request, Start, Trace};
+use crate::signals::is_stop_requested;
 
 /// A request that has been begun, and has not ended.
 struct Open {
@@ -112,18 +113,18 @@ impl Replay {
     pub fn run(
         mut self,
         subject: &mut Subject,
-        flash_bytes: &dyn Fn() -> Option<FlashBytes>,
+        flash_bytes: &dyn Fn() -> Result<Option<FlashBytes>>,
     ) -> Result<(Measured, Replayed)> {
         let (driver, queue) = subject.first_queue();
         let (clock, core_share) = (driver.clock(), CoreShare::start());
         let started = clock.now();
         let (end, mut last) = (started.saturating_add(self.duration), started);
         loop {
-            let (count, flash) = (self.measured.count(), flash_bytes());
+            let (count, flash) = (self.measured.count(), flash_bytes()?);
             let origin = clock.now();
             let finished = self.play_part(driver, queue, &*clock, (origin, end))?;
             if let commands @ 1.. = self.measured.count() - count {
-                let flash = FlashBytes::between(flash, flash_bytes());
+                let flash = FlashBytes::between(flash, flash_bytes()?);
                 let write_amplification = flash.and_then(FlashBytes::amplification);
                 let seconds = Duration::from_nanos(finished - origin).as_secs_f64();
                 self.replayed.parts.push(Part { commands, seconds, write_amplification, flash });
@@ -203,7 +204,7 @@ impl Replay {
                 Start::At(time) => origin.saturating_add(time),
                 Start::After(time) => origin.saturating_add(time).max(now),
             };
-            if arrival >= end {
+            if arrival >= end || is_stop_requested() {
                 self.upcoming = None;
             } else if arrival > now {
                 return Ok(Some(arrival));
