@@ -1,27 +1,39 @@
 """Write amplification of a flash cache like CacheLib, without placement and with it."""
 
 import argparse
-import random
-from collections.abc import Callable, Iterator
-from contextlib import closing
+import json
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
 from dataclasses import asdict, dataclass
 from itertools import pairwise
-from typing import NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
 
+from nvmelab import native
 from nvmelab.bench.emulator import Emulator
+from nvmelab.bench.process import spawn
 from nvmelab.device import Controller
 from nvmelab.device.placement import PlacedNamespace
-from nvmelab.direct.bulk import BulkWriter, Write
 from nvmelab.errors import LabError
 from nvmelab.experiments.outcome import Outcome, Plot
 from nvmelab.paths.direct import DirectPath
 from nvmelab.wire import directives
 from nvmelab.wire.directives import Directive, Directives
 
+if TYPE_CHECKING:
+    from nvmelab.experiments.cache_writes import Layout
+
 PROFILE = "fdp"
+PUBLISHED_SIZE = 459_076_086 * 4096
+"""The namespace that CacheLib's guide to FDP makes on its drive of 1.88 TB."""
 BUCKET = 4096
 LOG_WRITE = 256 << 10
 SAMPLES_PER_DRIVE_WRITE = 4
+LARGE = 16 << 30
+"""From this size on, a run is long enough to show its progress and its cost."""
 RUNS = {"without placement": False, "with placement": True}
 
 
@@ -36,7 +48,7 @@ class Workload:
 
 
 class Sample(NamedTuple):
-    """The FDP statistics log's bytes since the drive was full."""
+    """The bytes that the FDP statistics count, since the drive was full."""
 
     drive_writes: float
     host_bytes: int
@@ -44,43 +56,6 @@ class Sample(NamedTuple):
 
     def amplification_since(self, earlier: "Sample") -> float:
         return (self.media_bytes - earlier.media_bytes) / (self.host_bytes - earlier.host_bytes)
-
-
-class Cache:
-    """Buckets that are rewritten at random, and after them a log that wraps around."""
-
-    def __init__(self, ns: PlacedNamespace, workload: Workload, *, placed: bool) -> None:
-        self._random = random.Random(workload.seed)
-        self._bucket = max(BUCKET // ns.block_size, 1)
-        self._chunk = min(LOG_WRITE // ns.block_size, ns.max_blocks)
-        self._buckets = max(int(ns.blocks * workload.small_space / 100) // self._bucket, 1)
-        self._log = range(self._buckets * self._bucket, ns.blocks, self._chunk)
-        self._small_pid = ns.configuration.pid(0) if placed else None
-        self._log_pid = ns.configuration.pid(1) if placed else None
-        self._small_share = workload.small_writes / 100
-        self._small_blocks = self._all_blocks = self._log_writes = 0
-
-    def fill(self) -> Iterator[Write]:
-        yield from map(self._bucket_write, range(self._buckets))
-        yield from map(self._log_write, self._log)
-
-    def traffic(self, blocks: int) -> Iterator[Write]:
-        """The next writes, until this many blocks have been written in all."""
-        while self._all_blocks < blocks:
-            if self._small_blocks < self._small_share * self._all_blocks:
-                write = self._bucket_write(self._random.randrange(self._buckets))
-                self._small_blocks += write.blocks
-            else:
-                write = self._log_write(self._log[self._log_writes % len(self._log)])
-                self._log_writes += 1
-            self._all_blocks += write.blocks
-            yield write
-
-    def _bucket_write(self, index: int) -> Write:
-        return Write(index * self._bucket, self._bucket, self._small_pid)
-
-    def _log_write(self, lba: int) -> Write:
-        return Write(lba, min(self._chunk, self._log.stop - lba), self._log_pid)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -92,6 +67,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     option("--small-writes", float, 20, "the percentage of all bytes that small writes carry")
     option("--drive-writes", int, 8, "how many times to write the drive's size, once it is full")
     option("--seed", int, 1, "decides the addresses of the small writes")
+    parser.add_argument(
+        "--published-scale",
+        action="store_true",
+        help="use a drive of 1.88 TB, as CacheLib's run did; this takes minutes, and 4 GiB",
+    )
 
 
 def run(options: argparse.Namespace) -> Outcome:
@@ -99,7 +79,12 @@ def run(options: argparse.Namespace) -> Outcome:
         options.small_space, options.small_writes, options.drive_writes, options.seed
     )
     _check(workload)
-    runs = {name: _measure(options, workload, placed=placed) for name, placed in RUNS.items()}
+    started, settings = time.monotonic(), list(options.set)
+    if options.published_scale:
+        settings.append(f"namespace.1.size={PUBLISHED_SIZE}")
+    nsid, layout = _survey(options.profile, settings, workload)
+    drive = [f"--profile={options.profile}", f"--nsid={nsid}", *(f"--set={it}" for it in settings)]
+    runs = {name: _measure(drive, layout, workload, name) for name in RUNS}
     steady = {
         name: samples[-1].amplification_since(samples[len(samples) // 2])
         for name, samples in runs.items()
@@ -113,9 +98,11 @@ def run(options: argparse.Namespace) -> Outcome:
         f"write amplification over the second half of {workload.drive_writes} drive-writes:",
         *(f"  {name:<18} {value:.2f}" for name, value in steady.items()),
     ]
+    if layout.size >= LARGE:
+        summary.append(_cost(started))
     figures = {
         "profile": options.profile,
-        "settings": options.set,
+        "settings": settings,
         "workload": asdict(workload),
         "runs": {
             name: {
@@ -146,23 +133,60 @@ def _check(workload: Workload) -> None:
         raise LabError("--drive-writes would measure nothing: use 1 or more")
 
 
-def _measure(options: argparse.Namespace, workload: Workload, *, placed: bool) -> list[Sample]:
-    with (
-        Emulator(options.profile, options.set) as emulator,
-        closing(DirectPath(emulator.socket)) as path,
-    ):
+def _survey(profile: str, settings: list[str], workload: Workload) -> tuple[int, "Layout"]:
+    """The NSID to write to, and where the cache lies in it."""
+    from nvmelab.experiments.cache_writes import Layout
+
+    with Emulator(profile, settings) as emulator, closing(DirectPath(emulator.socket)) as path:
         ns = _namespace(Controller(path))
-        writer = BulkWriter(path.driver, ns.nsid, ns.block_size)
-        cache = Cache(ns, workload, placed=placed)
-        writer.write(cache.fill())
-        full, samples = ns.group.statistics(), [Sample(0, 0, 0)]
-        for step in range(1, SAMPLES_PER_DRIVE_WRITE * workload.drive_writes + 1):
-            writer.write(cache.traffic(step * ns.blocks // SAMPLES_PER_DRIVE_WRITE))
-            now = ns.group.statistics()
-            if (host := now.host - full.host) > samples[-1].host_bytes:
-                written = host / (ns.blocks * ns.block_size)
-                samples.append(Sample(written, host, now.media - full.media))
-        return samples
+        size, bucket = ns.blocks * ns.block_size, max(BUCKET, ns.block_size)
+        buckets = max(int(size * workload.small_space / 100) // bucket, 1)
+        small, large = (ns.pids.index(ns.configuration.pid(handle)) for handle in (0, 1))
+        return ns.nsid, Layout(size, bucket, buckets, LOG_WRITE, (small, large))
+
+
+def _measure(arguments: list[str], layout: "Layout", workload: Workload, name: str) -> list[Sample]:
+    """Replay the cache on a new drive. Each interval is a log of its own, which perf reports on."""
+    argv = [native.executable(), "perf", "--virtual-time", "--replay=-", "--no-fill", "--json"]
+    argv += arguments if RUNS[name] else [*arguments, "--no-placement"]
+    pipe = subprocess.PIPE
+    with spawn(argv, stdin=pipe, stdout=pipe, stderr=pipe) as perf:
+        assert perf.stdin
+        # If perf has ended, its own message says why.
+        with suppress(BrokenPipeError):
+            _feed(perf.stdin, layout, workload, name)
+        report, complaint = perf.communicate()
+    if perf.returncode:
+        cause = complaint.decode(errors="replace").strip().removeprefix("nvmelab: ")
+        raise LabError(cause or f"the emulator ended with status {perf.returncode}")
+    _fill, *intervals = (part["flash"] for part in json.loads(report)["replay"]["parts"])
+    samples = [Sample(0, 0, 0)]
+    for interval in intervals:
+        host = samples[-1].host_bytes + interval["host_bytes"]
+        media = samples[-1].media_bytes + interval["media_bytes"]
+        samples.append(Sample(host / layout.size, host, media))
+    return samples
+
+
+def _feed(pipe: IO[bytes], layout: "Layout", workload: Workload, name: str) -> None:
+    from nvmelab.experiments.cache_writes import Cache
+
+    cache = Cache(layout, workload.small_writes / 100, workload.seed)
+    pipe.writelines(cache.fill())
+    for step in range(1, SAMPLES_PER_DRIVE_WRITE * workload.drive_writes + 1):
+        pipe.writelines(cache.traffic(step * layout.size // SAMPLES_PER_DRIVE_WRITE))
+        done, rest = divmod(step, SAMPLES_PER_DRIVE_WRITE)
+        if layout.size >= LARGE and not rest:
+            print(f"{name}: {done} of {workload.drive_writes} drive-writes", file=sys.stderr)
+
+
+def _cost(started: float) -> str:
+    own, drives = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    processor = sum(usage.ru_utime + usage.ru_stime for usage in (own, drives))
+    return (
+        f"took {time.monotonic() - started:.0f} s, {processor:.0f} s of processor time, "
+        f"and {drives.ru_maxrss >> 10} MiB for the drive"
+    )
 
 
 def _namespace(controller: Controller) -> PlacedNamespace:
