@@ -15,6 +15,7 @@ from benchmarks import (
     preload,
     record,
     shares,
+    virtual_time,
 )
 
 PARTS: dict[str, Callable[[], None]] = {
@@ -33,6 +34,11 @@ PARTS: dict[str, Callable[[], None]] = {
     "fitted-profile": fitting.fitted_profile,
     "amplification": flash.amplification,
     "flash-cost": flash.flash_cost,
+    "virtual-speed": virtual_time.speed,
+    "virtual-accuracy": virtual_time.accuracy,
+    "virtual-versus-real": virtual_time.versus_real_time,
+    "virtual-4tb": virtual_time.large_drive,
+    "fdp-waf": virtual_time.fdp_waf,
     "fault-cost": faults.fault_cost,
     "record-cost": record.record_cost,
     "beside-program": compute.beside_program,

@@ -55,7 +55,7 @@ def depth_one() -> None:
     table("Setting | Median | Difference | p99", rows)
 
 
-def _random_read_rate(reads: int = 100_000) -> float:
+def random_read_rate(reads: int = 100_000) -> float:
     """Simulates `DEPTH` readers, each of which queues at a random die as soon as it is served."""
     chooser, idle_at, done_at = random.Random(1), [0.0] * DIES, [0.0] * DEPTH
     for _ in range(reads):
@@ -65,7 +65,7 @@ def _random_read_rate(reads: int = 100_000) -> float:
     return reads / max(done_at)
 
 
-def _write_rate(amplification: float) -> float:
+def write_rate(amplification: float) -> float:
     """The dies share the work: each flash page is programmed, read if any is valid, and erased."""
     slots = FLASH_PAGE // PAGE
     has_valid = 1 - (1 / amplification) ** slots
@@ -80,7 +80,7 @@ def _depth_rows() -> Iterator[tuple[str, float, float]]:
         ("ceiling of 200,000 IOPS", {"iops": 200_000}, "randread", PAGE, 200_000),
         ("128 KiB reads at 2 GB/s", {"read_bandwidth": "2 GB/s"}, "read", LARGE, 2e9 / LARGE),
         ("writes at 400 MB/s", {"write_bandwidth": "400 MB/s"}, "write", PAGE, 4e8 / PAGE),
-        ("flash, random reads", {"flash": NAND}, "randread", PAGE, _random_read_rate()),
+        ("flash, random reads", {"flash": NAND}, "randread", PAGE, random_read_rate()),
     ]
 
     def rate(emulator: Emulator, latency: dict[str, Any], *work: str, seconds: float) -> float:
@@ -106,7 +106,7 @@ def _depth_rows() -> Iterator[tuple[str, float, float]]:
             since = watch_amplification(emulator)
             work = (f"--pattern={pattern}", "--size=4k")
             measured = rate(emulator, {"flash": NAND}, *work, seconds=3)
-            yield f"flash, {name} writes (amplified {since():.2f})", measured, _write_rate(since())
+            yield f"flash, {name} writes (amplified {since():.2f})", measured, write_rate(since())
 
 
 def depth_many() -> None:
