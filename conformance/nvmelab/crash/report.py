@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-import jinja2
-
 from nvmelab.crash.job import Command, Job, arguments
 from nvmelab.crash.recording import Recording
 from nvmelab.crash.search import Failure, Findings, last_line
 from nvmelab.crash.steps import State, Step
+from nvmelab.report.templating import environment_of
 from nvmelab.report.text import counted, excerpt, one_line, printable
 
 NEIGHBOURS = 6
@@ -113,19 +112,7 @@ class Report:
             previous = place
 
     def html(self) -> str:
-        environment = jinja2.Environment(
-            loader=jinja2.ChoiceLoader(
-                [
-                    jinja2.PackageLoader(name, "templates")
-                    for name in (__package__, "nvmelab.report")
-                ]
-            ),
-            autoescape=True,
-            finalize=lambda value: printable(value) if type(value) is str else value,
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
+        environment = environment_of("nvmelab.crash")
         environment.filters |= {"command": _as_typed, "excerpt": excerpt}
         return environment.get_template("crash.html").render(report=self, job=self.job)
 

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-import jinja2
 from markupsafe import Markup
 
 from nvmelab.errors import LabError
@@ -15,7 +14,8 @@ from nvmelab.recording.charts import charts_for
 from nvmelab.recording.reading import SAMPLES, Recording, file_of, read_all
 from nvmelab.recording.rows import amount, write_amplification
 from nvmelab.report import files
-from nvmelab.report.text import counted, excerpt, one_line
+from nvmelab.report.templating import environment_of
+from nvmelab.report.text import counted, excerpt
 
 PAGE = "index.html"
 COMPARISON = Path("comparison")
@@ -64,15 +64,7 @@ def _require_replaceable(page: Path, samples: Sequence[Path]) -> None:
 
 
 def render(recordings: Sequence[Recording]) -> str:
-    loaders = [jinja2.PackageLoader(name) for name in (__package__, "nvmelab.report")]
-    environment = jinja2.Environment(
-        loader=jinja2.ChoiceLoader(loaders),
-        autoescape=True,
-        finalize=lambda value: one_line(value) if type(value) is str else value,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = environment_of("nvmelab.recording")
     environment.filters |= {"facts": _facts, "notices": _notices}
     charts = {it.title: Markup(drawing.svg(it, recordings)) for it in charts_for(recordings)}
     return environment.get_template("recording.html").render(
