@@ -30,17 +30,6 @@ def append() -> None:
     )
 
 
-def retrieve() -> None:
-    """It needs about 5 GiB of memory."""
-    work = ("--size=4k", f"--span={KEYS * PAGE}", f"--set=namespace.1.size={2 * KEYS * PAGE}")
-    compare(
-        f"Retrieve of 4 KiB values among {KEYS:,} keys, against random reads",
-        lambda: perf(*work, "--profile=kv"),
-        lambda: perf(*work, "--set=namespace.1.block_size=4k"),
-        rounds=3,
-    )
-
-
 def _list_microseconds(emulator: Emulator, keys: int) -> float:
     """From fetch to completion in the emulator's trace, for a page from a random key."""
     with closing(DirectPath(emulator.socket)) as path:

@@ -1,7 +1,8 @@
 //! Where a drive's contents live. This crate knows nothing of NVMe.
 //!
-//! A [`BlockStore`] is one flat mapping, so finding a block is a multiplication, and it is sparse,
-//! so it costs only the pages that were written. A [`PairStore`] is the same for keys and values.
+//! A [`BlockStore`] is one flat mapping, so finding a block is a multiplication, or under a write cache
+//! one look at a table. It is sparse, so it costs only the pages that were written. A [`PairStore`] is
+//! the same for keys and values.
 //! Each lies over a [`Region`], which maps either anonymous memory or the files of an [`Image`]. A
 //! full disk under such a file is an error from the store, not a signal. Syncs run on the
 //! image's [`Syncer`], and whoever needs one to have ended waits for its [`Ticket`].
@@ -43,7 +44,9 @@ pub use mapped_file::MappedFile;
 pub use pairs::{CHUNK, DamagedPair, Key, PairGeometry, PairStore, Value};
 pub use prefetch::{Hint, prefetch};
 pub use region::Region;
-pub use store::{BlockStore, Blocks, Fill, Geometry, Mark, SharedBlocks};
+pub use store::{
+    BlockStore, Blocks, Fill, Geometry, Mark, SharedBlocks, SnapshotPlace, SnapshotQueue,
+};
 pub use syncer::{SyncEvent, Syncer, Ticket};
 pub use uncached::{copy_to_store, finish_copies, start_copy_to_store};
 

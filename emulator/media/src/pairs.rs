@@ -6,6 +6,7 @@
 
 mod entry;
 mod journal;
+mod prefetch;
 mod repair;
 #[cfg(test)]
 mod tests;
@@ -214,7 +215,10 @@ impl PairStore {
         self.reserve(1);
         // With room reserved, nothing is hashed again.
         self.index.insert_unique(self.hasher.hash_one(key), entry, |_| 0);
-        self.entries.claim(entry.into()..u64::from(entry) + 1);
+        let (run, first_page) =
+            (entry.into()..u64::from(entry) + 1, self.entries_offset / HUGE_PAGE);
+        let promote = |page| self.region.promote(first_page + page);
+        self.entries.claim_noting_pages(run, (HUGE_PAGE / ENTRY) as u64, promote);
     }
 
     #[inline]

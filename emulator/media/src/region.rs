@@ -64,7 +64,8 @@ impl Region {
         })
     }
 
-    pub(crate) fn is_in_memory(&self) -> bool {
+    #[inline]
+    pub fn is_in_memory(&self) -> bool {
         self.backing.is_none()
     }
 
@@ -212,9 +213,10 @@ impl Region {
 
     /// Has the disk find room for each page of a range, which keeps its contents.
     pub(crate) fn touch(&mut self, range: Range<usize>) {
-        let bytes = &mut self.bytes_mut()[range];
-        for at in (0..bytes.len()).step_by(4096).chain(bytes.len().checked_sub(1)) {
+        let (bytes, mut at) = (self.bytes_mut(), range.start);
+        while at < range.end {
             bytes[at] = std::hint::black_box(bytes[at]);
+            at = (at + 1).next_multiple_of(4096);
         }
     }
 
@@ -306,6 +308,15 @@ impl Region {
     /// Blocks until the host's disk has everything, which only a drive that is not running may do.
     pub(crate) fn sync_now(&self) -> io::Result<()> {
         self.files().try_for_each(|file| file.sync_data())
+    }
+
+    /// Has the kernel break up the huge pages that a range covers only in part. Otherwise it keeps
+    /// what is released of them until memory has run out.
+    pub(crate) fn demote(&mut self, range: Range<usize>) {
+        let start = range.start.next_multiple_of(rustix::param::page_size()).min(range.end);
+        let pages = &mut self.bytes_mut()[start..range.end];
+        // SAFETY: the range is inside the mapping, and the advice does not change its contents.
+        unsafe { libc::madvise(pages.as_mut_ptr().cast(), pages.len(), libc::MADV_COLD) };
     }
 
     /// Asks the kernel to move the `number`th 2 MiB of memory onto a huge page. It may decline.

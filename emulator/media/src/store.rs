@@ -1,7 +1,9 @@
 //! Fixed-size blocks with their metadata, and which of them are written or unreadable.
 
 mod atomic;
+mod frames;
 mod marks;
+mod queue;
 mod raw;
 mod shared;
 mod snapshot;
@@ -12,6 +14,8 @@ use std::io;
 use std::ops::Range;
 
 pub use self::atomic::Fill;
+use self::frames::{FRAME, Frames};
+pub use self::queue::{SnapshotPlace, SnapshotQueue};
 pub use self::shared::SharedBlocks;
 use self::undo::Replaced;
 use crate::bitmap::Bitmap;
@@ -20,7 +24,7 @@ use crate::holes::{Holes, ZEROES};
 use crate::journal::Journal;
 use crate::region::{HUGE_PAGE, Region};
 use crate::syncer::Job;
-use crate::{DiskFault, index};
+use crate::{DiskFault, index, prefetch};
 
 /// The least that can be given back to the host.
 const PAGE: u64 = 4096;
@@ -76,7 +80,7 @@ impl Blocks<&mut [u8]> {
     }
 }
 
-/// Where blocks are in a store's region.
+/// Where blocks are in a store's region, unless their data has moved to other [`Frames`].
 #[derive(Clone, Copy)]
 struct Places {
     sizes: Blocks<usize>,
@@ -104,7 +108,8 @@ pub struct BlockStore {
     written: Bitmap,
     unreadable: Bitmap,
     holes: Holes,
-    /// Working memory for the metadata of holes.
+    frames: Option<Box<Frames>>,
+    /// Working memory for the metadata of holes, and for data on its way to scattered frames.
     scratch: Vec<u8>,
     /// Deallocated ranges whose memory has been kept, oldest first, and their sum in blocks.
     recycled: (VecDeque<Range<u64>>, u64),
@@ -130,6 +135,7 @@ impl BlockStore {
             places: Places { sizes, metadata_offset },
             annex_offset,
             holes: Holes::new(geometry.blocks, geometry.block_size, &region),
+            frames: None,
             scratch,
             region,
             written,
@@ -178,6 +184,14 @@ impl BlockStore {
         Some(start..self.find(start..blocks.end, mark, false).unwrap_or(blocks.end))
     }
 
+    /// Whether all of `blocks` are written and readable, and none is a hole. Their data has its pages.
+    #[inline]
+    pub fn has_data_for(&self, blocks: &Range<u64>) -> bool {
+        self.find(blocks.clone(), Mark::Written, false).is_none()
+            && self.find(blocks.clone(), Mark::Unreadable, true).is_none()
+            && !self.holes.may_be_in(blocks)
+    }
+
     /// Whether [`Self::start_sync`] does anything.
     #[inline]
     pub fn is_synced(&self) -> bool {
@@ -189,10 +203,11 @@ impl BlockStore {
         let _ = self.region.settle();
     }
 
-    /// Where some blocks' data is, only to prefetch it: [`Self::read`] alone recovers from faults.
+    /// Where some blocks' data is, or its start, only to prefetch it: [`Self::read`] alone recovers
+    /// from faults.
     #[inline]
     pub fn place_of(&self, blocks: &Range<u64>) -> &[u8] {
-        &self.region.bytes()[self.places.of(blocks).data]
+        &self.region.bytes()[self.locate(blocks).1]
     }
 
     /// Shows `visit` all of `blocks` in order, in runs: a run's contents, or None if it is unwritten.
@@ -204,14 +219,15 @@ impl BlockStore {
     ) -> Result<(), E> {
         let mut outcome = Ok(());
         while !blocks.is_empty() && outcome.is_ok() {
-            let (end, written) = match self.find(blocks.clone(), Mark::Written, false) {
+            let (part, place) = self.locate(&blocks);
+            let (end, written) = match self.find(part.clone(), Mark::Written, false) {
                 Some(hole) if hole == blocks.start => {
-                    (self.find(blocks.clone(), Mark::Written, true), false)
+                    (self.find(part.clone(), Mark::Written, true), false)
                 }
                 hole => (hole, true),
             };
             // A fault can change the bitmap under us, so progress is made certain.
-            let mut run = blocks.start..end.unwrap_or(blocks.end).max(blocks.start + 1);
+            let mut run = blocks.start..end.unwrap_or(part.end).max(blocks.start + 1);
             if written && self.holes.may_be_in(&run) {
                 match self.holes.first_in(&self.region, run.clone()) {
                     Some(hole) if hole.start == run.start => {
@@ -223,7 +239,13 @@ impl BlockStore {
                 }
             }
             let (Blocks { data, metadata }, bytes) = (self.places.of(&run), self.region.bytes());
+            let data = place.start..place.start + data.len();
             blocks.start = run.end;
+            if written && run.end == part.end && !blocks.is_empty() {
+                // The processor cannot guess where the next piece is.
+                let next = self.place_of(&blocks);
+                prefetch(&next[..next.len().min(FRAME)]);
+            }
             outcome = visit(
                 run,
                 written.then(|| Blocks { data: &bytes[data], metadata: &bytes[metadata] }),
@@ -277,9 +299,15 @@ impl BlockStore {
             self.region.touch(metadata.clone());
             self.region.settle().inspect_err(|_| self.release_unwritten(&blocks))?;
         }
-        let (front, back) = self.region.bytes_mut().split_at_mut(metadata.start);
-        let outcome =
-            fill(Blocks { data: &mut front[data], metadata: &mut back[..metadata.len()] });
+        let (_, place) = self.locate(&blocks);
+        let outcome = if place.len() < data.len() {
+            self.scatter(&blocks, fill)
+        } else if metadata.is_empty() {
+            fill(Blocks { data: &mut self.region.bytes_mut()[place], metadata: &mut [] })
+        } else {
+            let (front, back) = self.region.bytes_mut().split_at_mut(metadata.start);
+            fill(Blocks { data: &mut front[place], metadata: &mut back[..metadata.len()] })
+        };
         self.region.settle().inspect_err(|_| self.release_unwritten(&blocks))?;
         outcome?;
         self.note_written(blocks).map_err(E::from)
@@ -309,8 +337,8 @@ impl BlockStore {
         }
         // Unwritten meanwhile, so that an interruption leaves no block half cleared.
         self.mark(&blocks, false, false)?;
-        let Blocks { data, metadata } = self.places.of(&blocks);
-        self.region.zero(data);
+        let metadata = self.places.of(&blocks).metadata;
+        self.give_back(&blocks, Region::zero);
         if new_metadata.is_empty() {
             self.region.clear(metadata);
         } else {
@@ -330,15 +358,23 @@ impl BlockStore {
     /// Makes blocks unwritten, and gives their space back to the host.
     pub fn deallocate(&mut self, blocks: Range<u64>) -> Result<(), DiskFault> {
         self.preserve(&blocks)?;
-        self.mark(&blocks, false, false)?;
-        let Blocks { data, metadata } = self.places.of(&self.unused_around(blocks));
+        let changed = self.mark(&blocks, false, false)?;
+        // Finding scattered frames takes too long to do it again for nothing.
+        if changed || !self.has_moved(&blocks) { self.release(blocks) } else { Ok(()) }
+    }
+
+    /// Gives back the space of some unwritten blocks.
+    fn release(&mut self, blocks: Range<u64>) -> Result<(), DiskFault> {
+        let unused = self.unused_around(blocks);
+        // A bitmap that cannot be read says nothing of which blocks are in use.
         self.region.settle()?;
+        let Blocks { data, metadata } = self.places.of(&unused);
         if self.region.is_raw_file() {
             // No mark is kept with such a file, so only zeroes can say that a block is unwritten.
             self.region.clear(data);
             return self.region.settle();
         }
-        self.region.release(data);
+        self.give_back(&unused, |region, place| _ = region.release(place));
         self.region.release(metadata);
         Ok(())
     }
@@ -377,7 +413,7 @@ impl BlockStore {
         {
             self.recycled.1 -= old.end - old.start;
             if self.find(old.clone(), Mark::Written, true).is_none() {
-                self.deallocate(old)?;
+                self.release(old)?;
             }
         }
         Ok(())
@@ -422,12 +458,7 @@ impl BlockStore {
         let mut from = blocks.start;
         while let Some(start) = self.find(from..blocks.end, Mark::Written, false) {
             from = self.find(start + 1..blocks.end, Mark::Written, true).unwrap_or(blocks.end);
-            let Blocks { data, metadata } = self.places.of(&self.unused_around(start..from));
-            // A bitmap that cannot be read says nothing of which blocks are in use.
-            if self.region.settle().is_ok() {
-                self.region.release(data);
-                self.region.release(metadata);
-            }
+            let _ = self.release(start..from);
         }
     }
 
@@ -448,6 +479,7 @@ impl BlockStore {
             if blocks.end <= self.geometry.blocks
                 && self.find(blocks.clone(), Mark::Written, false).is_none()
                 && !self.holes.may_be_in(&blocks)
+                && !self.has_moved(&blocks)
             {
                 self.region.promote(index(page));
             }

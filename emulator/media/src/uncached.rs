@@ -61,6 +61,14 @@ pub unsafe fn start_copy_to_store(from: *const u8, to: &mut [u8]) {
     unsafe { from.copy_to_nonoverlapping(to.as_mut_ptr(), to.len()) };
 }
 
+/// Does [`start_copy_to_store`] from our own memory, with the same need for [`finish_copies`].
+#[inline]
+pub(crate) fn start_copy(from: &[u8], to: &mut [u8]) {
+    assert_eq!(from.len(), to.len());
+    // SAFETY: the borrows cannot overlap. A thread finishes its copies before it gives up a store.
+    unsafe { start_copy_to_store(from.as_ptr(), to) };
+}
+
 /// Orders the copies that this thread has started before all that it does afterwards.
 #[inline]
 pub fn finish_copies() {

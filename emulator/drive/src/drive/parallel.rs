@@ -7,10 +7,10 @@
 //! Nothing here fails a command. One that cannot succeed is declined, and the pipeline then runs it
 //! from the start, gives it its status, and logs it.
 
-use std::sync::{PoisonError, RwLock, RwLockWriteGuard};
+use std::sync::{PoisonError, RwLock};
 
 use nvmelab_config::ControllerConfig;
-use nvmelab_media::Counters;
+use nvmelab_media::{Counters, finish_copies};
 use nvmelab_spec::command::PointerKind;
 use nvmelab_spec::identify::Csi;
 use nvmelab_spec::{Command, Completion, nvm, zoned};
@@ -199,7 +199,7 @@ impl SharedDrive<'_> {
     }
 }
 
-impl<'a> SharedNamespace<'a> {
+impl SharedNamespace<'_> {
     fn run(
         &self,
         operation: Operation,
@@ -216,7 +216,7 @@ impl<'a> SharedNamespace<'a> {
         }
         if operation == Operation::Append {
             drop(namespace);
-            return append(&mut self.exclusive(), command, request, io).ok();
+            return self.alone(|namespace| append(namespace, command, request, io));
         }
         let usage = Usage { writes, fua: command.fua, moves_data: io.config.move_data };
         #[expect(unsafe_code)]
@@ -227,14 +227,16 @@ impl<'a> SharedNamespace<'a> {
             return Some(reply);
         }
         drop(namespace);
-        let mut namespace = self.exclusive();
-        outcome.unwrap_or_else(|| handle(*namespace, writes, command, request, io)).ok()
+        self.alone(|it| outcome.unwrap_or_else(|| handle(it, writes, command, request, io)))
     }
 
-    fn exclusive(&self) -> RwLockWriteGuard<'_, &'a mut BlockNamespace> {
+    /// Does some work with the namespace to itself.
+    fn alone(&self, work: impl FnOnce(&mut BlockNamespace) -> Result<Reply>) -> Option<Reply> {
         let mut namespace = self.blocks.write().unwrap_or_else(PoisonError::into_inner);
         namespace.store.recover();
-        namespace
+        let reply = work(&mut namespace);
+        finish_copies();
+        reply.ok()
     }
 }
 

@@ -87,7 +87,7 @@ impl Drive {
         let halves = &mut self.controllers[queue.controller].live.first_halves;
         let mut first = if halves.is_empty() { None } else { halves.remove(&queue.sqid) };
         let moving = if self.config.move_data && self.config.keep_data { commands } else { &[] };
-        self.lookahead.start(&self.subsystem.namespaces, moving);
+        self.lookahead.start(&mut self.subsystem.namespaces, moving);
         self.subsystem.prefetch_flash(commands);
         for (number, command) in commands.iter().enumerate() {
             self.lookahead.advance(number);

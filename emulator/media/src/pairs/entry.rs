@@ -1,16 +1,26 @@
 //! Keys, and the entries and links that say where their values are.
 
+use std::hash::{Hash, Hasher};
+
 /// The bytes of a key, its length, and from byte 24 a [`Word`].
 pub type Entry = [u8; 32];
 
 const LENGTH_BITS: u32 = 26;
 const CHUNK_BITS: u32 = 36;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Key {
     /// Zero beyond the length.
     bytes: [u8; 16],
     length: u8,
+}
+
+impl Hash for Key {
+    /// One write is much faster than one for each field.
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write(self.bytes());
+    }
 }
 
 impl Key {
@@ -22,9 +32,17 @@ impl Key {
         Some(Self { bytes, length: key.len().try_into().ok()? })
     }
 
+    /// The first `length` of some bytes. None if that is more than they are.
+    #[inline]
+    pub fn at_start_of(bytes: [u8; 16], length: u8) -> Option<Self> {
+        let beyond = u128::MAX.unbounded_shl(8 * u32::from(length));
+        let bytes = (u128::from_le_bytes(bytes) & !beyond).to_le_bytes();
+        (length <= 16).then_some(Self { bytes, length })
+    }
+
     #[inline]
     pub(super) fn of(entry: &Entry) -> Option<Self> {
-        Self::new(entry.get(..entry[16].into())?)
+        Self::at_start_of(*entry.first_chunk()?, entry[16])
     }
 
     pub(super) fn put_in(&self, entry: &mut Entry) {
@@ -32,6 +50,7 @@ impl Key {
         entry[16] = self.length;
     }
 
+    #[inline]
     pub fn bytes(&self) -> &[u8] {
         &self.bytes[..self.length.into()]
     }
@@ -64,5 +83,18 @@ impl Word {
     #[inline]
     pub fn of(entry: &Entry) -> Option<Self> {
         Self::unpack(*entry.last_chunk()?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_ignores_the_bytes_beyond_its_length() {
+        let bytes = [0xa5; 256];
+        for length in 0..=u8::MAX {
+            assert_eq!(Key::at_start_of([0xa5; 16], length), Key::new(&bytes[..length.into()]));
+        }
     }
 }

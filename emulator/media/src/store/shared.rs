@@ -67,9 +67,12 @@ impl<'a> SharedBlocks<'a> {
         bitmap.find_in(bits, blocks.clone(), present).is_some()
     }
 
+    /// Whether they all have contents, and in one piece.
     #[inline]
     fn are_written(self, blocks: &Range<u64>) -> bool {
-        !self.has_any(blocks, Mark::Written, false) && !self.0.holes.may_be_in(blocks)
+        !self.has_any(blocks, Mark::Written, false)
+            && !self.0.holes.may_be_in(blocks)
+            && !self.0.is_scattered(blocks)
     }
 
     /// Whether all of `blocks` are readable, and are alike in having contents or in being unwritten.
@@ -91,7 +94,8 @@ impl<'a> SharedBlocks<'a> {
     #[inline]
     fn parts(self, blocks: &Range<u64>) -> Blocks<*mut [u8]> {
         assert!(blocks.end <= self.0.geometry().blocks);
-        let (Blocks { data, metadata }, region) = (self.0.places.of(blocks), &self.0.region);
+        let (data, metadata) = (self.0.locate(blocks).1, self.0.places.of(blocks).metadata);
+        let region = &self.0.region;
         Blocks { data: region.pointer_to(data), metadata: region.pointer_to(metadata) }
     }
 

@@ -18,31 +18,57 @@ struct Header {
     kind: u64,
 }
 
+pub const HEADER: usize = size_of::<Header>();
+
 /// A longer stretch that becomes unwritten gives its memory back at once.
 const MOST_RECYCLED: u64 = 256;
 
 /// The kinds of stretch.
-const DATA: u64 = 0;
+pub const DATA: u64 = 0;
 pub const UNREADABLE: u64 = 1;
 pub const ZEROES_WITH_METADATA: u64 = 2;
 pub const ZEROES: u64 = 3;
 
 /// The header of a stretch.
-pub fn header(run: &Range<u64>, kind: u64) -> [u8; size_of::<Header>()] {
+pub fn header(run: &Range<u64>, kind: u64) -> [u8; HEADER] {
     zerocopy::transmute!(Header { start: run.start, end: run.end, kind })
 }
 
+#[inline]
 fn is_zero(bytes: &[u8]) -> bool {
-    bytes.chunks(4096).all(|piece| *piece == crate::ZEROES[..piece.len()])
+    bytes.first().is_none_or(|byte| *byte == 0)
+        && bytes.chunks(4096).all(|piece| *piece == crate::ZEROES[..piece.len()])
+}
+
+#[inline]
+fn keep_stretch(
+    run: &Range<u64>,
+    Blocks { data, metadata }: Blocks<&[u8]>,
+    keep: &mut impl FnMut(&[u8]) -> Result<(), DiskFault>,
+) -> Result<(), DiskFault> {
+    let (kind, pieces): (_, &[_]) = match is_zero(data) {
+        false => (DATA, &[data, metadata]),
+        true if is_zero(metadata) => (ZEROES, &[]),
+        true => (ZEROES_WITH_METADATA, &[metadata]),
+    };
+    keep(&header(run, kind))?;
+    pieces.iter().try_for_each(|piece| keep(piece))
 }
 
 impl BlockStore {
     /// Gives `keep` a snapshot of some blocks, in pieces. It may refuse one, for lack of room.
+    #[inline]
     pub fn snapshot(
         &mut self,
         blocks: &Range<u64>,
         mut keep: impl FnMut(&[u8]) -> Result<(), DiskFault>,
     ) -> Result<(), DiskFault> {
+        if !blocks.is_empty() && self.has_data_for(blocks) && !self.is_scattered(blocks) {
+            let metadata = &self.region.bytes()[self.places.of(blocks).metadata];
+            let contents = Blocks { data: self.place_of(blocks), metadata };
+            let outcome = keep_stretch(blocks, contents, &mut keep);
+            return self.region.settle().and(outcome);
+        }
         let mut from = blocks.start;
         while let Some(written) = self.stretch(from..blocks.end, Mark::Written) {
             let (run, unreadable) = match self.stretch(written.clone(), Mark::Unreadable) {
@@ -54,16 +80,7 @@ impl BlockStore {
                 keep(&header(&run, UNREADABLE))?;
                 continue;
             }
-            self.read(run, |run, contents| {
-                let Blocks { data, metadata } = contents.ok_or(DiskFault)?;
-                let (kind, pieces): (_, &[_]) = match is_zero(data) {
-                    false => (DATA, &[data, metadata]),
-                    true if is_zero(metadata) => (ZEROES, &[]),
-                    true => (ZEROES_WITH_METADATA, &[metadata]),
-                };
-                keep(&header(&run, kind))?;
-                pieces.iter().try_for_each(|piece| keep(piece))
-            })?;
+            self.read(run, |run, it| keep_stretch(&run, it.ok_or(DiskFault)?, &mut keep))?;
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use nvmelab_spec::nvm::Opcode;
 use nvmelab_spec::{Command, zoned};
 use nvmelab_testkit::fixture::{Fixture, PLAIN, io};
-use nvmelab_testkit::layout::IO;
+use nvmelab_testkit::layout::{DATA, IO};
 
 fn burst(fixture: &mut Fixture) {
     for lba in 0..16 {
@@ -32,6 +32,20 @@ fn reads_and_writes_allocate_nothing() {
 
         assert_eq!(allocations.count_total, 0, "{profile}");
     }
+}
+
+#[test]
+fn overwrites_through_a_full_write_cache_allocate_nothing() {
+    let mut fixture = Fixture::new(&format!("{PLAIN}\ncontroller.cache_size = '64K'"));
+    // The cache keeps no copy of zeroes.
+    fixture.machine.put(DATA, &[1_u8; 8192]);
+    // A page changes its frame. The others are copied, and the longest lies in scattered frames.
+    let writes =
+        [(0, 8), (8, 8), (3, 1), (0, 16)].map(|(lba, count)| io(Opcode::Write, lba, count));
+    let mut run = || writes.iter().cycle().take(1600).for_each(|each| fixture.succeed(IO, *each));
+    run();
+
+    assert_eq!(allocation_counter::measure(run).count_total, 0);
 }
 
 #[test]

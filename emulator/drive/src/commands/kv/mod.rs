@@ -13,7 +13,7 @@ use super::typed::{Bare, Operand, Typed};
 use crate::error::{DONE, Failure, Reply, Result, require, require_field};
 use crate::request::Request;
 use crate::subsystem::meter::Work;
-use crate::subsystem::pairs::PairNamespace;
+use crate::subsystem::pairs::{PairNamespace, key_field, key_of};
 use crate::subsystem::timing::Class;
 use crate::transport::Access;
 
@@ -37,7 +37,8 @@ const UNREADABLE: Failure = Failure::new(Status::UnrecoveredError, "the image's 
 const LIST_HEADER: usize = 4;
 
 struct KeyCommand {
-    key: [u32; 4],
+    /// None if it is longer than any key can be.
+    key: Option<Key>,
     options: KeyCdw11,
     /// The size of the value or of the buffer, in the commands that have either.
     size: u32,
@@ -46,8 +47,7 @@ struct KeyCommand {
 impl Typed for KeyCommand {
     #[inline]
     fn parse(command: &Command) -> Self {
-        let key = [command.cdw2, command.cdw3, command.cdw14, command.cdw15];
-        Self { key, options: command.cdw11.into(), size: command.cdw10 }
+        Self { key: key_of(command), options: command.cdw11.into(), size: command.cdw10 }
     }
 
     fn operand(&self) -> Operand {
@@ -60,16 +60,14 @@ impl Typed for KeyCommand {
 }
 
 fn describe_key(command: &Command) -> String {
-    let KeyCommand { key, options, .. } = KeyCommand::parse(command);
-    let key = &key.as_bytes()[..options.length().min(LONGEST_KEY).into()];
-    format!("key=\"{}\"", key.escape_ascii())
+    let length = KeyCdw11::from(command.cdw11).length().min(LONGEST_KEY);
+    format!("key=\"{}\"", key_field(command)[..length.into()].escape_ascii())
 }
 
 impl KeyCommand {
     #[inline]
     fn key(&self) -> Result<Key> {
-        let bytes = self.key.as_bytes().get(..self.options.length().into());
-        bytes.and_then(Key::new).ok_or(Failure::invalid_field("the key is longer than 16 bytes"))
+        self.key.ok_or(Failure::invalid_field("the key is longer than 16 bytes"))
     }
 
     /// The key, if its length is at least `shortest` and the namespace's format allows it.

@@ -24,6 +24,7 @@ use crate::subsystem::blocks::layout::Layout;
 use crate::subsystem::blocks::protection::{Expected, Protection};
 use crate::subsystem::health::{Counter, Owner};
 use crate::subsystem::meter::Work;
+use crate::subsystem::power::blocks::Effect;
 use crate::subsystem::reservations::state::Use;
 
 /// So many descriptors fit the smallest MDTS.
@@ -281,8 +282,8 @@ pub fn finish(context: &mut IoContext<'_>, command: &Command, target: Range<u64>
     let destination = subsystem.namespaces.for_io(context.id, command.nsid, context.features)?;
     let staged = context.staging.room(&destination.layout, count(&target));
     // PRINFOW and STCW sit where a Write has PRINFO and STC.
-    destination.write_with(target.clone(), |destination, target| {
-        destination.write_staged(target, &Expected::of(command), staged.view())
+    destination.change(&target, Effect::Data, |destination| {
+        destination.write_staged(target.clone(), &Expected::of(command), staged.view())
     })?;
     subsystem.meter.note(command.nsid, Work::Write, destination.span(&target));
     destination.commit(context.features, CopyCdw12::from(command.cdw12).fua());

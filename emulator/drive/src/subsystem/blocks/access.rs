@@ -11,6 +11,7 @@ use super::layout::Layout;
 use super::protection::Expected;
 use crate::error::{Failure, Result, require};
 use crate::features::Features;
+use crate::subsystem::power::blocks::Effect;
 
 const DISK_FAULT_ON_READ: Failure =
     Failure::new(Status::UnrecoveredReadError, "the image's disk failed");
@@ -108,14 +109,15 @@ impl BlockAccess for BlockNamespace {
     #[inline]
     fn write(&mut self, blocks: Range<u64>, incoming: Incoming<'_, '_>) -> Result<()> {
         if !self.keeps_data {
-            return self.change(&blocks, |this| {
+            return self.change(&blocks, Effect::Fill, |this| {
                 // This checks the buffers and any PI. What would move the data is dropped.
-                drop(this.layout.incoming(incoming, &blocks)?);
+                drop(this.layout.incoming(incoming, &blocks, false)?);
                 Ok(this.store.mark_written(blocks.clone())?)
             });
         }
-        self.write_with(blocks, |this, blocks| {
-            this.store.write(blocks.clone(), this.layout.incoming(incoming, &blocks)?)
+        self.change(&blocks, Effect::Data, |Self { layout, store, .. }| {
+            let fill = layout.incoming(incoming, &blocks, store.stages(&blocks))?;
+            store.write_atomically(blocks.clone(), fill)
         })
     }
 
@@ -198,7 +200,7 @@ impl BlockAccess for SharedAccess<'_> {
 
     #[inline]
     fn write(&mut self, blocks: Range<u64>, incoming: Incoming<'_, '_>) -> Result<()> {
-        self.store.write(&blocks, self.namespace.layout.incoming(incoming, &blocks)?)
+        self.store.write(&blocks, self.namespace.layout.incoming(incoming, &blocks, false)?)
     }
 
     fn commit(&mut self, _: &Features, _: bool) {}

@@ -14,6 +14,10 @@ use crate::request::Request;
 use crate::subsystem::namespaces::Namespaces;
 use crate::transport::Access;
 
+/// glibc makes a longer copy with `rep movsb`, which first waits for the uncached copy of the command
+/// before. That wait is as long as all the rest of a write.
+const UNFENCED: usize = 2048;
+
 /// The number of blocks in a range, which a command cannot make large.
 #[expect(clippy::cast_possible_truncation, reason = "only 64-bit hosts are supported")]
 #[inline]
@@ -31,12 +35,14 @@ pub struct Incoming<'a, 'r> {
 }
 
 impl Layout {
-    /// Checks a write, and returns what puts its blocks in their place in a store.
+    /// Checks a write, and returns what puts its blocks in their place in a store. If that place
+    /// `is_read_back` at once, they stay in the processor's caches.
     #[inline]
     pub fn incoming(
         &self,
         Incoming { request, staging, expected, remap }: Incoming<'_, '_>,
         blocks: &Range<u64>,
+        is_read_back: bool,
     ) -> Result<impl FnOnce(Blocks<&mut [u8]>) -> Result<()>> {
         let generates = self.generates(expected);
         let mut wire = self.wire(request, count(blocks), expected, Access::Read)?;
@@ -52,6 +58,9 @@ impl Layout {
         Ok(move |mut place: Blocks<&mut [u8]>| {
             match (staged, &mut wire) {
                 (Some(staged), _) => place.copy_from(staged.view()),
+                (None, Wire::DataOnly(buffer)) if is_read_back => {
+                    place.data.chunks_mut(UNFENCED).try_for_each(|piece| buffer.receive(piece))?;
+                }
                 (None, Wire::DataOnly(buffer)) if !generates => buffer.store(place.data)?,
                 (None, wire) => wire.receive(self, &mut place)?,
             }
@@ -123,7 +132,7 @@ impl BlockNamespace {
         if !self.keeps_data {
             return Ok(self.store.mark_written(blocks)?);
         }
-        self.store.write(blocks, |mut place| {
+        self.store.write_atomically(blocks, |mut place| {
             place.copy_from(staged);
             if generates {
                 layout.generate(expected, place);

@@ -12,13 +12,12 @@ pub mod sanitized;
 use std::ops::Range;
 
 use nvmelab_config::{LbaFormat, Size};
-use nvmelab_media::{BlockStore, Fill, Geometry, Region};
+use nvmelab_media::{BlockStore, Fill, Geometry, Region, SnapshotQueue};
 use nvmelab_spec::Status;
 use nvmelab_spec::feature::ErrorRecovery;
 
 use self::layout::Layout;
-use super::meter::Work;
-use super::power::blocks::BlockChange;
+use super::power::blocks::{BlockChange, Effect};
 use super::power::cache::Cache;
 use super::shape::BlockShape;
 use super::zones::Zones;
@@ -48,6 +47,8 @@ pub struct BlockNamespace {
     pub error_recovery: ErrorRecovery,
     pub zones: Option<Zones>,
     pub cache: Cache<BlockChange>,
+    /// What the changes in the cache have replaced.
+    pub replaced: SnapshotQueue,
 }
 
 impl BlockNamespace {
@@ -58,7 +59,13 @@ impl BlockNamespace {
         region: Region,
         cache: Size,
     ) -> std::io::Result<Self> {
-        Self::over(shape, BlockStore::over(shape.geometry(size), region), formats, cache)
+        // A zone is hardly ever overwritten, and an image has each block in its own place.
+        let store = if region.is_in_memory() && !cache.is_zero() && shape.zoning.is_none() {
+            BlockStore::with_spare_frames(shape.geometry(size), cache.0)?
+        } else {
+            BlockStore::over(shape.geometry(size), region)
+        };
+        Self::over(shape, store, formats, cache)
     }
 
     pub fn over(
@@ -78,6 +85,7 @@ impl BlockNamespace {
             error_recovery: shape.saved_error_recovery.into(),
             zones: zones.transpose()?,
             cache: Cache::new(cache),
+            replaced: SnapshotQueue::default(),
         })
     }
 
@@ -96,7 +104,7 @@ impl BlockNamespace {
         self.note_deallocated(&blocks)?;
         let Some(zones) = &self.zones else {
             let deallocate = |this: &mut Self| Ok(this.store.deallocate(blocks.clone())?);
-            return self.revocably(Work::Deallocate, &blocks, deallocate);
+            return self.revocably(Effect::Deallocation, &blocks, deallocate);
         };
         zones.changeable(blocks.clone()).try_for_each(|part| self.store.deallocate(part))?;
         self.keep(&blocks);
@@ -104,27 +112,12 @@ impl BlockNamespace {
         Ok(())
     }
 
-    /// Runs `write` on some blocks, which the journal protects meanwhile.
-    #[inline]
-    pub fn write_with(
-        &mut self,
-        blocks: Range<u64>,
-        write: impl FnOnce(&mut Self, Range<u64>) -> Result<()>,
-    ) -> Result<()> {
-        self.change(&blocks, |this| {
-            this.store.begin_change(&blocks)?;
-            let outcome = write(this, blocks.clone());
-            this.store.end_change();
-            outcome
-        })
-    }
-
     /// Writes some blocks without data for them.
     pub fn fill(&mut self, blocks: Range<u64>, fill: Fill<'_>) -> Result<()> {
         if matches!(fill, Fill::Unwritten) {
             self.note_deallocated(&blocks)?;
         }
-        self.change(&blocks, |this| Ok(this.store.fill(blocks.clone(), fill)?))
+        self.change(&blocks, Effect::Fill, |this| Ok(this.store.fill(blocks.clone(), fill)?))
     }
 
     /// Changes some blocks if their zone allows that, and then moves its write pointer.
@@ -132,6 +125,7 @@ impl BlockNamespace {
     pub fn change(
         &mut self,
         blocks: &Range<u64>,
+        effect: Effect,
         change: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
         if let Some(zones) = &self.zones {
@@ -140,7 +134,7 @@ impl BlockNamespace {
                 self.note_rewritten(blocks.start)?;
             }
         }
-        self.revocably(Work::Write, blocks, change)?;
+        self.revocably(effect, blocks, change)?;
         self.zones.as_mut().map_or(Ok(()), |zones| zones.note_write(&mut self.store, blocks))
     }
 }

@@ -5,7 +5,7 @@ use nvmelab_spec::nvm::Opcode;
 use nvmelab_spec::{Command, PAGE_SIZE};
 
 use super::command::BlockCommand;
-use crate::subsystem::namespace::Contents;
+use crate::subsystem::namespace::{Contents, Namespace};
 use crate::subsystem::namespaces::Namespaces;
 
 /// The fetching leads by about so many bytes, which a core can have on their way at once. It is also
@@ -28,7 +28,7 @@ pub struct Lookahead {
 
 impl Lookahead {
     #[inline]
-    pub fn start(&mut self, namespaces: &Namespaces, commands: &[Command]) {
+    pub fn start(&mut self, namespaces: &mut Namespaces, commands: &[Command]) {
         (self.fetched, self.lead) = (0, 0);
         self.hints.clear();
         self.hints.extend(commands.iter().map(|command| {
@@ -37,6 +37,16 @@ impl Lookahead {
             hint.first(1).fetch();
             hint
         }));
+        // A burst is nearly always for one namespace.
+        if let Some(nsid) = commands.first().map(|command| command.nsid)
+            && let Ok(Some(Namespace { contents: Contents::Pairs(pairs), .. })) =
+                namespaces.valid(nsid)
+        {
+            pairs.look_ahead(nsid, commands, |number, hint| {
+                hint.first(1).fetch();
+                self.hints[number] = hint.first(LEAD);
+            });
+        }
     }
 
     /// The command with this number in the burst is about to begin.
@@ -61,18 +71,24 @@ impl Namespaces {
             Opcode::Write => true,
             _ => return None,
         };
-        let (data, is_written) = match self.get(command.nsid).map(|it| &it.contents) {
-            Some(Contents::Blocks(namespace)) => {
-                let BlockCommand { lba, count, .. } = command.into();
-                let data = namespace.store.place_of(&namespace.range(lba, count).ok()?);
-                let is_written =
-                    || namespace.store.find(lba..lba + 1, Mark::Written, true).is_some();
-                (data, data.len() <= SHORT || writes || is_written())
-            }
-            _ => (self.get_files(command.nsid)?.place_of(command)?, true),
+        let Some(Contents::Blocks(namespace)) = self.get(command.nsid).map(|it| &it.contents)
+        else {
+            return Some(hint_of(self.get_files(command.nsid)?.place_of(command)?, writes));
         };
-        // A long write goes round the caches, so only its page is looked up.
-        let wanted = if writes && data.len() >= PAGE_SIZE { 1 } else { data.len() };
-        is_written.then(|| Hint::of(&data[..wanted]))
+        let BlockCommand { lba, count, .. } = command.into();
+        let (store, blocks) = (&namespace.store, namespace.range(lba, count).ok()?);
+        let data = store.place_of(&blocks);
+        let is_written = || store.find(lba..lba + 1, Mark::Written, true).is_some();
+        if writes && namespace.cache.size() > 0 {
+            // The write cache reads what a write replaces, unless that gets another frame.
+            return (!store.can_move(&blocks) && is_written()).then(|| Hint::of(data));
+        }
+        (data.len() <= SHORT || writes || is_written()).then(|| hint_of(data, writes))
     }
+}
+
+/// A long write goes round the caches, so only its page is looked up.
+#[inline]
+fn hint_of(data: &[u8], writes: bool) -> Hint {
+    Hint::of(data).first(if writes && data.len() >= PAGE_SIZE { 1 } else { data.len() })
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use nvmelab_media::{DiskFault, Mark, reserve_memory};
+use nvmelab_media::{DiskFault, Mark, SnapshotPlace};
 use rangemap::RangeSet;
 
 use super::recording::{AtRisk, Event, sum};
@@ -15,9 +15,20 @@ use crate::subsystem::blocks::atomicity::Atomicity;
 use crate::subsystem::meter::Work;
 use crate::subsystem::zones::Zone;
 
+/// What a change does to its blocks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effect {
+    /// It gives all of them new data, and does not read the old.
+    Data,
+    /// It writes them in some other way.
+    Fill,
+    Deallocation,
+}
+
 pub struct BlockChange {
     blocks: Range<u64>,
-    snapshot: Vec<u8>,
+    /// Where the namespace's queue has what the blocks held before.
+    snapshot: SnapshotPlace,
     /// The zone as it was before the change.
     zone: Option<Zone>,
     may_tear: bool,
@@ -45,46 +56,57 @@ fn name(blocks: &Range<u64>) -> String {
 }
 
 impl BlockNamespace {
-    /// Makes a change so that a power cut can undo it. `work` says whether it writes the blocks.
+    /// Makes a change so that a power cut can undo it.
     #[inline]
     pub fn revocably(
         &mut self,
-        work: Work,
+        effect: Effect,
         blocks: &Range<u64>,
         change: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
         let is_followed = self.cache.size() > 0 || self.cache.tape.is_some();
-        let snapshot = is_followed.then(|| self.snapshot(blocks));
-        change(self)?;
-        if let Some(snapshot) = snapshot {
-            self.remember(work, blocks, snapshot);
+        let snapshot = is_followed.then(|| self.snapshot(effect, blocks));
+        let outcome = change(self);
+        match (snapshot, &outcome) {
+            (Some(snapshot), Ok(())) => self.remember(effect, blocks, snapshot),
+            (Some(Some(place)), Err(_)) => self.replaced.give_back(&mut self.store, blocks, &place),
+            _ => {}
         }
-        Ok(())
+        outcome
     }
 
     /// None if the cache or the host has no room for it.
-    fn snapshot(&mut self, blocks: &Range<u64>) -> Option<Vec<u8>> {
-        let (mut snapshot, room) = (Vec::new(), self.cache.size());
-        let kept = self.store.snapshot(blocks, |piece| {
-            reserve_memory(piece.len())?;
-            let fits = (snapshot.len() + piece.len()) as u64 <= room;
-            fits.then(|| snapshot.extend_from_slice(piece)).ok_or(DiskFault)
-        });
-        kept.ok().map(|()| snapshot)
+    fn snapshot(&mut self, effect: Effect, blocks: &Range<u64>) -> Option<SnapshotPlace> {
+        self.drop_unused_snapshots();
+        let Self { replaced, store, cache, .. } = self;
+        // A recording tells equal states by their snapshots, which differ if pages have moved.
+        match effect == Effect::Data && cache.tape.is_none() {
+            true => replaced.take(store, blocks, cache.size()).ok(),
+            false => replaced.push(store, blocks, cache.size()).ok(),
+        }
     }
 
-    fn remember(&mut self, work: Work, blocks: &Range<u64>, snapshot: Option<Vec<u8>>) {
+    /// Those are the snapshots of changes that have failed, or have left the cache.
+    #[inline]
+    fn drop_unused_snapshots(&mut self) {
+        let ends = self.cache.ends().map(|ends| ends.map(|change| &change.snapshot));
+        self.replaced.retain(&mut self.store, ends);
+    }
+
+    fn remember(&mut self, effect: Effect, blocks: &Range<u64>, snapshot: Option<SnapshotPlace>) {
+        let work = if effect == Effect::Deallocation { Work::Deallocate } else { Work::Write };
         let has_room = snapshot.is_some() && self.cache.size() > 0;
-        let mut snapshot = snapshot.unwrap_or_default();
-        snapshot.shrink_to_fit();
+        let snapshot = snapshot.unwrap_or_default();
         let zone = self.zones.as_ref().map(|zones| zones.get(zones.number_of(blocks.start)));
         let written = if work == Work::Write { self.bytes(blocks) } else { 0 };
         // Part of a write could lie beyond a ZRWA, if the rest had not moved it along.
         let may_tear = work == Work::Write && !zone.is_some_and(Zone::has_zrwa);
-        let (bytes, blocks) = (written.max(snapshot.len()) as u64, blocks.clone());
+        let (bytes, blocks) = ((written as u64).max(snapshot.length()), blocks.clone());
         let mut change =
             BlockChange { blocks, snapshot, zone, may_tear, kept: false, recorded: None };
-        change.recorded = self.record(work, &change);
+        if self.cache.tape.is_some() {
+            change.recorded = self.record(work, &change);
+        }
         if has_room { self.cache.push(bytes, change) } else { self.cache.flush() }
     }
 
@@ -131,6 +153,7 @@ impl BlockNamespace {
     pub fn flush(&mut self) {
         self.cache.note(|nsid| Event::Flush { nsid: Some(nsid), file: None });
         self.cache.flush();
+        self.drop_unused_snapshots();
         self.store.start_sync();
     }
 
@@ -147,13 +170,14 @@ impl BlockNamespace {
         // A block ends up as the newest piece that is kept has left it.
         let (mut settled, mut restored) = (RangeSet::new(), RangeSet::new());
         for (nth, change) in changes.iter().enumerate().rev() {
+            let snapshot = self.replaced.get(&self.store, &change.blocks, &change.snapshot);
             for piece in change.pieces(atomicity) {
                 if change.kept || undone.count(choice.keeps(nth, piece.start), || name(&piece)) {
                     settled.insert(piece);
                     continue;
                 }
                 for part in settled.gaps(&piece) {
-                    self.store.restore(&change.snapshot, part.clone())?;
+                    self.store.restore(&snapshot, part.clone())?;
                     restored.insert(part);
                 }
             }
@@ -181,7 +205,7 @@ impl BlockNamespace {
         choice: &mut Choice,
         undone: &mut Undone,
     ) -> std::result::Result<(), DiskFault> {
-        let Self { zones: Some(zones), store, .. } = self else { return Ok(()) };
+        let Self { zones: Some(zones), store, replaced, .. } = self else { return Ok(()) };
         zones.rest();
         // The full zones come last, so that they can have the resources which the others free.
         let mut at_risk = BTreeMap::<_, Vec<_>>::new();
@@ -203,9 +227,13 @@ impl BlockNamespace {
                 lost = &[];
             }
             undone.kept += pieces.len() - lost.len();
-            for (change, piece, _) in lost.iter().rev() {
-                undone.count(false, || name(piece));
-                store.restore(&change.snapshot, piece.clone())?;
+            for of_change in lost.chunk_by(|(.., one), (.., next)| one == next).rev() {
+                let (change, ..) = of_change[0];
+                let snapshot = replaced.get(store, &change.blocks, &change.snapshot);
+                for (_, piece, _) in of_change.iter().rev() {
+                    undone.count(false, || name(piece));
+                    store.restore(&snapshot, piece.clone())?;
+                }
             }
         }
         Ok(())

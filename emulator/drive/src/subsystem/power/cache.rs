@@ -76,6 +76,12 @@ impl<Change> Cache<Change> {
         });
     }
 
+    /// The oldest change and the newest.
+    #[inline]
+    pub fn ends(&self) -> Option<[&Change; 2]> {
+        Some([&self.oldest_first.front()?.1, &self.oldest_first.back()?.1])
+    }
+
     pub fn newest_first(&mut self) -> impl Iterator<Item = &mut Change> {
         self.oldest_first.iter_mut().rev().map(|(_, change)| change)
     }

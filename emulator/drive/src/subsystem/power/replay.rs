@@ -9,11 +9,11 @@ use std::sync::Arc;
 use nvmelab_config::{Config, Size};
 use nvmelab_media::{DiskFault, Key};
 
+use super::blocks::Effect;
 use super::recording::{Event, Line, MOST_BYTES, Recorder};
 use super::{Choice, Undone};
 use crate::subsystem::Subsystem;
 use crate::subsystem::blocks::BlockNamespace;
-use crate::subsystem::meter::Work;
 use crate::subsystem::namespace::{Contents, Namespace};
 use crate::subsystem::record::Record;
 
@@ -67,7 +67,7 @@ impl Namespace {
                     }
                     let write =
                         |it: &mut BlockNamespace| Ok(it.store.restore(data, blocks.clone())?);
-                    namespace.revocably(Work::Write, &blocks, write).ok()?;
+                    namespace.revocably(Effect::Fill, &blocks, write).ok()?;
                     if let Some(zones) = &mut namespace.zones {
                         zones.note_write(&mut namespace.store, &blocks).ok()?;
                     }
