@@ -36,7 +36,7 @@ a dot, as in `--set namespace.1.size=4G`. A table in double brackets is one entr
 
 def commands_page() -> str:
     root = parsers.build(COMMANDS, wanted=COMMANDS)
-    summaries = [[_link(f"nvmelab {name}"), _plain(text)] for name, text in COMMANDS.items()]
+    summaries = [[_link(f"nvmelab {name}"), _capital(text)] for name, text in COMMANDS.items()]
     parts = [COMMANDS_HEAD.strip(), _table(["Command", "Does"], summaries)]
     for parser in parsers.children(root):
         parts += _command(parser, [], {})
@@ -48,7 +48,7 @@ def _command(
 ) -> Iterator[str]:
     """A subcommand does not repeat its parent's options, or a long table of an `earlier` one."""
     yield f"{'#' * len(parser.prog.split())} `{parser.prog}`"
-    yield _sentence(parser.description or "")
+    yield f"{_capital(parser.description or '').removesuffix('.')}."
     yield f"```text\n{_usage(parser)}\n```"
     rows = [[_spelling(action), _help(action)] for action in parsers.arguments(parser)]
     if own := [row for row in rows if row not in inherited]:
@@ -97,7 +97,9 @@ def _help(action: argparse.Action) -> str:
     choices = [str(choice) for choice in action.choices or ()]
     if all(choice in f"{text} {action.metavar}" for choice in choices):
         return _plain(text)
-    return f"{_sentence(text)} One of {', '.join(f'`{choice}`' for choice in choices)}"
+    return (
+        f"{_plain(text).removesuffix('.')}. One of {', '.join(f'`{choice}`' for choice in choices)}"
+    )
 
 
 def _escape(text: str) -> str:
@@ -109,12 +111,11 @@ def _escape(text: str) -> str:
 
 def _plain(text: str) -> str:
     """Help that starts with a name or a list of values, as in `direct, ioctl`, keeps its case."""
-    starts_with_word = re.match(r"[a-z]+( |$)", text)
-    return _escape(text[:1].upper() + text[1:] if starts_with_word else text)
+    return _capital(text) if re.match(r"[a-z]+( |$)", text) else _escape(text)
 
 
-def _sentence(text: str) -> str:
-    return f"{_plain(text).removesuffix('.')}."
+def _capital(text: str) -> str:
+    return _escape(text[:1].upper() + text[1:])
 
 
 def keys_page() -> str:
