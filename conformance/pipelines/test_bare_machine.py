@@ -52,8 +52,11 @@ def test_the_first_run_sets_up_all_that_it_needs_inside_the_checkout(machine):
     assert machine(others) == 1
 
 
-def test_the_linters_need_nothing_more(machine):
-    assert machine("cd my*; ./run-tests -e lint") == 0
+def test_the_tests_set_up_their_own_tools(machine):
+    tools = "tools/actionlint && cargo clippy --version && python -c 'import playwright, nvmelab'"
+
+    assert machine(f'cd my*; ./run-tests exec -e lint -- sh -c "{tools}"') == 0
+    assert machine("cd my*; ./run-tests exec -e lint -- false") != 0
 
 
 def test_the_whole_of_both_commands(machine):
