@@ -85,8 +85,9 @@ fn is_seen(pid: u32, address: u64, library: &Path) -> bool {
         let mut ends = line.split(['-', ' ']).map(|end| u64::from_str_radix(end, 16).unwrap_or(0));
         (ends.next().unwrap_or(0)..ends.next().unwrap_or(0)).contains(&address)
     };
-    let is_followed =
-        |line: &str| [&library, "/libc.so", "/liburing"].iter().any(|it| line.contains(it));
+    // Before glibc 2.34, its file has a name such as libc-2.28.so.
+    let followed = [&library, "/libc.so", "/libc-2.", "/liburing"];
+    let is_followed = |line: &str| followed.iter().any(|it| line.contains(it));
     maps.contains(&*library) && maps.lines().find(holds_address).is_some_and(is_followed)
 }
 
