@@ -120,7 +120,8 @@ def on_glibc(tools, directory):
     ]
     gcc = shlex.join([f"{commands}/gcc", f"-include{header}"])
     (script := directory / "gcc").write_text(
-        f'#!/bin/sh\ncase " $* " in *" -static "*) exec {gcc} "$@" -lpthread ;; esac\n'
+        '#!/bin/sh\ncase " $* " in *" -static "* | *" -shared "*)\n'
+        f'exec {gcc} "$@" -lpthread ;; esac\n'
         f'exec {gcc} {shlex.join(options)} "$@"\n'
     )
     script.chmod(0o755)
