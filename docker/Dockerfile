@@ -2,14 +2,14 @@
 # BASE is any image of Debian 13. A site's mirrors and certificates belong in it.
 ARG BASE=debian:13-slim
 
-FROM ${BASE} AS python
+FROM ${BASE} AS runtime
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
         ca-certificates curl debian-archive-keyring python3 python3-venv \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/*
 ENV PIP_NO_CACHE_DIR=1
 
-FROM python AS wheel
+FROM runtime AS wheel
 WORKDIR /source
 # The compilers have a layer of their own, so that a change to the code does not fetch them again.
 COPY pyproject.toml ./
@@ -35,7 +35,7 @@ RUN printf '%s\n' "${ftp_proxy:-}" | { \
     }
 
 # The wheel has every program, so this stage has no compiler.
-FROM python
+FROM runtime
 # A new volume takes the owner of the directory that it covers.
 RUN useradd --uid 10001 --user-group --create-home nvmelab \
     && install --directory --owner nvmelab --group nvmelab /run/nvmelab /var/cache/nvmelab \
