@@ -87,11 +87,26 @@ impl Bitmap {
     /// The first of `bits` that has this value.
     #[inline]
     pub fn find(&self, region: &Region, bits: Range<u64>, value: bool) -> Option<u64> {
-        self.find_in(&region.bytes()[self.offset..], bits, value)
+        match self.uniform(&bits) {
+            Some(all) => (all == value).then_some(bits.start),
+            None => self.find_in(&region.bytes()[self.offset..], bits, value),
+        }
+    }
+
+    /// The value of all of `bits`, if they are in one page that is empty or full, as most are.
+    #[inline]
+    fn uniform(&self, bits: &Range<u64>) -> Option<bool> {
+        let page = bits.start / u64::from(PAGE_BITS);
+        if bits.is_empty() || (bits.end - 1) / u64::from(PAGE_BITS) != page {
+            return None;
+        }
+        match self.counts[index(page)] {
+            0 => Some(false),
+            count => (count == PAGE_BITS).then_some(true),
+        }
     }
 
     /// The first of `bits` that has this value, given the region's bytes from where the bits start.
-    #[inline]
     pub fn find_in(&self, bytes: &[u8], bits: Range<u64>, value: bool) -> Option<u64> {
         if value && self.total == 0 {
             return None;
@@ -110,8 +125,12 @@ impl Bitmap {
     /// Gives all of `bits` this value, and returns whether any changed.
     #[inline]
     pub fn fill(&mut self, region: &mut Region, bits: Range<u64>, value: bool) -> bool {
-        let Some(first) = self.find(region, bits.clone(), !value) else { return false };
-        for (page, bits) in pieces(first..bits.end, PAGE_BITS.into()) {
+        let first = self.find(region, bits.clone(), !value);
+        first.map(|first| self.change(region, first..bits.end, value)).is_some()
+    }
+
+    fn change(&mut self, region: &mut Region, bits: Range<u64>, value: bool) {
+        for (page, bits) in pieces(bits, PAGE_BITS.into()) {
             if self.counts[page] == if value { PAGE_BITS } else { 0 } {
                 continue;
             }
@@ -124,7 +143,6 @@ impl Bitmap {
             }
             self.set_count(page, count.min(PAGE_BITS.into()));
         }
-        true
     }
 }
 

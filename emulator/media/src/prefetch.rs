@@ -48,6 +48,22 @@ impl Hint {
         }
     }
 
+    /// Takes the lines from any other core that has them, so that stores to them do not wait in turn.
+    #[inline]
+    pub fn claim(self) {
+        #[cfg(target_arch = "x86_64")]
+        for offset in (0..self.length).step_by(CACHE_LINE) {
+            // SAFETY: it changes nothing, and never faults. An x86-64 processor without it ignores it.
+            unsafe {
+                std::arch::asm!(
+                    "prefetchw [{}]",
+                    in(reg) self.address.wrapping_add(offset),
+                    options(nostack, readonly, preserves_flags),
+                );
+            }
+        }
+    }
+
     #[inline(always)]
     fn fetch_line(self, offset: usize) {
         let line = std::ptr::without_provenance::<i8>(self.address.wrapping_add(offset));

@@ -141,12 +141,12 @@ impl dyn Host + '_ {
         Ok(value)
     }
 
-    /// Starts to fetch the cache line at an address, if the host has one there.
+    /// For prefetching as much of a range as the host has in one piece.
     #[inline]
-    pub(crate) fn prefetch(&self, address: u64) {
-        if let Some(memory) = self.memory(address, Access::Read) {
-            Hint::at(memory.ptr_guard().as_ptr(), 1).fetch();
-        }
+    pub(crate) fn hint(&self, address: u64, length: usize, access: Access) -> Hint {
+        self.memory(address, access).map_or_else(Hint::default, |memory| {
+            Hint::at(memory.ptr_guard().as_ptr(), length.min(memory.len()))
+        })
     }
 
     /// Loads an aligned dword, and with it all that the host stored earlier.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use nvmelab_drive::{Access, Answer};
+use nvmelab_media::Hint;
 use nvmelab_spec::{Command, Completion};
 use zerocopy::IntoBytes;
 
@@ -33,6 +34,13 @@ impl Ring {
     /// Its address and its length in bytes.
     fn extent<T>(self) -> (u64, usize) {
         (self.base, self.entries as usize * size_of::<T>())
+    }
+
+    /// For so many entries from an index on, as far as the end of the ring.
+    #[inline]
+    fn hint<T>(self, host: &dyn Host, index: u32, count: usize, access: Access) -> Hint {
+        let length = count.min((self.entries - index) as usize) * size_of::<T>();
+        host.hint(self.address::<T>(index), length, access)
     }
 
     fn check<T>(self, host: &dyn Host, access: Access) -> Result<(), Unreachable> {
@@ -122,10 +130,10 @@ impl SubmissionQueue {
         Ok(self.ring.distance(self.head, tail))
     }
 
-    /// The host writes a command before its doorbell, so the two can be fetched side by side.
+    /// Starts to fetch the next entries from the host's core.
     #[inline]
-    pub fn prefetch_next(&self, host: &dyn Host) {
-        host.prefetch(self.ring.address::<Command>(self.head));
+    pub fn prefetch(&self, host: &dyn Host, count: usize) {
+        self.ring.hint::<Command>(host, self.head, count, Access::Read).fetch();
     }
 
     /// Copies out the next commands, which [`Self::waiting`] has counted.
@@ -250,6 +258,12 @@ impl CompletionQueue {
     ) -> Result<usize, Unreachable> {
         let promised = self.pending.len() + held;
         Ok(self.free(host, shadow, promised + commands)?.saturating_sub(promised).min(commands))
+    }
+
+    /// Starts to take the next slots from the host's core.
+    #[inline]
+    pub fn prefetch(&self, host: &dyn Host, count: usize) {
+        self.ring.hint::<Completion>(host, self.tail, count, Access::Write).claim();
     }
 
     /// Notes that it has admitted commands from a submission queue.

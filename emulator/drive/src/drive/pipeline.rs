@@ -261,12 +261,15 @@ impl Drive {
             Ok(result) => (result, StatusField::new()),
             Err(failure) => (0, self.record_failure(queue, command, failure)),
         };
-        let completion = Completion { result, sqhd: 0, sqid: queue.sqid, cid: command.cid, status };
-        let answer = Answer { completion, interrupts: dropped != Some(Dropped::Interrupt) };
+        // Each arm makes its own, so that the usual one can stay in registers.
+        let answer = || Answer {
+            completion: Completion { result, sqhd: 0, sqid: queue.sqid, cid: command.cid, status },
+            interrupts: dropped != Some(Dropped::Interrupt),
+        };
         match ending.due {
             _ if dropped == Some(Dropped::Completion) => {}
-            None => self.hand_over(queue.controller, answer),
-            Some(due) => self.delay(queue, command, due, answer),
+            None => self.hand_over(queue.controller, answer()),
+            Some(due) => self.delay(queue, command, due, answer()),
         }
         ending.outcome.is_ok()
     }
@@ -371,12 +374,23 @@ fn dispatch(
     }
     let mut request =
         Request::new(queue, command, context.config.derived.longest_transfer, transport);
-    let reply = (row.handler)(context, &mut request)?;
+    let reply = match &(row.handler)(context, &mut request) {
+        Ok(Reply::Value(result)) => Reply::Value(*result),
+        rare => copy_rare(rare)?,
+    };
     progress.moved = request.length;
     if is_modelled {
         progress.media_done = model_media(context, command, hint, *progress)?;
     }
     Ok(reply)
+}
+
+/// Keeps the copy of a whole reply out of the loop. A load that is wider than the store before it has
+/// to wait until that store has left the core, and with it all of the command's data.
+#[cold]
+#[inline(never)]
+fn copy_rare(reply: &Result<Reply>) -> Result<Reply> {
+    *reply
 }
 
 /// Takes what a command has done to the flash, and returns when the flash has done its part.

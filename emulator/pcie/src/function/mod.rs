@@ -26,6 +26,8 @@ use crate::transfer::Scratch;
 use crate::transport::Live;
 use crate::workers::Workers;
 
+const COMPLETIONS_IN_A_LINE: usize = 4;
+
 /// Working memory that is reused for every command, of any function.
 #[derive(Default)]
 pub struct Workspace {
@@ -276,8 +278,9 @@ impl Function {
     ) -> Result<usize, Unreachable> {
         let (id, Live { queues, shadow, used, .. }) = (self.id, &mut self.live);
         let Some((sq, cq)) = queues.pair(sqid) else { return Ok(0) };
+        // The host writes a command before its doorbell, so the two can be fetched side by side.
         if sqid != 0 {
-            sq.prefetch_next(host);
+            sq.prefetch(host, 1);
         }
         let waiting = sq.waiting(host, *shadow)? as usize;
         if waiting == 0 || !drive.is_running(id) {
@@ -293,6 +296,13 @@ impl Function {
         let commands = &mut workspace.commands[..count];
         sq.peek(host, commands)?;
         sq.advance(count);
+        if count < waiting {
+            sq.prefetch(host, (waiting - count).min(BURST));
+        }
+        // The host is polling the first line, and would take that back.
+        if count > COMPLETIONS_IN_A_LINE {
+            cq.prefetch(host, count);
+        }
         if !std::mem::replace(used, true) && commands.first() == Some(&Command::default()) {
             host.report(Trouble::BlankCommand);
         }
