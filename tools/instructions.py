@@ -14,9 +14,11 @@ ROOT = Path(__file__).resolve().parents[1]
 COMMANDS = 3200
 TOLERANCE = 0.03
 PLAIN = "namespace.1.size = '16M'"
+RULE = "fault.far = { command = 'read', lba = 1099511627776, status = 'unrecovered-read-error' }"
 CASES = {
     "512 B read": (PLAIN, "read", 1, 32),
     "512 B read, depth 1": (PLAIN, "read", 1, 1),
+    "512 B read, beside a rule": (f"{PLAIN}\n{RULE}", "read", 1, 32),
     "512 B write": (PLAIN, "write", 1, 32),
     "4 KiB read": (PLAIN, "read", 8, 32),
     "4 KiB write": (PLAIN, "write", 8, 32),

@@ -11,7 +11,7 @@ from nvmelab.bench.emulator import Emulator
 ROUNDS = 9
 SECONDS = 0.4
 KEYS = 1_000_000
-READS = ("--size=4k", "--span=128M")
+READS = ("--fill", "--size=4k", "--span=128M")
 WRITES = (*READS, "--pattern=randwrite")
 
 
@@ -23,7 +23,7 @@ def _figures(emulator: Emulator, plain: Emulator, options: Sequence[str]) -> lis
     """Both emulators get the last core, which `perf` then keeps off."""
     for each in (emulator, plain):
         pin(each.pid, max(os.sched_getaffinity(0)))
-    against = (f"--against={plain.socket}", f"--rounds={ROUNDS}", "--fill")
+    against = (f"--against={plain.socket}", f"--rounds={ROUNDS}")
     found = load(emulator, *against, *options, seconds=SECONDS)
     rates = [f"{found[side]['iops']['median'] / 1e6:.2f} M" for side in ("device", "against")]
     return [*rates, "{median:.0%} ({least:.0%} to {most:.0%})".format_map(found["ratio"])]
@@ -44,9 +44,11 @@ def in_image() -> list[str]:
 
 
 def through_flash() -> list[str]:
-    """The first round brings the drive to its steady state, which the amplification shows."""
+    """A first run, at other addresses, brings the drive to its steady state."""
     work = ("--size=4k", "--pattern=randwrite", "--span=1G")
     with _plain("flash.spare=28%") as emulator, _plain() as plain:
+        for each in (emulator, plain):
+            load(each, "--fill", "--seed=2", *work, seconds=2)
         amplification = watch_amplification(emulator)
         figures = _figures(emulator, plain, work)
         return [f"Writes through the flash model, amplified {amplification():.1f} times", *figures]
@@ -58,7 +60,7 @@ def retrieve() -> list[str]:
         uncut("kv", [size], "mapped") as emulator,
         _plain(size, "namespace.1.block_size=4k") as plain,
     ):
-        work = ("--size=4k", f"--span={KEYS * PAGE}")
+        work = ("--fill", "--size=4k", f"--span={KEYS * PAGE}")
         return [f"Retrieve among {KEYS:,} keys", *_figures(emulator, plain, work)]
 
 
