@@ -81,5 +81,13 @@ def idle() -> None:
 
 def versus_qemu() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        argv = [sys.executable, "-m", "nvmelab", "experiment", "versus-qemu", "--repeats=9"]
-        subprocess.run(argv, cwd=scratch, check=True)
+        argv = [
+            sys.executable,
+            "-m",
+            "nvmelab",
+            "experiment",
+            "versus-qemu",
+            "--repeats=9",
+            f"--out={scratch}",
+        ]
+        subprocess.run(argv, check=True)
