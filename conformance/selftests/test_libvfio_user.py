@@ -60,9 +60,12 @@ def recent(target, tmp_path_factory):
 
 @pytest.fixture
 def old(recent, tmp_path):
+    """Only its header is old, so a program that is built with it must not be run."""
     prefix = shutil.copytree(recent, tmp_path / "old")
     header = prefix / "include/vfio-user/libvfio-user.h"
-    header.write_text(header.read_text().replace(RECENT, "ABSENT"))
+    header.write_text(
+        header.read_text().replace(RECENT, "ABSENT").replace("size_t max_regions,", "")
+    )
     return prefix
 
 
