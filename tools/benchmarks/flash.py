@@ -1,4 +1,4 @@
-"""The flash model: its write amplification, its memory and its speed."""
+"""The flash model: its write amplification, its memory, and what its features do."""
 
 import math
 
@@ -55,18 +55,3 @@ def flash_cost() -> None:
             for spare, mebibytes in added.items()
         ),
     )
-    work = ("--size=4k", "--pattern=randwrite", "--span=1G")
-    with (
-        uncut("nvm", ["flash.spare=28%"], "mapped") as modelled,
-        uncut("nvm", [], "mapped") as unmodelled,
-    ):
-        for emulator in (modelled, unmodelled):
-            load(emulator, "--fill", *work)
-        since = watch_amplification(modelled)
-        compare(
-            "4 KiB random writes with 28% spare in steady state, against `nvm`",
-            lambda: load(modelled, *work),
-            lambda: load(unmodelled, *work),
-        )
-        # Each run has the same seed, so it must write the drive several times over.
-        print(f"Write amplification: {since():.2f}; steady state is {closed_form(0.28):.2f}\n")

@@ -47,6 +47,8 @@ pub struct NandConfig {
     /// The bandwidth of each channel. By default there is no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     channel_bandwidth: Option<Bandwidth>,
+    /// Whether a die works on while its channel carries the page of another operation.
+    cache_register: bool,
     /// The write buffer: a multiple of `page_size` times `planes`, or 0 for none.
     write_buffer: Size,
 }
@@ -68,6 +70,7 @@ impl Default for NandConfig {
             erase_suspend: None,
             reads_first: true,
             channel_bandwidth: None,
+            cache_register: true,
             write_buffer: Size(4 << 20),
         }
     }
@@ -94,6 +97,7 @@ impl NandConfig {
             erase_suspend: self.erase_suspend.map(|time| time.0),
             reads_first: self.reads_first,
             transfer: self.channel_bandwidth.map_or(0, |bandwidth| bandwidth.time_for(PAGE)),
+            cache_register: self.cache_register,
             write_buffer: self.write_buffer.0,
         }
     }
@@ -125,6 +129,11 @@ impl NandConfig {
             times != [Time(0); 3] || self.channel_bandwidth.is_some(),
             "latency.flash",
             || "nothing would take time; set page_read, page_program, erase or channel_bandwidth",
+        )?;
+        check(
+            self.cache_register || self.channel_bandwidth.is_some(),
+            &key("cache_register"),
+            || "transfers take no time; remove it, or set channel_bandwidth",
         )?;
         self.validate_suspension()
     }

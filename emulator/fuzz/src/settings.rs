@@ -80,7 +80,7 @@ pub const LATENCY: &[Group] = &[
     ("flash.page_size flash.block_size flash.write_buffer", size),
     ("flash.page_read flash.page_program flash.erase", time),
     ("flash.slc_read flash.slc_program flash.program_suspend flash.erase_suspend", time),
-    ("flash.reads_first", flag),
+    ("flash.reads_first flash.cache_register", flag),
 ];
 
 pub const CONDITION: &[Group] = &[

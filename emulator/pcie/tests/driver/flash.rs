@@ -170,6 +170,7 @@ fn a_key_that_would_have_no_effect_is_refused() {
         ),
         ("namespace.1.size=14T", "flash: with its spare space"),
         ("latency.flash.slc_read=1us", "latency.flash.slc_read: there is no SLC cache"),
+        ("latency.flash.cache_register=false", "or set channel_bandwidth"),
         ("latency.flash.planes=0", "latency.flash.planes: 0 is out of range"),
         ("latency.flash.planes=3 latency.flash.write_buffer=16K", "use \"24 KiB\""),
         ("latency.flash.erase_suspend=2ms", "latency.flash.erase_suspend: erase takes only 2ms"),

@@ -48,10 +48,23 @@ impl Die {
             until if until > now => until,
             _ => now + self.interrupt(now, settings),
         };
-        self.shift += duration;
-        self.reading_until = start + duration;
-        self.idle_at = self.idle_at.max(start) + duration;
+        (self.reading_until, self.idle_at) = (start, self.idle_at.max(start));
+        self.prolong_first(duration);
         self.reading_until
+    }
+
+    /// Makes the operation that was queued last take longer.
+    pub fn prolong_last(&mut self, time: u64) {
+        self.idle_at += time;
+        self.queue.back_mut().into_iter().for_each(|(_, end)| *end += time);
+    }
+
+    /// Makes the last read that went ahead of the queue take longer.
+    #[inline]
+    pub fn prolong_first(&mut self, time: u64) {
+        self.shift += time;
+        self.reading_until += time;
+        self.idle_at += time;
     }
 
     /// Suspends the operation under way or lets it end, and returns how long that takes.

@@ -39,6 +39,8 @@ pub struct NandSettings {
     pub erase_suspend: Option<u64>,
     /// Whether a host's read goes ahead of the operations that have not begun.
     pub reads_first: bool,
+    /// Whether a die can work while its channel carries the data of another operation.
+    pub cache_register: bool,
     /// The time that [`PAGE`] bytes take on a channel.
     pub transfer: u64,
     pub write_buffer: u64,
@@ -176,8 +178,13 @@ impl Nand {
                 true => self.dies[die].read_first(now, duration, &self.settings),
                 false => self.dies[die].queue(now, now, Operation::Read, duration),
             };
-            done =
-                done.max(self.channels[channel].book(now, sensed, count * self.settings.transfer));
+            let arrived = self.channels[channel].book(now, sensed, count * self.settings.transfer);
+            match (self.settings.cache_register, self.settings.reads_first) {
+                (true, _) => {}
+                (false, true) => self.dies[die].prolong_first(arrived - sensed),
+                (false, false) => self.dies[die].prolong_last(arrived - sensed),
+            }
+            done = done.max(arrived);
         }
         done
     }
@@ -191,7 +198,8 @@ impl Nand {
         self.operations.multi_plane += u64::from(pages > 1);
         let (die, channel) = self.path_to(places.start / self.row_places);
         let (die, transfer) = (&mut self.dies[die], (pages << self.page_bits) * transfer);
-        let wanted = ready.max(die.idle_at.saturating_sub(transfer));
+        let overlap = if self.settings.cache_register { transfer } else { 0 };
+        let wanted = ready.max(die.idle_at.saturating_sub(overlap));
         let loaded = self.channels[channel].book(now, wanted, transfer);
         let duration = if cells == Cells::Slc { slc_program } else { page_program };
         die.queue(now, loaded, Operation::Program, duration)
@@ -259,7 +267,11 @@ impl Nand {
                 self.count_read(first, from[count - 1].into());
                 self.dies[die].queue(now, now, Operation::Read, duration)
             };
-            self.channels[channel].book(now, sensed, count as u64 * self.settings.transfer);
+            let transfer = count as u64 * self.settings.transfer;
+            let arrived = self.channels[channel].book(now, sensed, transfer);
+            if !self.settings.cache_register {
+                self.dies[die].prolong_last(arrived - sensed);
+            }
             (from, to) = (&from[count..], to + count as u64);
             if filling.end <= to {
                 self.program(now, now, filling.clone(), Cells::Native);

@@ -17,6 +17,7 @@ const NAND: NandSettings = NandSettings {
     program_suspend: None,
     erase_suspend: None,
     reads_first: true,
+    cache_register: true,
     transfer: 10,
     write_buffer: 8 * PAGE,
 };
@@ -95,6 +96,17 @@ fn without_priority_a_read_waits_for_the_whole_queue() {
     assert_eq!(program(&mut nand, 0), 6000);
 
     assert_eq!(read(&mut nand, 1, 0..1), 6110);
+}
+
+#[test]
+fn without_a_cache_register_a_die_waits_for_each_transfer() {
+    for reads_first in [true, false] {
+        let mut nand = Nand::new(NandSettings { cache_register: false, reads_first, ..NAND });
+
+        assert_eq!([0; 2].map(|now| read(&mut nand, now, 0..1)), [110, 2 * 110]);
+        nand.relocate(0, &[0, 1], Native, 8);
+        assert_eq!(program(&mut nand, 0), 2 * 110 + 120 + 2 * 1020);
+    }
 }
 
 #[test]
