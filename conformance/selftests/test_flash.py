@@ -184,6 +184,33 @@ def test_an_image_keeps_the_erase_counts(tmp_path):
     assert before["most_erases"] > 1
 
 
+def test_an_image_keeps_the_slc_cache_and_its_size(tmp_path):
+    image, cached = tmp_path / "image", (*SMALL, "flash.slc_cache=1M", "flash.idle_after=600s")
+    with attached("nvm", *cached, image=image) as (emulator, controller):
+        churn_blocks(controller)
+        before = emulator.control("counters")["flash"]
+    with attached("nvm", *cached, image=image) as (emulator, _):
+        assert emulator.control("counters")["flash"] == before
+    refused = pytest.raises(LabError, match=r"flash\.slc_cache: the image was made with")
+    with refused, attached("nvm", *SMALL, image=image):
+        pass
+
+    assert before["folded_bytes"] > 0
+    assert before["slc_used_bytes"] == 1 << 20
+
+
+def test_the_dies_of_a_running_drive_can_be_given_planes_and_slc_times():
+    with attached("nvm", *SMALL, "flash.slc_cache=1M") as (emulator, controller):
+        ns = BlockNamespace(controller, 1)
+        times = ["flash.page_program=1us", "flash.slc_program=1ns", "flash.program_suspend=1ns"]
+        emulator.control("latency", set=["flash.planes=2", *times])
+
+        ns.write(0, ns.pattern((128 << 10) // ns.block_size))
+
+        dies = emulator.control("counters")["dies"]
+        assert (dies["programs"], dies["multi_plane"]) == (4, 4)
+
+
 def churn_blocks(controller):
     ns = BlockNamespace(controller, 1)
     for _ in range(3):
