@@ -29,7 +29,7 @@ class Workload(NamedTuple):
     planes: int = 1
     drive_writes: int = 0
     """How many times the drive is written beforehand: once in order, and then at random."""
-    count: int = PAGES
+    requests: int = PAGES
 
 
 WORKLOADS = {
@@ -38,7 +38,7 @@ WORKLOADS = {
     "planes-reads": Workload("64 KiB reads, 2 planes", 2000, 1, 16, 2, 1, PAGES // 16),
     "planes-writes": Workload("64 KiB writes, 2 planes, new drive", 500, 0, 16, 2, 0, PAGES // 16),
     "writes": Workload("4 KiB writes, steady state", 1200, 0, drive_writes=3),
-    "mixed": Workload("70% reads, steady state", 3000, 0.7, drive_writes=3, count=2 * PAGES),
+    "mixed": Workload("70% reads, steady state", 3000, 0.7, drive_writes=3, requests=2 * PAGES),
 }
 
 
@@ -63,6 +63,6 @@ def ageing(drive_writes: int) -> list[Request]:
 def measured(workload: Workload, start: int) -> list[Request]:
     """Has uniform addresses, which are aligned to the requests' size."""
     chance = random.Random(2)
-    pages = chance.choices(range(0, PAGES, workload.pages), k=workload.count)
+    pages = chance.choices(range(0, PAGES, workload.pages), k=workload.requests)
     places = ((chance.random() >= workload.read_share, page, workload.pages) for page in pages)
     return _arrivals(places, workload.iops, start)

@@ -96,7 +96,7 @@ impl PageMap {
         self.in_use.get(stretch as usize) == Some(&true)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn locate(&self, page: u32) -> Option<u32> {
         let entry = self.forward().get(page as usize).filter(|_| self.is_in_use(page / STRETCH))?;
         let place = entry.get().checked_sub(1)?;
@@ -136,7 +136,7 @@ impl PageMap {
 
     /// Gives up the places of the first few of some pages, which are all in one unit or all have no
     /// place. Returns that unit, and how many they are. The caller then sets or clears the entries.
-    #[inline]
+    #[inline(always)]
     pub fn vacate(&mut self, pages: Range<u32>, unit_pages: u32) -> (Option<u32>, u32) {
         let place = self.locate(pages.start);
         let unit = place.map(|place| place / unit_pages);
@@ -156,7 +156,7 @@ impl PageMap {
     }
 
     /// Puts vacated pages at the places from `first` on.
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, pages: Range<u32>, first: u32) {
         let owners = &mut entries_mut(&mut self.reverse, self.places)[first as usize..];
         count_up(&mut owners[..pages.len()], pages.start);
@@ -173,16 +173,19 @@ impl PageMap {
     }
 
     /// Lists which of some written places are valid, and their pages. Returns how many are.
-    ///
-    /// No branch depends on an entry of the map, so that the processor fetches many at once.
     pub fn list_valid(&self, places: Range<u32>, pages: &mut [u32], valid: &mut [u32]) -> usize {
-        let (forward, mut count) = (self.forward(), 0);
-        for (owner, place) in entries(&self.reverse, self.places)[span(&places)].iter().zip(places)
-        {
-            let page = owner.get().wrapping_sub(1);
-            let Some(entry) = forward.get(page as usize) else { continue };
-            (pages[count], valid[count]) = (page, place);
-            count += usize::from(entry.get() == place + 1);
+        let (forward, owners) =
+            (self.forward(), &entries(&self.reverse, self.places)[span(&places)]);
+        // No branch or address in this loop depends on the map, so many entries are fetched at once.
+        for ((owner, page), entry) in owners.iter().zip(&mut *pages).zip(&mut *valid) {
+            *page = owner.get().wrapping_sub(1);
+            *entry = forward.get(*page as usize).map_or(0, |entry| entry.get());
+        }
+        let mut count = 0;
+        for (nth, place) in places.enumerate() {
+            let is_valid = valid[nth] == place + 1;
+            (pages[count], valid[count]) = (pages[nth], place);
+            count += usize::from(is_valid);
         }
         count
     }

@@ -272,11 +272,13 @@ impl Translation {
     #[inline]
     pub fn write(&mut self, point: u32, pages: Range<u32>) -> Result<Range<u32>, DiskFault> {
         self.map.reserve(&pages)?;
-        let (number, mut count) = (self.open_unit(point)?, pages.end - pages.start);
-        if count > 1 {
-            let headroom = self.headroom().try_into().unwrap_or(u32::MAX);
-            count = count.min(headroom).clamp(1, self.room_in(number));
+        let (number, count) = (self.open_unit(point)?, pages.end - pages.start);
+        if count == 1 {
+            // This copy of the work is compiled without its loops.
+            return Ok(self.write_to(number, pages.start..pages.start + 1));
         }
+        let headroom = self.headroom().try_into().unwrap_or(u32::MAX);
+        let count = count.min(headroom).clamp(1, self.room_in(number));
         Ok(self.write_to(number, pages.start..pages.start + count))
     }
 
@@ -296,7 +298,7 @@ impl Translation {
         Ok(Some(self.write_to(number, pages.start..pages.start + count)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn write_to(&mut self, number: u32, pages: Range<u32>) -> Range<u32> {
         let count = pages.end - pages.start;
         self.invalidate(pages.clone());
@@ -317,7 +319,7 @@ impl Translation {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn invalidate(&mut self, mut pages: Range<u32>) {
         while !pages.is_empty() {
             let (unit, count) = self.map.vacate(pages.clone(), self.layout.unit_pages);
@@ -329,7 +331,7 @@ impl Translation {
     }
 
     /// Takes a unit's next places for valid pages, and returns the first. A full unit is closed.
-    #[inline]
+    #[inline(always)]
     fn append(&mut self, number: u32, count: u32) -> u32 {
         self.occupy(number, count);
         self.clock += u64::from(count);
@@ -359,7 +361,7 @@ impl Translation {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn vacate(&mut self, number: u32, count: u32) {
         let (unit, valid) = &mut self.units[number as usize];
         (*valid, self.live) = (*valid - count, self.live - u64::from(count));
