@@ -105,8 +105,10 @@ class Comparison:
         return Figures(mean, media / host if host else None, len(whole) / after.seconds)
 
     def theirs(self) -> Figures:
-        # MQSim logs a period at the first completion after it, so a read follows each.
-        marks = [Request(at, False, 0, 1) for at in (PERIOD - 1_000_000, 2 * PERIOD)]
+        # MQSim logs a period at the first completion after it, so a read follows each. On a new
+        # drive that takes pages, and the planes stay level only if it takes one in each.
+        stripe = flash.CHANNELS * flash.DIES_PER_CHANNEL * self.planes
+        marks = [Request(at, False, 0, stripe) for at in (PERIOD - 1_000_000, 2 * PERIOD)]
         ageing, period = [*self.ageing, marks[0]], marks[0].at
         whole = [*ageing, *self.measured, marks[1]]
         after = self.mqsim.run(self.directory, self.planes, whole, period)

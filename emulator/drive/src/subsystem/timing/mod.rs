@@ -81,20 +81,19 @@ impl Timing {
         self.nand.iter_mut().for_each(Nand::drain);
     }
 
-    fn distribution(&self, class: Class) -> Option<Distribution> {
-        let config = &self.config;
+    fn distribution(config: &LatencyConfig, class: Class) -> Option<&Distribution> {
         let own = match class {
-            Class::Admin => return config.admin,
-            Class::Read => config.read,
-            Class::Write => config.write,
-            Class::Flush => config.flush,
-            Class::Deallocate => config.deallocate,
-            Class::Zone => config.zone,
-            Class::Memory => config.memory,
-            Class::Execute => config.execute,
-            Class::Other => config.other,
+            Class::Admin => return config.admin.as_ref(),
+            Class::Read => &config.read,
+            Class::Write => &config.write,
+            Class::Flush => &config.flush,
+            Class::Deallocate => &config.deallocate,
+            Class::Zone => &config.zone,
+            Class::Memory => &config.memory,
+            Class::Execute => &config.execute,
+            Class::Other => &config.other,
         };
-        own.or(config.default)
+        own.as_ref().or(config.default.as_ref())
     }
 
     /// When a program completes that started at that time. Each has an engine to itself.
@@ -132,7 +131,8 @@ impl Timing {
             start = self.links[way].take(start, duration);
             transferred = start.saturating_add(duration);
         }
-        let own = self.distribution(class).map_or(0, |times| times.exceeded_by(self.random.f64()));
+        let own = Self::distribution(config, class)
+            .map_or(0, |times| times.exceeded_by(self.random.f64()));
         start.max(media).saturating_add(own).max(transferred)
     }
 }
