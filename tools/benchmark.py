@@ -32,7 +32,6 @@ PARTS: dict[str, Callable[[], None]] = {
     "fitted-profile": fitting.fitted_profile,
     "amplification": flash.amplification,
     "flash-cost": flash.flash_cost,
-    "large-drive": flash.large_drive,
     "virtual-speed": virtual_time.speed,
     "virtual-accuracy": virtual_time.accuracy,
     "virtual-versus-real": virtual_time.versus_real_time,

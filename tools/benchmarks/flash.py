@@ -1,7 +1,6 @@
 """The flash model: its write amplification and its memory."""
 
 import math
-import subprocess
 
 from benchmarks.measure import (
     PAGE,
@@ -11,12 +10,10 @@ from benchmarks.measure import (
     uncut,
     watch_amplification,
 )
-from nvmelab import native
 
 SPARES = (7, 28)
 NO_DATA = "controller.move_data=false"
 LARGE = 16 << 30
-FOUR_TERABYTES = 3726 << 30
 
 
 def closed_form(spare: float) -> float:
@@ -56,12 +53,3 @@ def flash_cost() -> None:
             for spare, mebibytes in added.items()
         ),
     )
-
-
-def large_drive() -> None:
-    """Fills a drive of 4 TB in virtual time, and then writes in order until it has to collect."""
-    argv = [str(native.executable()), "perf", "--virtual-time", "--wall-time", "--seconds=600"]
-    argv += [f"--set=namespace.1.size={FOUR_TERABYTES}", f"--span={FOUR_TERABYTES}"]
-    argv += ["--set=flash.spare=7%", "--set=latency.write_bandwidth=2 GB/s"]
-    subprocess.run([*argv, "--pattern=write", "--size=128k"], check=True)
-    print()
