@@ -4,6 +4,7 @@
 
 mod allocation;
 mod controllers;
+mod dataless;
 mod flash;
 mod hostile;
 mod in_flight;

@@ -79,7 +79,7 @@ impl Subject {
             if let span = Size(job.span as u64)
                 && span > LONG_FILL
             {
-                log::info!("filling {span} first; --span makes that less");
+                log::info!("filling {span} first; --span or --no-fill shortens that");
             }
             self.fill(options.verify)?;
             options.precondition.map_or(Ok(()), |passes| self.age(passes))?;

@@ -44,7 +44,7 @@ impl Iolog {
     /// None unless the line is a log's first.
     #[inline]
     pub fn begun_by(line: &[u8]) -> Result<Option<Self>> {
-        if !line.first().is_some_and(|first| first.eq_ignore_ascii_case(&b'f')) {
+        if !split_word(line).0.eq_ignore_ascii_case(b"fio") {
             return Ok(None);
         }
         let line = line.to_ascii_lowercase();
