@@ -104,8 +104,8 @@ def versus_real_time() -> None:
             [report["latency_us"]["p50"] for report in (virtual, *reals)],
         ):
             row += [f"{own:,.1f}", f"{statistics.median(others) / own - 1:+.1%}"]
-        rows.append(row)
-    table("`tlc`, 4 KiB | IOPS | In real time | Median, µs | In real time", rows)
+        rows.append([*row, f"{statistics.median(real['core_share'] for real in reals):.0%}"])
+    table("`tlc`, 4 KiB | IOPS | In real time | Median, µs | In real time | Core share", rows)
 
 
 def large_drive() -> None:
