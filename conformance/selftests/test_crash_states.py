@@ -10,9 +10,11 @@ import pytest
 
 from nvmelab.command import Command
 from nvmelab.crash.directory import DirectorySite
+from nvmelab.crash.drives import replay
 from nvmelab.crash.job import Job
 from nvmelab.crash.recording import EVENTS, OUTPUT, Recording
 from nvmelab.crash.states import States
+from nvmelab.crash.steps import State
 from nvmelab.crash.tree import Tree
 from nvmelab.testbed import Testbed
 from nvmelab.wire.zns import Action
@@ -185,7 +187,7 @@ def test_a_drives_states_are_the_models(kind, seed, tmp_path):
         control("end-recording")
         recording, found = Recording(tmp_path), set()
         for state in every_state(recording):
-            control("replay", path=events, **recording.address(state))
+            replay(testbed.emulator, recording, state)
             found.add((frozen(read(ns)), len(recording.output_in(state))))
         assert found == model.allowed
 
@@ -194,6 +196,27 @@ def test_a_drives_states_are_the_models(kind, seed, tmp_path):
             run_steps(ns, step, seed, output)
             testbed.power_cut(keep="50%", seed=cut)
             assert (frozen(read(ns)), model.printed) in found
+
+
+def test_a_state_can_lose_more_pieces_than_a_control_request_holds(tmp_path):
+    writes, blocks = 64, 2048
+    (output := tmp_path / OUTPUT).touch()
+    settings = {**SIZES, "controller.atomic_write": BLOCK, "controller.cache_size": "128M"}
+    with Testbed("nvm", {**settings, "controller.max_transfer": "1M"}) as testbed:
+        ns, control = testbed.namespace(), testbed.emulator.control
+        control("record", path=str(tmp_path / EVENTS), output=str(output))
+        control("end-set-up")
+        for n in range(writes):
+            ns.write(n * blocks, b"x" * blocks * BLOCK)
+        control("end-recording")
+        recording = Recording(tmp_path)
+        *lost, _ = (piece for step in recording.steps for piece in step.pieces)
+
+        replay(testbed.emulator, recording, State(len(recording.steps), frozenset(lost)))
+
+        assert len(lost) == writes * blocks - 1
+        assert ns.read(0, 1) == bytes(BLOCK)
+        assert ns.read(writes * blocks - 2, 2) == bytes(BLOCK) + b"x" * BLOCK
 
 
 def files_of(contents):

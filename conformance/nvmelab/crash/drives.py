@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import json
 import os
 import tempfile
 from collections.abc import Sequence
@@ -28,9 +29,13 @@ _GROUP = "/sys/fs/cgroup/crash"
 """The guest's control group for the workload and the checks."""
 
 
-def _replay(emulator: RunningEmulator, recording: Recording, state: State, **keys: bool) -> None:
-    path = str(recording.directory / EVENTS)
-    emulator.control("replay", path=path, **recording.address(state), **keys)
+def replay(emulator: RunningEmulator, recording: Recording, state: State, **keys: bool) -> None:
+    """Gives the emulator's drive the contents of this state."""
+    path, (point, lost) = str(recording.directory / EVENTS), recording.address(state)
+    with tempfile.NamedTemporaryFile("w", dir=emulator.socket.parent) as file:
+        file.write(json.dumps(lost))
+        file.flush()
+        emulator.control("replay", path=path, point=point, lost=file.name, **keys)
 
 
 class NodeSite(Site):
@@ -54,7 +59,7 @@ class NodeSite(Site):
 
     def load(self, recording: Recording, state: State) -> None:
         # The cycle ends whatever the last check has left in flight, and restores the features.
-        _replay(self._emulator, recording, state, power_cycle=True)
+        replay(self._emulator, recording, state, power_cycle=True)
         self._runner.give(recording.output_in(state))
 
     def check(self, timeout: float) -> Outcome:
@@ -103,7 +108,7 @@ class GuestSite(Site):
         (directory / OUTPUT).write_bytes(self._printed.read_bytes())
 
     def load(self, recording: Recording, state: State) -> None:
-        _replay(self._emulator, recording, state)
+        replay(self._emulator, recording, state)
         self._printed.write_bytes(recording.output_in(state))
         if self._booted and recording.has_zones:
             # Linux remembers write pointers for as long as it has the drive.

@@ -44,10 +44,10 @@ class Recording:
     def output_in(self, state: State) -> bytes:
         return self.output[: self.steps[state.point - 1].printed] if state.point else b""
 
-    def address(self, state: State) -> dict[str, Any]:
-        """A state as the emulator's `replay` takes it."""
+    def address(self, state: State) -> tuple[int, list[tuple[int, int]]]:
+        """The line before which the power is cut, and the line and start of each lost piece."""
         line = self.steps[state.point].line if state.point < len(self.steps) else self._line
-        return {"point": line, "lost": sorted((p.step.line, p.start) for p in state.lost)}
+        return line, sorted((piece.step.line, piece.start) for piece in state.lost)
 
     def _read(self) -> None:
         has_started = False

@@ -1,6 +1,7 @@
 //! What the control socket can be asked. docs/reference/control.md describes each request.
 
-use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::BufReader;
 use std::path::PathBuf;
 
 use anyhow::{Context, Error, Result};
@@ -85,7 +86,8 @@ pub enum Request {
     Replay {
         path: PathBuf,
         point: usize,
-        lost: BTreeSet<(usize, u64)>,
+        /// A file that lists the lost pieces as JSON, since there can be more than a request holds.
+        lost: PathBuf,
         #[serde(default)]
         power_cycle: bool,
     },
@@ -168,6 +170,8 @@ impl Request {
             Self::EndSetUp {} => json!(drive.end_set_up().map_err(Error::msg)?),
             Self::EndRecording {} => json!(drive.stop_recording().map_err(Error::msg)?),
             Self::Replay { path, point, lost, power_cycle } => {
+                let list = File::open(&lost).with_context(|| lost.display().to_string())?;
+                let lost = serde_json::from_reader(BufReader::new(list))?;
                 if power_cycle {
                     let cut = PowerCut { keep: Percent::whole(100), ..Default::default() };
                     drive.cut_power(cut).map_err(Error::msg)?;
