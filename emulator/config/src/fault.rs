@@ -75,7 +75,7 @@ optional_keys! {
 optional_keys! {
     RuleConfig {
         /// Matches these commands, by the trace's names with hyphens: `read`, `write-zeroes`,
-        /// `zone-append`, `get-log-page`. A wrong name is answered with the nearest.
+        /// `zone-append`, `get-log-page`. The error for an unknown name suggests the nearest.
         command: Names,
         /// Matches this opcode, in the place of `command`. It may be one that the drive does not
         /// have.
@@ -102,9 +102,9 @@ optional_keys! {
         cdw14: Pattern,
         /// Matches dword 15.
         cdw15: Pattern,
-        /// Matches the status that the command has come to by itself. Only `status`, `result`,
-        /// `delay` and `drop` can follow. A fused command that is aborted without running meets
-        /// only such rules.
+        /// Matches the status that the command would get without the rule. The only effects that
+        /// such a rule can have are `status`, `result`, `delay` and `drop`. A fused command that is
+        /// aborted without running matches only rules with this key.
         outcome: Outcome,
 
         /// Fires on this match, counting from 1, and on those that follow until it has fired
@@ -119,11 +119,12 @@ optional_keys! {
         times: u64,
 
         /// The command is not executed, and gets this status. An error is logged and counted like
-        /// any other. `"success"` acknowledges without doing.
+        /// any other. With `"success"`, the drive acknowledges a command that it has not run.
         status: StatusName,
         /// The Do Not Retry bit of an error `status`. The default is true.
         do_not_retry: bool,
-        /// True runs the command in spite of `status`. False alone acknowledges without doing.
+        /// True runs the command in spite of `status`. False, with no `status`, reports success
+        /// without running the command.
         execute: bool,
         /// Replaces dwords 0 and 1 of a successful completion, with a number below 2^63.
         result: u64,
