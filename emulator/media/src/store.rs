@@ -217,8 +217,7 @@ impl BlockStore {
         mut blocks: Range<u64>,
         mut visit: impl FnMut(Range<u64>, Option<Blocks<&[u8]>>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut outcome = Ok(());
-        while !blocks.is_empty() && outcome.is_ok() {
+        while !blocks.is_empty() {
             let (part, place) = self.locate(&blocks);
             let (end, written) = match self.find(part.clone(), Mark::Written, false) {
                 Some(hole) if hole == blocks.start => {
@@ -232,7 +231,9 @@ impl BlockStore {
                 match self.holes.first_in(&self.region, run.clone()) {
                     Some(hole) if hole.start == run.start => {
                         blocks.start = hole.end;
-                        outcome = self.read_hole(hole, &mut visit);
+                        if let Err(error) = self.read_hole(hole, &mut visit) {
+                            return self.fail(error);
+                        }
                         continue;
                     }
                     hole => run.end = hole.map_or(run.end, |hole| hole.start),
@@ -246,13 +247,20 @@ impl BlockStore {
                 let next = self.place_of(&blocks);
                 prefetch(&next[..next.len().min(FRAME)]);
             }
-            outcome = visit(
-                run,
-                written.then(|| Blocks { data: &bytes[data], metadata: &bytes[metadata] }),
-            );
+            let contents =
+                written.then(|| Blocks { data: &bytes[data], metadata: &bytes[metadata] });
+            if let Err(error) = visit(run, contents) {
+                return self.fail(error);
+            }
         }
+        Ok(self.region.settle()?)
+    }
+
+    /// A fault of the disk comes before an error that it may have caused.
+    #[cold]
+    fn fail<E: From<DiskFault>>(&mut self, error: E) -> Result<(), E> {
         self.region.settle()?;
-        outcome
+        Err(error)
     }
 
     fn read_hole<E: From<DiskFault>>(

@@ -74,6 +74,7 @@ impl BlockStore {
     }
 
     /// Records the new contents, which the processor then has at hand. The old ones are never fetched.
+    #[inline]
     fn overwrite<E: From<DiskFault>>(
         &mut self,
         blocks: Range<u64>,

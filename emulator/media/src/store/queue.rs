@@ -19,8 +19,8 @@ const MOST_SPARE: usize = 8;
 const CACHE_LINE: usize = 64;
 /// The length of the snapshot that a frame stands for.
 const OF_FRAME: u64 = (HEADER + FRAME) as u64;
-/// A frame is prefetched when this many are older.
-const LEAD: usize = 4;
+/// The pages of so many frames are looked up together.
+const GROUP: usize = 32;
 
 struct Chunk {
     region: Region,
@@ -112,11 +112,12 @@ impl SnapshotQueue {
             Some(frame) => self.frames.push_back(frame),
             None => return self.push(store, blocks, longest),
         }
-        // In a full cache this frame is soon written again, and looking up its page takes a while.
-        if let Some(frame) = self.frames.get(LEAD) {
-            prefetch(&store.contents_of(frame)[..1]);
+        let place = self.newest(0, 1);
+        // In a full cache the oldest frames are written next, and the lookups of their pages can overlap.
+        if index(place.frames.end).is_multiple_of(GROUP) {
+            self.frames.iter().take(GROUP).for_each(|it| prefetch(&store.contents_of(it)[..1]));
         }
-        Ok(self.newest(0, 1))
+        Ok(place)
     }
 
     /// Returns any frame that the newest snapshot has taken from some blocks.
