@@ -233,6 +233,8 @@ def test_a_run_that_is_killed_leaves_the_directory_as_it_was(tmp_path):
         (["--check=true", "--set=namespace.1.size=1GB", "--", "true"], "1 GiB"),
         (["--check=true", "--memory=2G", "--", "true"], "need --guest"),
         (["--check=true", "--lose-names", "--", "true"], "add --dir"),
+        (["--check=true", "--set=controller.keep_data=false", "--", "true"], "keep_data=true"),
+        (["--check=true", "--set=controller.move_data=false", "--", "true"], "move_data=true"),
         (["--check=true"], "no workload"),
         (["--replay=."], "not a whole report"),
     ],

@@ -46,6 +46,7 @@ def test_an_interrupt_ends_a_real_run_with_its_report_and_its_recording(tmp_path
         report = json.loads(process.communicate()[0])
 
     assert report["seconds"] < 100
+    assert report["interrupted"]
     assert report["flash"]["host_bytes"] == report["commands"] * 4096
     assert writes_in(tmp_path / "r") == pytest.approx(report["commands"], rel=0.001)
 

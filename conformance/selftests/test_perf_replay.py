@@ -21,7 +21,7 @@ MIB = 1 << 20
 def replay(tmp_path):
     def run(trace, *arguments):
         if isinstance(trace, list):
-            (tmp_path / "log").write_text("\n".join(trace))
+            (tmp_path / "log").write_text("".join(f"{line}\n" for line in trace))
             trace = "log"
         return finish([*PERF, f"--replay={trace}", *arguments], tmp_path)
 
@@ -197,3 +197,13 @@ def test_what_cannot_be_replayed_is_refused_with_the_reason(replay, line, argume
 
     assert done.status == 2
     assert expected in done.output
+
+
+@pytest.mark.parametrize(("end", "is_noted"), [("409", True), ("4096\n", False)])
+def test_a_trace_that_ends_within_a_line_may_have_been_cut_short(replay, tmp_path, end, is_noted):
+    (tmp_path / "cut").write_text(f"fio version 2 iolog\nd write 0 {end}")
+
+    done = replay("cut", *VIRTUAL)
+
+    assert "1 request from" in done.output
+    assert ("cut short" in done.output) == is_noted

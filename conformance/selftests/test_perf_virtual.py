@@ -186,3 +186,13 @@ def test_what_cannot_be_simulated_is_refused_with_the_reason(perf, arguments, ex
 
     assert done.status == 2
     assert expected in done.output
+
+
+@pytest.mark.parametrize(("options", "is_noted"), [([], True), (["--no-fill"], False)])
+def test_a_fill_that_leaves_the_slc_cache_in_use_is_noted(tmp_path, options, is_noted):
+    drive = ["--profile=tlc", *setting(*SMALL_FLASH, "flash.slc_cache=8M")]
+
+    done = finish([*PERF, *drive, "--pattern=write", "--seconds=0.01", *options], tmp_path)
+
+    assert done.status == 0, done.output
+    assert ("left data in the SLC cache" in done.output) == is_noted

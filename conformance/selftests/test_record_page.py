@@ -65,6 +65,23 @@ def test_recordings_side_by_side_share_their_scales_and_are_labelled(tmp_path):
     assert [max(it.get_data().values) for it in right.patches[:1]] == [5000]
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_drive_that_lacks_a_feature_is_drawn_beside_one_that_has_it(tmp_path, order):
+    flash = {"host_bytes_per_s": 10, "media_bytes_per_s": 30, "slc_bytes": 64, "zones_full": 2}
+    plain = saved(tmp_path / "plain", [{"read_iops": 5, "read_p50_us": 9}] * 2)
+    rich = saved(tmp_path / "rich", [{"write_iops": 5, "write_p50_us": 9, **flash}] * 2)
+    recordings = read(*[plain, rich][::order])
+
+    tops = {
+        chart.title: drawing.figure(chart, recordings).axes[0].get_ylim()[1]
+        for chart in charts_for(recordings)
+    }
+
+    assert 64 < tops["SLC cache"] < 80
+    assert 3 < tops["Write amplification"] < 4
+    assert tops.keys() >= {"Read latency", "Write latency", "Zones that are not Empty"}
+
+
 def test_the_busiest_handles_are_shown_apart_and_the_rest_together(tmp_path):
     row = {f"handle_{number}_host_bytes_per_s": number for number in range(64)}
     row |= {"other_handles_host_bytes_per_s": 10_000}

@@ -72,7 +72,9 @@ def _all_charts(wholes: Sequence[Row]) -> Iterator[Chart]:
             _column("Median", BLUE, f"{kind}_p50_us"),
         ]
         yield Chart(f"{kind.title()} latency", units.latency, percentiles, is_logarithmic=True)
-    amplification = Series("Media bytes for each host byte", PURPLE, write_amplification)
+    amplification = Series(
+        "Media bytes for each host byte, while the host writes", PURPLE, write_amplification
+    )
     yield Chart("Write amplification", units.ratio, [amplification])
     collection = [
         _column("Erased", GREY, "erased_bytes_per_s"),
@@ -82,7 +84,7 @@ def _all_charts(wholes: Sequence[Row]) -> Iterator[Chart]:
     ]
     yield Chart("Garbage collection", units.bandwidth, collection)
     if any(whole.get("erased_bytes_per_s") and "zones_empty" not in whole for whole in wholes):
-        erased = _column("Share of the room that holds no live data", GREEN, "spare_erased_share")
+        erased = _column("Erased share of the room with no live data", GREEN, "spare_erased_share")
         yield Chart("Erased and ready", units.percentage, [erased])
     cache = [_column("Size", GREY, "slc_bytes"), _column("In use", TEAL, "slc_used_bytes")]
     yield Chart("SLC cache", units.size, cache)

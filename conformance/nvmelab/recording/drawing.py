@@ -91,7 +91,9 @@ def figure(chart: Chart, recordings: Sequence[Recording]) -> Figure:
         first.yaxis.set_major_locator(LogLocator(numticks=8))
         first.yaxis.set_minor_locator(NullLocator())
     else:
-        first.set_ylim(0, max(panel.dataLim.ymax for panel in panels[0]) * 1.08)
+        # A panel is empty if its drive lacks what the chart shows, and then has no finite limits.
+        tops = filter(math.isfinite, (panel.dataLim.ymax for panel in panels[0]))
+        first.set_ylim(0, max(tops) * 1.08)
         is_whole = all(value == round(value) for value in values) and chart.is_stacked
         first.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=is_whole))
     first.yaxis.set_major_formatter(FuncFormatter(lambda value, _: chart.unit(value)))

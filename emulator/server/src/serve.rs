@@ -38,7 +38,7 @@ pub struct Options {
     /// Also listen here, for requests that change or inspect the running drive
     #[arg(long, value_name = "PATH")]
     control: Option<PathBuf>,
-    /// Listen here for `nvmelab record` alone; unlike --control, this does not slow writes
+    /// Listen here for `nvmelab record` alone, in the place of --control, which slows writes
     #[arg(long, value_name = "PATH", conflicts_with = "control")]
     samples: Option<PathBuf>,
     /// How the client reaches the doorbell registers
@@ -123,6 +123,9 @@ pub fn run(options: &Options) -> Result<()> {
     ports.reverse();
     drive.power_on();
     log::info!("serving {} on {}", options.profile.display(), options.socket.display());
+    if !config.controller.keep_data {
+        log::warn!("controller.keep_data is false, so every block reads as zeroes");
+    }
     for (id, path) in sockets.iter().enumerate().skip(1) {
         log::info!("controller {id} is on {}", path.display());
     }

@@ -70,6 +70,7 @@ pub fn run(options: &Options) -> Result<()> {
     }
 
     let flash_bytes = || own.as_ref().map_or(Ok(None), OwnDrive::flash_bytes);
+    let slc_in_use = own.as_ref().map_or(Ok(false), OwnDrive::has_data_in_slc)?;
     let (preparation, before) = (started.elapsed(), flash_bytes()?);
     let measure = || {
         let (measured, replayed) = match replay {
@@ -91,7 +92,7 @@ pub fn run(options: &Options) -> Result<()> {
     measured.flash = FlashBytes::between(before, flash_bytes()?);
     subject.read_back(&mut measured)?;
 
-    let report = Report::new(options, &subject, &measured)?;
+    let report = Report::new(options, &subject, &measured)?.with_slc_in_use(slc_in_use);
     let report = match replayed {
         Some(replayed) => report.with_replay(replayed),
         None if options.virtual_time => report,

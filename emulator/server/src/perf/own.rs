@@ -70,13 +70,21 @@ impl OwnDrive {
 
     /// None without the flash model.
     pub fn flash_bytes(&self) -> Result<Option<FlashBytes>> {
+        Ok(serde_json::from_value(self.flash_counters()?)?)
+    }
+
+    pub fn has_data_in_slc(&self) -> Result<bool> {
+        Ok(self.flash_counters()?["slc_used_bytes"].as_u64().is_some_and(|bytes| bytes > 0))
+    }
+
+    fn flash_counters(&self) -> Result<Value> {
         let mut counters: Value = match self {
-            Self::Process { counters: None, .. } => return Ok(None),
+            Self::Process { counters: None, .. } => return Ok(Value::Null),
             Self::Process { counters: Some(client), .. } => {
                 client.borrow_mut().ask(&Request::Counters {})?
             }
             Self::Simulated(simulation) => simulation.counters(),
         };
-        Ok(serde_json::from_value(counters["flash"].take())?)
+        Ok(counters["flash"].take())
     }
 }

@@ -10,9 +10,10 @@ use serde::Serialize;
 use super::cores::Cores;
 use super::job::Pattern;
 use super::options::Options;
-use super::replay::Replayed;
+use super::replay::{Replayed, requests};
 use super::subject::Subject;
 use super::tally::{FlashBytes, Measured, Tally};
+use crate::signals::is_stop_requested;
 
 const MIB: f64 = 1_048_576.0;
 
@@ -101,6 +102,10 @@ pub struct Report {
     filled: bool,
     /// How many times it then overwrote the span at random.
     preconditioned: u16,
+    /// Whether the preparation left data in the SLC cache.
+    slc_in_use: bool,
+    /// Whether a signal ended the measurement early.
+    interrupted: bool,
     core_share: Option<f64>,
     cores: Cores,
     #[serde(skip)]
@@ -141,6 +146,8 @@ impl Report {
             verified: measured.verified,
             filled: subject.is_filled,
             preconditioned: options.precondition.unwrap_or(0),
+            slc_in_use: false,
+            interrupted: is_stop_requested(),
             core_share: is_real.then_some(measured.core_share),
             cores: subject.cores.clone(),
         })
@@ -148,6 +155,10 @@ impl Report {
 
     pub fn with_memcpy(self, copies_per_second: f64) -> Self {
         Self { memcpy_per_second: Some(copies_per_second), ..self }
+    }
+
+    pub fn with_slc_in_use(self, slc_in_use: bool) -> Self {
+        Self { slc_in_use, ..self }
     }
 
     pub fn with_replay(self, replayed: Replayed) -> Self {
@@ -164,7 +175,7 @@ impl Report {
         let what = match (&self.replay, self.pattern.zip(self.size)) {
             (Some(replayed), _) => {
                 let pace = if replayed.timed { "at their times, up to depth" } else { "at depth" };
-                format!("{} requests from {}, {pace}", self.all.commands, replayed.format)
+                format!("{} from {}, {pace}", requests(self.all.commands), replayed.format)
             }
             (None, Some((pattern, size))) => format!("{} {} at depth", Size(size), name(pattern)),
             (None, None) => "at depth".into(),
@@ -184,7 +195,10 @@ impl Report {
         let crowded =
             "perf had to share its core; each of its threads and the server need an idle one";
         let instant = "no command took any time; for latencies, use a profile with [latency]";
+        let slc = "the fill left data in the SLC cache; for an empty cache, add --no-fill";
         let doubts = [
+            (self.interrupted, "a signal ended the run early"),
+            (self.slc_in_use && self.writes.is_some(), slc),
             (self.has_holes_unasked, unfilled),
             (self.core_share.is_some_and(|share| share < 0.75), crowded),
             (self.all.latency_us.max == 0.0, instant),

@@ -21,7 +21,7 @@ use self::encoder::{Encoder, Manner};
 use self::extent::{Area, Extent};
 use self::placement::Placement;
 use self::summary::Part;
-pub use self::summary::Replayed;
+pub use self::summary::{Replayed, requests};
 use super::load::{BATCH, SILENT, UNSENT};
 use super::options::Options;
 use super::subject::Subject;
@@ -143,6 +143,7 @@ impl Replay {
         measured.elapsed = Duration::from_nanos(last - started);
         measured.core_share = core_share.so_far();
         (replayed.format, replayed.skipped) = (trace.format(), replayed.skipped + trace.skipped());
+        replayed.unterminated = trace.is_unterminated();
         Ok((measured, replayed))
     }
 

@@ -6,6 +6,10 @@ use serde::Serialize;
 
 use crate::perf::tally::FlashBytes;
 
+pub fn requests(count: u64) -> String {
+    format!("{count} request{}", if count == 1 { "" } else { "s" })
+}
+
 /// One of the logs or traces that follow each other in a file.
 #[derive(Serialize)]
 pub struct Part {
@@ -17,7 +21,7 @@ pub struct Part {
 
 impl fmt::Display for Part {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} requests in {:.3} s", self.commands, self.seconds)?;
+        write!(f, "{} in {:.3} s", requests(self.commands), self.seconds)?;
         self.write_amplification.map_or(Ok(()), |it| write!(f, ", write amplification {it:.2}"))
     }
 }
@@ -34,6 +38,8 @@ pub struct Replayed {
     pub unaligned: u64,
     pub wrapped: u64,
     pub skipped: u64,
+    /// Whether the file ends in the middle of a line.
+    pub unterminated: bool,
     pub parts: Vec<Part>,
 }
 
@@ -49,11 +55,8 @@ impl Replayed {
             (self.wrapped, "wrapped around the span"),
             (self.skipped, "had no blocks to read, write or trim, and went unsent"),
         ];
-        let note = |(count, text)| match count {
-            0 => None,
-            1 => Some(format!("1 request {text}")),
-            _ => Some(format!("{count} requests {text}")),
-        };
-        counts.into_iter().filter_map(note)
+        let note = |(count, text)| (count > 0).then(|| format!("{} {text}", requests(count)));
+        let cut = "the last line has no line ending, so the trace may have been cut short";
+        counts.into_iter().filter_map(note).chain(self.unterminated.then(|| cut.into()))
     }
 }

@@ -46,6 +46,8 @@ pub struct Trace {
     /// The time of the part's first request, and the latest time so far.
     times: Option<(u64, u64)>,
     has_requests: bool,
+    /// Whether the latest line lacked a line ending.
+    is_unterminated: bool,
 }
 
 impl Trace {
@@ -69,6 +71,7 @@ impl Trace {
             sink: Sink { line: 0, sources, entries, skipped: 0 },
             times: None,
             has_requests: false,
+            is_unterminated: false,
         }
     }
 
@@ -89,6 +92,10 @@ impl Trace {
 
     pub fn skipped(&self) -> u64 {
         self.sink.skipped
+    }
+
+    pub fn is_unterminated(&self) -> bool {
+        self.is_unterminated
     }
 
     /// Names a line, for an error.
@@ -147,7 +154,7 @@ impl Trace {
     /// Parses a line, and returns false if there was none.
     #[inline]
     fn read_line(&mut self) -> Result<bool> {
-        let Self { input, line, format, sink, .. } = self;
+        let Self { input, line, format, sink, is_unterminated, .. } = self;
         line.clear();
         sink.line += 1;
         let length = input.take(LONGEST_LINE).read_until(b'\n', line)? as u64;
@@ -155,6 +162,7 @@ impl Trace {
             format.finish(sink);
             return Ok(false);
         }
+        *is_unterminated = !line.ends_with(b"\n");
         if let Format::Unknown = format {
             check_is_text(line)?;
         }
@@ -215,7 +223,9 @@ fn check_is_text(start: &[u8]) -> Result<()> {
         [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [0xfd, b'7', b'z', b'X', b'Z', ..] => {
             bail!("the file is compressed; unpack it into a pipe, and use --replay -")
         }
-        _ if start.contains(&0) => bail!("the file is not plain text; save it as UTF-8"),
+        _ if start.contains(&0) => {
+            bail!("the file is not plain text; give a fio iolog or blkparse's output, as UTF-8")
+        }
         _ => Ok(()),
     }
 }

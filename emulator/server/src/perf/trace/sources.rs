@@ -74,7 +74,7 @@ impl Sources {
             let others: Vec<_> = self.passed_over.iter().map(|name| quoted(name)).collect();
             let fix = match others.is_empty() {
                 true => "leave it out".into(),
-                false => format!("it also has {}", others.join(", ")),
+                false => format!("choose from {}", others.join(", ")),
             };
             bail!("the trace has no request for --source {}; {fix}", quoted(&self.names[unused]));
         }

@@ -77,7 +77,7 @@ fn chosen_sources_are_numbered_as_they_were_named() {
         requests_of(log, &["c", "a"]).iter().map(|it| (it.offset, it.source)).collect();
     assert_eq!(found, [(1, 1), (3, 0)]);
     let error = format!("{:#}", entries(log, &["a", "d"]).err().unwrap());
-    assert_eq!(error, r#"trace: the trace has no request for --source "d"; it also has "b", "c""#);
+    assert_eq!(error, r#"trace: the trace has no request for --source "d"; choose from "b", "c""#);
 }
 
 #[test]
