@@ -4,6 +4,7 @@ import re
 
 from nvmelab.device.power import power_state, read_apst, states
 from nvmelab.device.settling import settled
+from nvmelab.kernel_tests.expectations import file_has
 from nvmelab.needs import APST, HOST_MEMORY_BUFFER, NON_OPERATIONAL_STATES, needs, on_drive
 from nvmelab.wire import host_memory
 from nvmelab.wire.host_memory import UNIT, HostMemoryAttributes, HostMemoryControl
@@ -59,8 +60,9 @@ def test_driver_lends_the_preferred_memory(guest, controller):
 
 
 @needs(HOST_MEMORY_BUFFER)
-def test_memory_is_taken_back_and_lent_again(guest, controller, ns):
+def test_memory_is_taken_back_and_lent_again(linux, guest, controller, ns):
     """The `hmb` attribute takes the buffer back and lends it again, and data outlasts both."""
+    linux.require(file_has(f"{SYSFS}/hmb"), "hmb attribute in sysfs")
     before, (lba, data) = lent(controller), ns.fill(blocks=4)
     try:
         guest.output(f"echo 0 >{SYSFS}/hmb")

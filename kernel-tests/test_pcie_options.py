@@ -5,6 +5,7 @@ import re
 
 from nvmelab.agent.uapi import NVME_IOCTL_RESET
 from nvmelab.bench.request import Bench
+from nvmelab.kernel_tests.expectations import file_has
 from nvmelab.kernel_tests.kernel_log import may_log
 from nvmelab.needs import on_bench
 from nvmelab.wire.registers import Cmbsz
@@ -51,8 +52,9 @@ def test_io_with_the_pin(guest, nodes, fio):
 
 @on_bench(MSI_AND_CMB)
 @may_log("resetting controller")
-def test_submission_queues_are_in_the_cmb(guest, ns):
+def test_submission_queues_are_in_the_cmb(linux, guest, ns):
     """The driver takes its submission queues from the buffer, and does so again after a reset."""
+    linux.require(file_has(f"{DEVICE}/cmb"), "cmb attribute in sysfs")
     uses = Cmbsz(int(re.search(r"cmbsz\s*: 0?x(\w+)", read(guest, f"{DEVICE}/cmb"))[1], 16))
     assert (uses.sqs, uses.sz * uses.unit) == (1, 16 << 20)
     with guest.agent.opened(guest.nodes.controller, os.O_RDWR) as node:
