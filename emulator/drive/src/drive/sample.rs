@@ -5,15 +5,13 @@
 
 use std::sync::Arc;
 
-use nvmelab_media::flash::PAGE;
 use serde::{Deserialize, Serialize};
 
 use super::Drive;
-use super::counters::{HandleRow, handles};
+use super::counters::{FlashSample, HandleRow, flash_sample, handles};
 use super::stopwatch::Completed;
 use crate::clock::Clock;
 use crate::subsystem::Subsystem;
-use crate::subsystem::health::Counter;
 use crate::subsystem::zones::State;
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -36,22 +34,6 @@ pub struct Sample {
     pub hold: Arc<()>,
 }
 
-/// The flash of all endurance groups together.
-#[derive(Clone, Copy, Default, Deserialize, Serialize)]
-pub struct FlashSample {
-    pub host_bytes: u64,
-    pub media_bytes: u64,
-    pub moved_bytes: u64,
-    pub erased_bytes: u64,
-    pub folded_bytes: u64,
-    pub idle_bytes: u64,
-    pub live_bytes: u64,
-    pub slc_bytes: u64,
-    pub slc_used_bytes: u64,
-    /// How much of the room that holds no live data is erased, in the group that has the least.
-    pub erased_share: f64,
-}
-
 /// The zones of all namespaces together.
 #[derive(Clone, Copy, Default, Deserialize, Serialize)]
 pub struct ZoneSample {
@@ -63,21 +45,6 @@ pub struct ZoneSample {
     pub offline: u64,
     /// How many times a zone has become Empty.
     pub resets: u64,
-}
-
-fn flash(Subsystem { flash, health, .. }: &Subsystem) -> Option<FlashSample> {
-    (!flash.is_empty()).then(|| FlashSample {
-        host_bytes: health.get(Counter::HostBytes),
-        media_bytes: health.get(Counter::MediaBytes),
-        moved_bytes: health.get(Counter::MovedBytes),
-        erased_bytes: health.get(Counter::ErasedBytes),
-        folded_bytes: health.get(Counter::FoldedBytes),
-        idle_bytes: health.get(Counter::IdleBytes),
-        live_bytes: flash.iter().map(|it| it.translation.live_pages() * PAGE).sum(),
-        slc_bytes: flash.iter().filter_map(|it| it.config.slc_cache).map(|size| size.0).sum(),
-        slc_used_bytes: flash.iter().map(|it| it.translation.cache_pages_used() * PAGE).sum(),
-        erased_share: flash.iter().map(|it| it.translation.erased_share()).fold(1.0, f64::min),
-    })
 }
 
 fn zones(subsystem: &Subsystem) -> Option<ZoneSample> {
@@ -116,7 +83,7 @@ impl Drive {
             bytes_deallocated: usage.bytes_deallocated,
             late: self.lateness.late,
             power_cuts: self.outages.cuts,
-            flash: flash(subsystem),
+            flash: flash_sample(subsystem),
             zones: zones(subsystem),
             handles: placing.flat_map(handles).collect(),
             hold: Arc::clone(&stopwatch.holders),
