@@ -29,6 +29,8 @@ pub enum Choice {
     Pairs,
     /// A fault rule corrupts data.
     Corruption,
+    /// `nvmelab crash` records the drive's writes.
+    CrashRecording,
     /// These two are options of `nvmelab perf`.
     Verify,
     VirtualTime,
@@ -63,6 +65,16 @@ const CONFLICTS: &[(Choice, Choice, &str)] = &[
     (DroppedData, Verify, "--verify reads the data back; set it to true"),
     (NoData, Image, "an image would stay empty; set it to true, or leave out --image"),
     (NoData, ServedFiles, "the drive moves no data; set controller.move_data=true"),
+    (
+        DroppedData,
+        CrashRecording,
+        "a power cut would have no data to lose; set controller.keep_data=true",
+    ),
+    (
+        NoData,
+        CrashRecording,
+        "a power cut would have no data to lose; set controller.move_data=true",
+    ),
     (SlcCache, Fdp, "folding would mix the data of the handles; remove it, or remove [fdp]"),
     (SlcCache, OnlyZones, "zones are written in place, and there is no other data; remove it"),
     (IdleCollection, OnlyZones, "zones are never collected, and there is no other data; remove it"),
@@ -98,8 +110,8 @@ impl Choice {
             Fdp => ("fdp", derived.fdp),
             MemoryOrCompute => ("namespace", derived.memory || derived.compute),
             ExtendedFormats => ("controller.formats", derived.extended_formats),
-            Latency | Image | ServedFiles | OnlyPreload | RawFile | Pairs | Corruption | Verify
-            | VirtualTime => ("", false),
+            Latency | Image | ServedFiles | OnlyPreload | RawFile | Pairs | Corruption
+            | CrashRecording | Verify | VirtualTime => ("", false),
         }
     }
 }

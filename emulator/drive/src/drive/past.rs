@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use nvmelab_config::Percent;
+use nvmelab_config::{Choice, Percent, check_combination};
 
 use super::Drive;
 use super::power::PowerCut;
@@ -42,15 +42,7 @@ impl Drive {
         if self.rules.iter().any(|rule| rule.config.corrupt.is_some()) {
             return Err("a rule corrupts data, which a recording would not show; remove it".into());
         }
-        for (key, is_on) in
-            [("keep_data", self.config.keep_data), ("move_data", self.config.move_data)]
-        {
-            if !is_on {
-                return Err(format!(
-                    "a power cut would have no data to lose; set controller.{key}=true"
-                ));
-            }
-        }
+        check_combination(&self.config, [Choice::CrashRecording]).map_err(|error| error.problem)?;
         let recorder = Recorder::create(path, output, self.config.clone());
         let recorder = Arc::new(recorder.map_err(|error| format!("cannot record: {error}"))?);
         self.subsystem.set_recorder(Some(Arc::clone(&recorder)));
