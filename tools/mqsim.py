@@ -1,16 +1,13 @@
 """Compares the flash model with MQSim. See docs/results/flash-model.md."""
 
 import argparse
-import sys
-from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import versus_mqsim
+from benchmarks.measure import run_tool
 from benchmarks.mqsim_program import MQSim
 from benchmarks.mqsim_workloads import WORKLOADS
-
-from nvmelab.errors import LabError
 
 
 def main() -> None:
@@ -25,8 +22,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        with suppress(KeyboardInterrupt):
-            main()
-    except LabError as error:
-        sys.exit("\n".join([str(error), *error.logs.values()]))
+    run_tool(main)

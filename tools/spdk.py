@@ -3,14 +3,11 @@
 import argparse
 import os
 import signal
-import sys
-from contextlib import suppress
 from pathlib import Path
 
 from benchmarks import versus_spdk
+from benchmarks.measure import run_tool
 from benchmarks.spdk_programs import Spdk
-
-from nvmelab.errors import LabError
 
 
 def positive(text: str) -> int:
@@ -46,8 +43,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        with suppress(KeyboardInterrupt):
-            main()
-    except LabError as error:
-        sys.exit("\n".join([str(error), *error.logs.values()]))
+    run_tool(main)

@@ -17,10 +17,20 @@ from nvmelab.bench.emulator import Emulator
 from nvmelab.bench.process import RunDirectory
 from nvmelab.device import BlockNamespace, Controller
 from nvmelab.direct.bulk import BulkWriter, Write
+from nvmelab.errors import LabError
 from nvmelab.paths.direct import DirectPath
 
 ROUNDS = 5
 PAGE = 4096
+
+
+def run_tool(main: Callable[[], None]) -> None:
+    """Ends quietly on Ctrl-C, and with the cause and the logs if the comparison cannot run."""
+    try:
+        with suppress(KeyboardInterrupt):
+            main()
+    except LabError as error:
+        sys.exit("\n".join([str(error), *error.logs.values()]))
 
 
 def uncut(
